@@ -1,0 +1,223 @@
+//! The data that compiled code shares with the runtime, and the calls that the compiler adds.
+//!
+//! Nothing here may change within one [`VERSION`], and every runtime serves all earlier versions.
+
+use crate::Tags;
+
+/// The ABI that this release compiles for.
+pub const VERSION: u32 = 1;
+
+/// The size of a reference, and the unit of object sizes and frame offsets.
+pub const WORD: u64 = 8;
+
+/// The start of each thread's runtime state, in the thread-local variable [`symbol::THREAD`].
+/// It is all zeros in a thread that the runtime has not met, which sends it down the slow paths.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct Thread {
+    /// Compiled code takes `n` bytes by adding `n` here, if the sum is at most `limit`.
+    /// The memory between the two is zeroed and young.
+    pub cursor: usize,
+    /// See `cursor`.
+    pub limit: usize,
+    /// An address is young if `address - young_start < young_size`. After a young reference is
+    /// stored at an address that is not young, compiled code calls [`symbol::REMEMBER`].
+    pub young_start: usize,
+    /// See `young_start`.
+    pub young_size: usize,
+    /// With threads: while this is zero, function entries and loops call [`symbol::ENTER`] or
+    /// [`symbol::POLL`]. Other threads may clear it at any time.
+    pub may_run: usize,
+}
+
+/// The word before the payload of an object that compiled code allocated on the tracing heap.
+///
+/// Bits 0-7 are the collector's and start as [`header::FRESH`]; bits 8-9 are the kind.
+pub mod header {
+    /// The collector's bits of a new object. The set bit tells a header from a forwarding address.
+    pub const FRESH: u64 = 1;
+    /// Where the two bits of the kind start.
+    pub const KIND_SHIFT: u32 = 8;
+    /// Bits 10-15 count the payload's words, and bit `16 + i` is set if word `i` is a reference.
+    pub const KIND_RECORD: u64 = 0;
+    /// Bits 16 and up count the payload's words, which are all references.
+    pub const KIND_REFS: u64 = 1;
+    /// Bits 16 and up count the payload's words, of which none is a reference.
+    pub const KIND_BYTES: u64 = 2;
+    /// Where a record's size starts.
+    pub const RECORD_WORDS_SHIFT: u32 = 10;
+    /// Where a record's mask, or an array's size, starts.
+    pub const BODY_SHIFT: u32 = 16;
+    /// The longest record that a header describes, and the longest payload allocated inline.
+    /// Every payload has at least one word.
+    pub const MAX_RECORD_WORDS: u64 = 48;
+
+    /// The header of a record of 1 to [`MAX_RECORD_WORDS`] words. Mask bits past its end are dropped.
+    #[inline]
+    pub const fn record(words: u64, mask: u64) -> u64 {
+        FRESH | words << RECORD_WORDS_SHIFT | (mask & ((1 << words) - 1)) << BODY_SHIFT
+    }
+
+    /// The header of an array of [`KIND_REFS`] or [`KIND_BYTES`].
+    #[inline]
+    pub const fn array(kind: u64, words: u64) -> u64 {
+        FRESH | kind << KIND_SHIFT | words << BODY_SHIFT
+    }
+}
+
+/// The most bytes that one call of [`symbol::REFILL`] asks for.
+pub const MAX_REFILL_BYTES: u64 = 1024;
+
+/// Evenly spaced reference words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Run {
+    /// The first word.
+    pub offset: u32,
+    /// How many there are.
+    pub count: u32,
+    /// Words from one to the next.
+    pub stride: u32,
+}
+
+impl Run {
+    /// The offset of each word.
+    #[inline]
+    pub fn words(self) -> impl Iterator<Item = usize> {
+        (0..self.count as usize).map(move |index| self.offset as usize + index * self.stride as usize)
+    }
+
+    /// One past the last word.
+    pub fn end(self) -> u64 {
+        u64::from(self.offset) + u64::from(self.count.saturating_sub(1)) * u64::from(self.stride) + 1
+    }
+}
+
+/// Memory outside the heap whose references are roots: `count` elements of `stride` words each.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Region {
+    /// The first element.
+    pub start: *mut usize,
+    /// How many elements there are.
+    pub count: usize,
+    /// The size of an element in words.
+    pub stride: usize,
+    /// The references of one element.
+    pub runs: *const Run,
+    /// How many runs there are.
+    pub run_count: usize,
+}
+
+/// Describes one variable-sized stack allocation, in a list that starts in its function's frame.
+#[derive(Debug)]
+#[repr(C)]
+pub struct DynamicRoots {
+    /// The allocation before this one, or null.
+    pub next: *const DynamicRoots,
+    /// The allocation.
+    pub region: Region,
+}
+
+/// What a constructor of each object file passes to [`symbol::REGISTER`].
+#[derive(Debug)]
+#[repr(C)]
+pub struct Module {
+    /// The [`VERSION`] it was compiled for, which decides the meaning of all that follows.
+    pub version: u32,
+    /// A union of [`flag`]s.
+    pub flags: u32,
+    /// Its tag scheme.
+    pub tags: Tags,
+    /// Its global roots. Several modules may list the same variable.
+    pub globals: *const Region,
+    /// How many regions `globals` has.
+    pub global_count: usize,
+    /// Writes the calling thread's thread-local roots. It neither polls nor collects.
+    pub thread_locals: Option<unsafe extern "C" fn(*mut Region)>,
+    /// How many regions `thread_locals` writes.
+    pub thread_local_count: usize,
+}
+
+/// The bits of [`Module::flags`].
+pub mod flag {
+    /// Compiled for the tracing heap. With neither heap's bit, the collector is the user's.
+    pub const TRACING: u32 = 1;
+    /// Compiled for the counted heap.
+    pub const COUNTED: u32 = 1 << 1;
+    /// Compiled with polls and transitions.
+    pub const THREADS: u32 = 1 << 2;
+    /// Passes, returns or stores a pointer into, or one past, an object. Once such a module is
+    /// loaded any root or field may hold one; until then all point to a payload's first word.
+    pub const INTERIOR_POINTERS: u32 = 1 << 3;
+    /// Has frames with pinning slots, which must be found before anything moves.
+    pub const PINNING_FRAMES: u32 = 1 << 4;
+}
+
+/// Runtime symbols that the compiler emits or knows the meaning of.
+///
+/// Calls use the C convention, except those marked *cold*, which use LLVM's `preserve_most`: they
+/// also keep every general register but `rax` (if it is the result) and `r11`, or but `x0`-`x8` and
+/// `x16`-`x18`. The dynamic linker's lazy binding does not, so they are called through the GOT.
+pub mod symbol {
+    /// Every runtime symbol starts with this.
+    pub const PREFIX: &str = "rootward_";
+
+    /// `(bytes, mask) -> reference`.
+    pub const ALLOC: &str = "rootward_alloc";
+    /// `(count) -> reference`.
+    pub const ALLOC_REFS: &str = "rootward_alloc_refs";
+    /// `(bytes) -> reference`.
+    pub const ALLOC_BYTES: &str = "rootward_alloc_bytes";
+    /// `(reference)`: does nothing, but its object lives until the call. The compiler removes it.
+    pub const KEEP_ALIVE: &str = "rootward_keep_alive";
+
+    /// `(*const Module)`, before any other constructor of the module's image.
+    pub const REGISTER: &str = "rootward_abi_register";
+    /// `(*const Module)`, after every other destructor of the module's image.
+    pub const UNREGISTER: &str = "rootward_abi_unregister";
+    /// `(*const Region)`: makes a zeroed coroutine frame a root. The `Region` is copied; its runs last.
+    pub const ADD_REGION: &str = "rootward_abi_add_region";
+    /// `(start)`: ends that, and on the counted heap releases what it held. Null is ignored.
+    pub const REMOVE_REGION: &str = "rootward_abi_remove_region";
+
+    /// A [`super::Thread`] in static thread-local storage.
+    pub const THREAD: &str = "rootward_abi_thread";
+    /// Cold, `(bytes) -> start`: takes so many zeroed young bytes, and may collect. The caller fills
+    /// them with whole objects before its next safepoint, and stores to those with no barrier.
+    pub const REFILL: &str = "rootward_abi_refill";
+    /// Cold, `(slot)`: a young reference was stored to this word, which may lie outside the heap.
+    /// Never collects.
+    pub const REMEMBER: &str = "rootward_abi_remember";
+    /// `(start, bytes)`: these bytes, in or outside the heap, were overwritten, and only their
+    /// object's layout tells which are references. Never collects.
+    pub const REMEMBER_RANGE: &str = "rootward_abi_remember_range";
+
+    /// Cold, `()`: makes the thread a running one, and waits out any collection.
+    pub const POLL: &str = "rootward_abi_poll";
+    /// `(*mut [usize; ENTRY_WORDS]) -> bool`: the same, at the entry of a function that foreign code
+    /// may have called. If the thread was not running, saves its state and returns true.
+    pub const ENTER: &str = "rootward_abi_enter";
+    /// `(*const [usize; ENTRY_WORDS])`: restores that state as the function returns.
+    pub const LEAVE: &str = "rootward_abi_leave";
+    /// The words that [`ENTER`] may fill.
+    pub const ENTRY_WORDS: u64 = 8;
+    /// `()`: the caller is about to call foreign code. Until [`RESUME`], others may collect and walk
+    /// this stack from the caller's frame, which stays as it is.
+    pub const SUSPEND: &str = "rootward_abi_suspend";
+    /// `()`: like [`POLL`], after that foreign call returned or unwound.
+    pub const RESUME: &str = "rootward_abi_resume";
+
+    /// Counted heap, `(word)`: counts one more reference to the object that `word` points to, into or
+    /// one past. Immediates and addresses outside the heap are ignored.
+    pub const RETAIN: &str = "rootward_retain";
+    /// Counted heap, `(word)`: counts one less, which may run destructors. Never unwinds.
+    pub const RELEASE: &str = "rootward_release";
+    /// Counted heap, `(to, from, bytes)`: a `memmove` that retains what it writes over reference words
+    /// of a heap object and releases what they held. A null `from` stands for zeros.
+    pub const COUNTED_COPY: &str = "rootward_abi_counted_copy";
+    /// Counted heap, `(*const Region)`: retains every reference of a region.
+    pub const RETAIN_REGION: &str = "rootward_abi_retain_region";
+    /// Counted heap, `(*const Region)`: clears and releases every reference of a region.
+    pub const RELEASE_REGION: &str = "rootward_abi_release_region";
+}
