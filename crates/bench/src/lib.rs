@@ -1,0 +1,1 @@
+//! The benchmark workloads are in `workloads/`.
