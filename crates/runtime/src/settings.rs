@@ -1,0 +1,118 @@
+//! The `ROOTWARD_*` environment variables, read once. A bad value ends the program, and an unknown
+//! name is reported.
+
+use std::sync::LazyLock;
+
+const PREFIX: &str = "ROOTWARD_";
+const NAMES: &str = "STRESS, VERIFY, STATS, LOG, MAX_HEAP and NURSERY";
+
+/// What every allocation does first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stress {
+    #[default]
+    Off,
+    /// A minor collection, so that objects stay old and barriers matter.
+    Minor,
+    /// A collection that moves all it can.
+    Full,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub stress: Stress,
+    /// Check the heap at every collection, and the stack walker against the system's unwinder.
+    pub verify: bool,
+    /// Print figures at exit.
+    pub stats: bool,
+    /// Print a line for each collection.
+    pub log: bool,
+    pub max_heap: Option<usize>,
+    /// A fixed size for the nursery.
+    pub nursery: Option<usize>,
+}
+
+/// This process's settings.
+pub fn settings() -> &'static Settings {
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::from_environment);
+    &SETTINGS
+}
+
+impl Settings {
+    fn from_environment() -> Self {
+        let mut settings = Self::default();
+        for (name, value) in std::env::vars_os() {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let Some(setting) = name.strip_prefix(PREFIX).filter(|_| !value.is_empty()) else { continue };
+            match settings.set(setting, &value) {
+                Ok(true) => {}
+                Ok(false) => say!("{name} is not a setting; those that start with {PREFIX} are {NAMES}"),
+                Err(expected) => give_up!("{name} is {value:?}, but must be {expected}"),
+            }
+        }
+        settings
+    }
+
+    /// Returns whether the name is known, or what its value should have been.
+    fn set(&mut self, name: &str, value: &str) -> Result<bool, &'static str> {
+        match name {
+            "STRESS" if value == "minor" => self.stress = Stress::Minor,
+            "STRESS" => {
+                let on = switch(value).or(Err("0, 1 or minor"))?;
+                self.stress = if on { Stress::Full } else { Stress::Off };
+            }
+            "VERIFY" => self.verify = switch(value)?,
+            "STATS" => self.stats = switch(value)?,
+            "LOG" => self.log = switch(value)?,
+            "MAX_HEAP" => self.max_heap = Some(size(value)?),
+            "NURSERY" => self.nursery = Some(size(value)?),
+            // These belong to Rootward's own test suite.
+            _ => return Ok(name == "SHARED" || name.starts_with("TEST_")),
+        }
+        Ok(true)
+    }
+}
+
+fn switch(value: &str) -> Result<bool, &'static str> {
+    match value {
+        "0" => Ok(false),
+        "1" => Ok(true),
+        _ => Err("0 or 1"),
+    }
+}
+
+fn size(value: &str) -> Result<usize, &'static str> {
+    let digits = value.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+    let unit = match value[digits.len()..].to_ascii_uppercase().as_str() {
+        "" | "B" => Some(1),
+        "K" | "KB" | "KIB" => Some(1 << 10),
+        "M" | "MB" | "MIB" => Some(1 << 20),
+        "G" | "GB" | "GIB" => Some(1 << 30),
+        "T" | "TB" | "TIB" => Some(1 << 40),
+        _ => None,
+    };
+    let bytes = unit.and_then(|unit| digits.parse::<usize>().ok()?.checked_mul(unit));
+    bytes.filter(|&bytes| bytes > 0).ok_or("a size such as 512M or 4G")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_binary_units() {
+        assert_eq!(size("4096"), Ok(4096));
+        assert_eq!(size("512m"), Ok(512 << 20));
+        assert_eq!(size("4GiB"), Ok(4 << 30));
+        for bad in ["0", "-1", "M", "1.5G", "12Q", "99999999999T", "1 G"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn mistyped_names_and_values_are_noticed() {
+        let mut settings = Settings::default();
+        assert_eq!(settings.set("STRES", "1"), Ok(false));
+        assert_eq!(settings.set("STRESS", "yes"), Err("0, 1 or minor"));
+        assert_eq!(settings, Settings::default());
+    }
+}

@@ -1,0 +1,126 @@
+//! Layouts that one mask cannot give. Shapes are interned and never freed, so an object can name
+//! its shape by address.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use crate::limit::payload_words;
+
+const WORD: usize = size_of::<usize>();
+/// The most words in a head or an element.
+const MAX_PART_WORDS: usize = u32::MAX as usize;
+
+/// The layout of an object: a head, then any number of equal elements.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shape {
+    head: Part,
+    element: Part,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Part {
+    words: usize,
+    /// Ascending.
+    references: Box<[u32]>,
+}
+
+impl Part {
+    fn new(words: usize, mask: &[u64]) -> Self {
+        if words > MAX_PART_WORDS {
+            give_up!("a shape's head or element cannot have {} words", words as isize);
+        }
+        let bits = (0..words.min(mask.len() * 64)).filter(|word| mask[word / 64] >> (word % 64) & 1 == 1);
+        Self { words, references: bits.map(|word| word as u32).collect() }
+    }
+
+    /// Visits the references within `range` of this part, when it lies at word `start`.
+    #[inline]
+    fn visit(&self, start: usize, range: &Range<usize>, visit: &mut impl FnMut(usize)) {
+        let skipped = match range.start.saturating_sub(start) {
+            0 => 0,
+            first => self.references.partition_point(|&word| (word as usize) < first),
+        };
+        let words = self.references[skipped..].iter().map(|&word| start + word as usize);
+        words.take_while(|&word| word < range.end).for_each(visit);
+    }
+}
+
+impl Shape {
+    /// Word `i` of the head, or of an element, is a reference if bit `i % 64` of its `refs[i / 64]`
+    /// is there and set.
+    pub fn new(
+        head_words: usize,
+        head_refs: &[u64],
+        element_words: usize,
+        element_refs: &[u64],
+    ) -> &'static Self {
+        static SHAPES: Mutex<BTreeSet<&'static Shape>> = Mutex::new(BTreeSet::new());
+        let shape =
+            Self { head: Part::new(head_words, head_refs), element: Part::new(element_words, element_refs) };
+        let mut shapes = SHAPES.lock().unwrap_or_else(PoisonError::into_inner);
+        shapes.get(&shape).copied().unwrap_or_else(|| {
+            let shape = &*Box::leak(Box::new(shape));
+            shapes.insert(shape);
+            shape
+        })
+    }
+
+    /// `rootward_shape_new`.
+    ///
+    /// # Safety
+    /// Each mask is null, or has a bit for each word of its part.
+    pub(crate) unsafe fn from_c(
+        head_words: usize,
+        head_refs: *const u64,
+        element_words: usize,
+        element_refs: *const u64,
+    ) -> &'static Self {
+        let mask = |refs: *const u64, words: usize| match refs.is_null() || words > MAX_PART_WORDS {
+            true => &[][..],
+            // SAFETY: the caller's obligation.
+            false => unsafe { std::slice::from_raw_parts(refs, words.div_ceil(64)) },
+        };
+        Self::new(head_words, mask(head_refs, head_words), element_words, mask(element_refs, element_words))
+    }
+
+    /// The payload's size in words with so many elements. See [`payload_words`].
+    pub(crate) fn words(&self, elements: usize) -> usize {
+        payload_words(self.head.words * WORD, elements, self.element.words * WORD)
+    }
+
+    pub(crate) fn has_references(&self) -> bool {
+        !(self.head.references.is_empty() && self.element.references.is_empty())
+    }
+
+    /// Visits the index of each reference word in `range`, which lies within the payload.
+    #[inline]
+    pub(crate) fn for_each_reference(&self, range: Range<usize>, mut visit: impl FnMut(usize)) {
+        self.head.visit(0, &range, &mut visit);
+        if !self.element.references.is_empty() {
+            let stride = self.element.words;
+            let first = self.head.words + range.start.saturating_sub(self.head.words) / stride * stride;
+            (first..range.end)
+                .step_by(stride)
+                .for_each(|start| self.element.visit(start, &range, &mut visit));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_range_gives_the_references_within_it() {
+        let shape = Shape::new(66, &[0b101, 0b110], 3, &[0b110]);
+        assert!(std::ptr::eq(shape, Shape::new(66, &[0b101, 0b010], 3, &[0b110])));
+        let all = [0, 2, 65, 67, 68, 70, 71];
+        assert_eq!(shape.words(2), 72);
+        for range in (0..=72).flat_map(|end| (0..=end).map(move |start| start..end)) {
+            let mut found = Vec::new();
+            shape.for_each_reference(range.clone(), |word| found.push(word));
+            assert_eq!(found, all.into_iter().filter(|word| range.contains(word)).collect::<Vec<_>>());
+        }
+    }
+}
