@@ -1,0 +1,102 @@
+//! The functions of `rootward_roots.h`, and those that compiled modules call. There is one registry
+//! for the process, and one walker for each thread that walks.
+
+use std::cell::RefCell;
+use std::ffi::{c_uint, c_void};
+use std::fmt::Display;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::{Anchor, Heap, Module, Region, Registry, RootKind, Tags, ThreadLocals, Walker, flag};
+
+type Visitor = unsafe extern "C" fn(slot: *mut usize, flags: c_uint, data: *mut c_void);
+
+const PINNING: c_uint = 1;
+const INTERIOR: c_uint = 2;
+
+/// Apart from the registry, so that a visitor can ask while that is locked.
+static TAGS: OnceLock<Tags> = OnceLock::new();
+
+fn registry() -> MutexGuard<'static, Registry> {
+    static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registry::new(Heap::External)));
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn stop(reason: impl Display) -> ! {
+    eprintln!("rootward: {reason}");
+    std::process::abort()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rootward_roots_visit_stack(
+    from: Option<&Anchor>,
+    end: usize,
+    visit: Visitor,
+    data: *mut c_void,
+) {
+    thread_local!(static WALKER: RefCell<Walker> = const { RefCell::new(Walker::new()) });
+    let from = from.copied().unwrap_or(Anchor::here());
+    // SAFETY: the header asks for a live anchor, and for a visitor that takes these arguments.
+    let walk = |walker: &mut Walker| unsafe {
+        walker.walk(from, (end != 0).then_some(end), |slot, kind| {
+            visit(slot, if kind == RootKind::Pinning { PINNING } else { 0 }, data)
+        })
+    };
+    // The thread's walker is gone in exit handlers, and busy if a visitor walks another stack.
+    let usual = WALKER.try_with(|walker| walker.try_borrow_mut().map(|mut walker| walk(&mut walker)).ok());
+    if let Err(error) = usual.ok().flatten().unwrap_or_else(|| walk(&mut Walker::new())) {
+        stop(error);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rootward_roots_visit_globals(visit: Visitor, data: *mut c_void) {
+    // SAFETY: the header asks for a visitor that takes these arguments.
+    registry().visit_globals(|slot| unsafe { visit(slot, 0, data) });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rootward_roots_visit_thread_locals(visit: Visitor, data: *mut c_void) {
+    let (registry, mut roots) = (registry(), ThreadLocals::new());
+    roots.update(&registry);
+    // SAFETY: it is the same registry, and the visitor is as above.
+    unsafe { roots.visit(&registry, |slot| visit(slot, 0, data)) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rootward_roots_flags() -> c_uint {
+    let flags = registry().flags();
+    let translate = |theirs, ours| if flags & theirs != 0 { ours } else { 0 };
+    translate(flag::PINNING_FRAMES, PINNING) | translate(flag::INTERIOR_POINTERS, INTERIOR)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rootward_roots_address(word: u64) -> u64 {
+    TAGS.get().map_or(word, |tags| tags.address(word).unwrap_or(0))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rootward_abi_register(module: *const Module) {
+    let mut registry = registry();
+    // SAFETY: compiled code passes its own description.
+    unsafe { registry.register(module) }.unwrap_or_else(|mismatch| stop(mismatch));
+    let (tags, first) = (*registry.tags(), *TAGS.get_or_init(|| *registry.tags()));
+    if tags != first {
+        stop(crate::Mismatch::Tags(tags, first));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rootward_abi_unregister(module: *const Module) {
+    registry().unregister(module);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rootward_abi_add_region(region: &Region) {
+    // SAFETY: compiled code passes a fresh coroutine frame, and constant runs.
+    unsafe { registry().add_region(*region) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rootward_abi_remove_region(start: *mut usize) {
+    registry().remove_region(start);
+}

@@ -1,0 +1,57 @@
+//! Why a walk could not go on.
+
+use rootward_map::record;
+
+use crate::{Anchor, process};
+
+/// A frame whose roots, or whose caller, cannot be found. Collecting anyway would lose roots, so
+/// print this and stop the program. The message names the address, the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot find the roots of the frame that returns to {}: {cause}", process::describe(*.pc))]
+pub struct WalkError {
+    pub(crate) pc: usize,
+    pub(crate) cause: Cause,
+}
+
+impl WalkError {
+    /// The frame's return address.
+    pub fn pc(&self) -> usize {
+        self.pc
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error(
+        "its function has a GC map, but this call was compiled as one that cannot collect; \
+         remove \"gc-leaf-function\", or whatever else promises that, from the call and its callee"
+    )]
+    NoSafepoint,
+    #[error("{0}; compile and link the program again with one release of Rootward")]
+    Record(#[from] record::Error),
+    #[error(
+        "it has no unwind information; compile that code with -fasynchronous-unwind-tables, \
+         or give it .cfi directives (`.cfi_undefined` of the return address ends a stack)"
+    )]
+    NoUnwindInformation,
+    #[error("its unwind information is damaged ({0}); build that code again")]
+    DamagedUnwindInformation(gimli::Error),
+    #[error(
+        "its unwind information needs more than the stack, frame and base registers; \
+         compile that code with -fno-omit-frame-pointer"
+    )]
+    UnusualFrame,
+    #[error(
+        "a signal handler is collecting, and the code it interrupted may hold references anywhere; \
+         set a flag in the handler and do the work outside it"
+    )]
+    SignalHandler,
+    #[error("the system's unwinder finds {system:x?} where we find {ours:x?}; please report this bug")]
+    Disagreement { ours: Box<Anchor>, system: Option<Box<Anchor>> },
+}
+
+impl From<gimli::Error> for Cause {
+    fn from(error: gimli::Error) -> Self {
+        Self::DamagedUnwindInformation(error)
+    }
+}

@@ -1,0 +1,133 @@
+//! All that a walk needs to know of one return address, decoded once from the unwind table and the
+//! GC map.
+
+use rootward_map::abi::{DynamicRoots, Run};
+use rootward_map::record::{self, HEADER_BYTES, Location, MARKER_BYTES, Record};
+
+use crate::cfi::{self, Step};
+use crate::error::Cause;
+use crate::process::{self, PAGE};
+use crate::{Anchor, RootKind, visit_region};
+
+/// The usual frame is described within one cache line.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub struct Site {
+    /// Zero in an empty place of the cache.
+    pub pc: usize,
+    /// `None` in the outermost frame of a stack.
+    pub step: Option<Step>,
+    location: Location,
+    /// Bit `i` is set if slot `i` is live and does not pin.
+    slots: u64,
+    rest: Option<Box<Rest>>,
+}
+
+const _: () = assert!(size_of::<Site>() == 64);
+
+/// The roots that few frames have.
+#[derive(Debug, Default, PartialEq)]
+struct Rest {
+    pinning_slots: Vec<u32>,
+    far_slots: Vec<u32>,
+    memory: Vec<Run>,
+    dynamic_list: Option<u32>,
+}
+
+impl Site {
+    /// # Safety
+    /// A live frame has this return address and stack pointer.
+    pub unsafe fn decode(pc: usize, sp: usize) -> Result<Self, Cause> {
+        let mut site = Self { pc, ..Self::default() };
+        if process::is_context_exit(pc) {
+            return Ok(site);
+        }
+        // SAFETY: code with a live frame is loaded.
+        let unwind = match unsafe { cfi::find(pc) } {
+            Err(Cause::NoUnwindInformation) if process::is_first_frame(sp) => return Ok(site),
+            unwind => unwind?,
+        };
+        site.step = unwind.step;
+        // SAFETY: as above.
+        let Some(record) = (unsafe { find_record(unwind.entry)? }) else { return Ok(site) };
+        let safepoint = record.find((pc - unwind.entry) as u32)?.ok_or(Cause::NoSafepoint)?;
+        let frame = record.frame;
+        let mut rest = Rest { memory: frame.memory, dynamic_list: frame.dynamic_list, ..Rest::default() };
+        for slot in safepoint.live.iter() {
+            match slot {
+                _ if slot < frame.pinning_slots => rest.pinning_slots.push(slot),
+                ..u64::BITS => site.slots |= 1 << slot,
+                _ => rest.far_slots.push(slot),
+            }
+        }
+        site.location = safepoint.location;
+        site.rest = (rest != Rest::default()).then(|| Box::new(rest));
+        Ok(site)
+    }
+
+    /// # Safety
+    /// `at` is a live frame at this site.
+    #[inline(always)]
+    pub unsafe fn visit(&self, at: &Anchor, visit: &mut impl FnMut(*mut usize, RootKind)) {
+        let Location { register, offset } = self.location;
+        let frame = || (at.register(register) as *mut usize).wrapping_byte_offset(offset as isize);
+        let mut slots = self.slots;
+        if slots != 0 {
+            let frame = frame();
+            while slots != 0 {
+                visit(frame.wrapping_add(slots.trailing_zeros() as usize), RootKind::Movable);
+                slots &= slots - 1;
+            }
+        }
+        if let Some(rest) = &self.rest {
+            // SAFETY: the caller's obligation.
+            unsafe { rest.visit(frame(), visit) }
+        }
+    }
+}
+
+impl Rest {
+    /// # Safety
+    /// `frame` is the root block of a live frame at this site.
+    #[inline(never)]
+    unsafe fn visit(&self, frame: *mut usize, visit: &mut impl FnMut(*mut usize, RootKind)) {
+        let word = |index: usize| frame.wrapping_add(index);
+        self.pinning_slots.iter().for_each(|&slot| visit(word(slot as usize), RootKind::Pinning));
+        let mut movable = |slot| visit(slot, RootKind::Movable);
+        self.far_slots.iter().for_each(|&slot| movable(word(slot as usize)));
+        self.memory.iter().flat_map(|run| run.words()).for_each(|index| movable(word(index)));
+        if let Some(list) = self.dynamic_list {
+            // SAFETY: compiled code keeps this list to the allocations that its frame has now.
+            unsafe {
+                let mut next = *word(list as usize).cast::<*const DynamicRoots>();
+                while let Some(allocation) = next.as_ref() {
+                    visit_region(&allocation.region, &mut movable);
+                    next = allocation.next;
+                }
+            }
+        }
+    }
+}
+
+/// The GC map of the function that starts at `entry`, if it has one.
+///
+/// # Safety
+/// The function stays loaded while the result is used.
+unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record::Error> {
+    let marker = entry - MARKER_BYTES;
+    if entry % PAGE < MARKER_BYTES && !process::is_readable(marker) {
+        return Ok(None);
+    }
+    // SAFETY: the bytes are on the function's page, or on one that was just found readable.
+    let Some(distance) = record::read_marker(unsafe { *(marker as *const _) }) else { return Ok(None) };
+    let start = entry.wrapping_add_signed(distance as isize);
+    let bytes = |length: usize| {
+        let readable =
+            (start / PAGE..=(start + length - 1) / PAGE).all(|page| process::is_readable(page * PAGE));
+        // SAFETY: every page was just found readable.
+        let bytes = readable.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, length) });
+        bytes.ok_or(record::Error::Damaged)
+    };
+    let header = bytes(HEADER_BYTES)?.first_chunk().ok_or(record::Error::Damaged)?;
+    Record::parse(bytes(record::record_size(*header)?)?).map(Some)
+}

@@ -1,0 +1,71 @@
+//! The walk over one stack. Managed and foreign frames are stepped alike, by what the unwind table
+//! says of their return addresses; a frame costs one probe of the cache.
+
+use crate::cache::Cache;
+use crate::{Anchor, WalkError, check};
+
+/// What a collector may do with a root's object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RootKind {
+    /// Move it, and update the root.
+    Movable,
+    /// Leave it in place: a callee has its address where no map reaches. Only modules with
+    /// [`crate::flag::PINNING_FRAMES`] have such roots.
+    Pinning,
+}
+
+/// Walks stacks, and remembers what it learns of each return address. Keep one for many walks.
+#[derive(Debug, Default)]
+pub struct Walker {
+    cache: Cache,
+    /// `None` until the environment has been read.
+    checked: Option<bool>,
+}
+
+impl Walker {
+    /// Allocates nothing until the first walk.
+    pub const fn new() -> Self {
+        Self { cache: Cache::new(), checked: None }
+    }
+
+    /// From now on, every walk first compares our steps over the calling thread's stack with those of
+    /// the system's unwinder, which is some fifty times slower. `ROOTWARD_CHECK_WALK=1` does the same.
+    pub fn check_against_unwinder(&mut self) {
+        self.checked = Some(true);
+    }
+
+    /// Visits each root of the frame `from` and of its callers once, and returns how many frames
+    /// that was. The walk ends with the stack, or before the first frame whose `sp` is `end` or above.
+    ///
+    /// # Safety
+    /// The anchor's frame still exists, on this or any other stack, and neither it nor its callers
+    /// return during the walk.
+    #[inline]
+    pub unsafe fn walk(
+        &mut self,
+        from: Anchor,
+        end: Option<usize>,
+        mut visit: impl FnMut(*mut usize, RootKind),
+    ) -> Result<usize, WalkError> {
+        self.prepare()?;
+        let end = end.unwrap_or(usize::MAX);
+        let (mut at, mut frames) = (from, 0);
+        while at.sp < end {
+            // SAFETY: the first frame is live by the caller's word, and each next one is its caller.
+            unsafe {
+                let site = self.cache.site(at)?;
+                site.visit(&at, &mut visit);
+                frames += 1;
+                let Some(step) = &site.step else { break };
+                at = step.caller(&at);
+            }
+        }
+        Ok(frames)
+    }
+
+    fn prepare(&mut self) -> Result<(), WalkError> {
+        self.cache.prepare();
+        let asked = || std::env::var_os("ROOTWARD_CHECK_WALK").is_some_and(|value| value == "1");
+        if *self.checked.get_or_insert_with(asked) { check::this_stack(&mut self.cache) } else { Ok(()) }
+    }
+}
