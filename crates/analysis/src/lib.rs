@@ -1,0 +1,27 @@
+//! What must be known about a function's references before they can be lowered. Internal to Rootward.
+//!
+//! The compiler copies the references and safepoints of a function into a [`Function`]. From it,
+//! [`Roots`] finds what has to be carried over each safepoint, and [`Slots`] where to keep it.
+//! Analyses return data and know nothing of LLVM. Their results depend on the graph's order alone.
+
+#![forbid(unsafe_code)]
+
+mod bases;
+pub mod checker;
+mod dominators;
+mod epochs;
+mod flow;
+mod graph;
+mod liveness;
+mod roots;
+mod set;
+mod slots;
+
+pub use bases::Bases;
+pub use epochs::{Epoch, Epochs};
+pub use flow::Flow;
+pub use graph::{Block, Function, Node, NodeData, Op, Safepoint};
+pub use index_vec::IndexVec;
+pub use liveness::{LiveSet, Liveness};
+pub use roots::{Carry, Roots};
+pub use slots::{Home, Slots};

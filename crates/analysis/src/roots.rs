@@ -1,0 +1,115 @@
+//! The plan that every moving lowering starts from: what is carried over each safepoint.
+
+use index_vec::IndexVec;
+
+use crate::{Bases, Epoch, Epochs, Flow, Function, Liveness, Node, Op};
+
+/// The longest chain of cheap derivations that is computed again at a use.
+const MAX_RECOMPUTED_CHAIN: u32 = 8;
+
+/// What a lowering can carry over a safepoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carry {
+    /// Only bases. A derived pointer is rebuilt from its base.
+    Bases,
+    /// Also derived pointers that are not cheap to rebuild, each beside its base.
+    DerivedPointers,
+}
+
+/// A use in another epoch than its value's definition is rebuilt from that value's *carrier*, and
+/// carriers are the roots.
+pub struct Roots {
+    /// The function, with the twins that it needs.
+    pub function: Function,
+    /// Its control flow.
+    pub flow: Flow,
+    /// Its epochs.
+    pub epochs: Epochs,
+    /// Its bases.
+    pub bases: Bases,
+    /// The roots over each safepoint.
+    pub liveness: Liveness,
+    carrier: IndexVec<Node, Option<Node>>,
+    anchor: IndexVec<Node, (Node, u32)>,
+}
+
+impl Roots {
+    /// Analyses `function`.
+    pub fn new(mut function: Function, carry: Carry) -> Self {
+        let flow = Flow::new(&function);
+        let mut epochs = Epochs::new(&function);
+        let mut bases = Bases::new(&function);
+        let wanted = stale_values(&function, &epochs).collect();
+        bases.add_twins(&mut function, wanted);
+        for &(_, merge) in &bases.twins {
+            epochs.before.push(epochs.before[merge]);
+        }
+
+        let anchor = anchors(&function, &flow);
+        let carrier: IndexVec<Node, Option<Node>> = function
+            .nodes()
+            .map(|node| match anchor[node].0 {
+                _ if !bases.moves(node) => None,
+                anchor if carry == Carry::DerivedPointers && bases.is_derived(anchor) => Some(anchor),
+                _ => bases.of(node),
+            })
+            .collect();
+        let kept_by_use = |node: Node| [carrier[node], carrier[node].and(bases.of(node))];
+        let mut is_root = function.table(false);
+        stale_values(&function, &epochs)
+            .flat_map(kept_by_use)
+            .flatten()
+            .for_each(|root| is_root[root] = true);
+        let keeps =
+            function.nodes().map(|node| kept_by_use(node).map(|kept| kept.filter(|&kept| is_root[kept])));
+        let liveness = Liveness::new(&function, &flow, keeps.collect());
+        Self { function, flow, epochs, bases, liveness, carrier, anchor }
+    }
+
+    /// The root from which `value` is rebuilt after a safepoint. Constants need none.
+    pub fn carrier(&self, value: Node) -> Option<Node> {
+        self.carrier[value]
+    }
+
+    /// The start of the short chain of cheap derivations that ends in `value`, or `value` itself.
+    pub fn anchor(&self, value: Node) -> Node {
+        self.anchor[value].0
+    }
+
+    /// The epoch in which `value` is defined.
+    pub fn epoch_of(&self, value: Node) -> Epoch {
+        self.epochs.of_definition(&self.function, value)
+    }
+
+    /// Whether some safepoint carries `value`.
+    pub fn is_root(&self, value: Node) -> bool {
+        self.liveness.keeps[value][0] == Some(value)
+    }
+
+    /// Whether an operand has to be rebuilt from its carrier.
+    pub fn is_stale(&self, user: Node, operand: usize) -> bool {
+        self.bases.moves(self.function[user].operands[operand])
+            && self.epochs.is_stale(&self.function, user, operand)
+    }
+}
+
+fn stale_values(function: &Function, epochs: &Epochs) -> impl Iterator<Item = Node> {
+    function
+        .uses()
+        .filter(|&(user, index, _)| epochs.is_stale(function, user, index))
+        .map(|(.., value)| value)
+}
+
+/// Each node's anchor and the length of the chain from it.
+fn anchors(function: &Function, flow: &Flow) -> IndexVec<Node, (Node, u32)> {
+    let mut anchor: IndexVec<Node, (Node, u32)> = function.nodes().map(|node| (node, 0)).collect();
+    for &node in flow.order.iter().flat_map(|&block| function.nodes_in(block)) {
+        if function[node].op == (Op::Derive { cheap: true }) {
+            let (start, length) = anchor[function[node].operands[0]];
+            if length < MAX_RECOMPUTED_CHAIN {
+                anchor[node] = (start, length + 1);
+            }
+        }
+    }
+    anchor
+}
