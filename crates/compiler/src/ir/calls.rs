@@ -1,0 +1,259 @@
+//! Which calls may collect.
+
+use rootward_map::abi::symbol;
+use rustc_hash::FxHashMap;
+
+use super::library;
+use crate::llvm::{Kind, Module, Position, Tail, Value, op};
+
+/// Names of functions that exist only between two of our stages start so. They never collect.
+pub const MARKER: &str = "rootward.";
+pub const LEAF: &str = "gc-leaf-function";
+pub const STATEPOINT: &str = "llvm.experimental.gc.statepoint";
+pub const BASE_OF: &str = "llvm.experimental.gc.get.pointer.base";
+
+/// Intrinsics that run other code.
+const CALLING_INTRINSICS: [&str; 7] = [
+    STATEPOINT,
+    "llvm.experimental.deoptimize",
+    "llvm.experimental.patchpoint",
+    "llvm.coro.resume",
+    "llvm.coro.destroy",
+    "llvm.coro.suspend",
+    "llvm.coro.await.suspend",
+];
+
+/// How far a call may get towards a collection, and why.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Intrinsic,
+    Inferred,
+    /// From here on we go by a promise, so the caller gets a map and a broken one stops loudly.
+    Library,
+    Promised,
+    /// From here on it may collect.
+    Collects,
+    Unknown,
+}
+
+impl Reach {
+    pub fn may_collect(self) -> bool {
+        self >= Self::Collects
+    }
+
+    pub fn is_trusted(self) -> bool {
+        matches!(self, Self::Library | Self::Promised)
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Intrinsic => "intrinsics, inline assembly and barriers never collect",
+            Self::Inferred => "nothing that the callee reaches collects",
+            Self::Library => "a C library function, or one that calls only those",
+            Self::Promised => "marked \"gc-leaf-function\", or calls only what is",
+            Self::Collects => "the callee allocates or collects, or reaches a call that may",
+            Self::Unknown => "the callee's body is not in this module, or the linker may pick another",
+        }
+    }
+}
+
+/// The reach of every function of a module. Functions added later count as unknown.
+pub struct Calls {
+    reach: FxHashMap<Value, Reach>,
+}
+
+impl Calls {
+    /// Goes by declarations and attributes alone.
+    pub fn declared(module: &Module, threads: bool) -> Self {
+        let of_function = |function: Value| {
+            let name = function.name();
+            let is_library = || library::is_prompt(&name) || !threads && library::is_stream(&name);
+            match () {
+                () if CALLING_INTRINSICS.iter().any(|prefix| name.starts_with(prefix)) => Reach::Collects,
+                () if is_silent(function) => Reach::Intrinsic,
+                () if function.has_attribute(LEAF) => Reach::Promised,
+                () if name.starts_with(symbol::PREFIX) && function.is_declaration() => Reach::Collects,
+                // A language may have its own `log` or `free`, which would take references.
+                () if function.is_declaration()
+                    && is_library()
+                    && (name.starts_with("mem") || !passes_references(function)) =>
+                {
+                    Reach::Library
+                }
+                () => Reach::Unknown,
+            }
+        };
+        Self {
+            reach: module.functions().into_iter().map(|function| (function, of_function(function))).collect(),
+        }
+    }
+
+    /// Also follows the bodies of the module's functions, in time linear in its calls.
+    pub fn inferred(module: &Module, threads: bool) -> Self {
+        let mut calls = Self::declared(module, threads);
+        let is_open =
+            |function: &Value| function.is_exact_definition() && calls.reach[function] == Reach::Unknown;
+        let open: Vec<Value> = module.functions().into_iter().filter(is_open).collect();
+        calls.reach.extend(open.iter().map(|&function| (function, Reach::Inferred)));
+        let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+        let mut pending = Vec::new();
+        for &function in &open {
+            let mut reach = Reach::Inferred;
+            for call in function.instructions().into_iter().filter(|instruction| instruction.is_call()) {
+                reach = reach.max(calls.reach(call).min(Reach::Collects));
+                if let Some(callee) = call.called_function().filter(|_| !call.has_attribute(LEAF)) {
+                    callers.entry(callee).or_default().push(function);
+                }
+            }
+            pending.push((function, reach));
+        }
+        while let Some((function, reach)) = pending.pop() {
+            if calls.reach[&function] < reach {
+                calls.reach.insert(function, reach);
+                pending.extend(callers.get(&function).into_iter().flatten().map(|&caller| (caller, reach)));
+            }
+        }
+        calls
+    }
+
+    pub fn of_function(&self, function: Value) -> Reach {
+        self.reach
+            .get(&function)
+            .copied()
+            .unwrap_or_else(|| if is_silent(function) { Reach::Intrinsic } else { Reach::Unknown })
+    }
+
+    pub fn reach(&self, call: Value) -> Reach {
+        let callee = call.callee();
+        let reach = match () {
+            () if callee.is_inline_assembly() => Reach::Intrinsic,
+            () if callee.is_function() => self.of_function(callee),
+            () => Reach::Unknown,
+        };
+        if reach.may_collect() && call.own_attribute(Position::Function, LEAF).is_some() {
+            Reach::Promised
+        } else {
+            reach
+        }
+    }
+
+    pub fn may_collect(&self, instruction: Value) -> bool {
+        instruction.is_call() && self.reach(instruction).may_collect()
+    }
+}
+
+/// Intrinsics, our markers, and the runtime's calls that never collect.
+fn is_silent(function: Value) -> bool {
+    let name = function.name();
+    name.starts_with("llvm.")
+        || name.starts_with(MARKER) && function.is_declaration()
+        || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE].contains(&&*name)
+}
+
+/// Whether a function takes or returns a reference, or a call passes or gets one, also in memory
+/// that belongs to the call.
+pub fn passes_references(holder: Value) -> bool {
+    let (result, values) = match holder.is_function() {
+        true => (holder.value_type().result(), holder.parameters()),
+        false => (holder.ty(), holder.arguments().collect()),
+    };
+    let in_memory = |index| {
+        let types = ["byval", "sret"]
+            .into_iter()
+            .filter_map(|name| holder.attribute(Position::Parameter(index), name));
+        types.map(|attribute| attribute.ty()).any(|ty| ty.holds_references())
+    };
+    result.holds_references()
+        || values.iter().enumerate().any(|(index, value)| {
+            value.ty().holds_references() || value.ty().kind() == Kind::Pointer && in_memory(index)
+        })
+}
+
+/// Whether a function is managed: any of its values, or its stack memory, holds a reference.
+pub fn handles_references(function: Value) -> bool {
+    let handles = |instruction: Value| {
+        instruction.ty().holds_references()
+            || instruction.is(op::Alloca) && instruction.allocated_type().holds_references()
+    };
+    passes_references(function)
+        || function.blocks().into_iter().any(|block| block.instructions().any(handles))
+}
+
+/// Whether a call may return a second time, like `setjmp`.
+pub fn returns_twice(instruction: Value) -> bool {
+    let is_known = || {
+        ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "llvm.eh.sjlj.setjmp"]
+            .iter()
+            .any(|name| instruction.calls_exactly(name))
+    };
+    instruction.is_call() && (instruction.has_attribute("returns_twice") || is_known())
+}
+
+/// The `ret` that follows a call at once and returns its result, perhaps through a jump and a phi.
+pub fn return_after(call: Value) -> Option<Value> {
+    let mut next = call.next()?;
+    let mut result = call;
+    if next.is(op::Br) && next.operand_count() == 1 {
+        let takes_result = |phi: &Value| phi.incoming().any(|edge| edge == (call, call.block()));
+        result = next.successor(0).phis().into_iter().find(takes_result).unwrap_or(call);
+        next = next.successor(0).first_point();
+    }
+    let returns_it =
+        || next.operands().next().map_or(call.ty().kind() == Kind::Void, |value| value == result);
+    (next.is(op::Ret) && returns_it()).then_some(next)
+}
+
+/// Whether the language of the IR promises that a call reuses its caller's frame.
+pub fn is_guaranteed_tail_call(call: Value) -> bool {
+    let convention = || Some(call.convention()).filter(|convention| convention.guarantees_tail_calls());
+    match call.tail() {
+        Tail::Must => true,
+        Tail::May => convention() == Some(call.function().convention()) && return_after(call).is_some(),
+        Tail::No => false,
+    }
+}
+
+/// A copy of memory: its destination, source and length are its first three arguments.
+pub fn is_copy(instruction: Value) -> bool {
+    let is_library = || {
+        ["memcpy", "memmove"].iter().any(|name| instruction.calls_exactly(name))
+            && instruction.argument_count() == 3
+    };
+    instruction.calls("llvm.memcpy") || instruction.calls("llvm.memmove") || is_library()
+}
+
+/// Whether a value is a new object from the runtime, at its untagged address.
+pub fn is_allocation(value: Value) -> bool {
+    value.calls(symbol::ALLOC) && value.callee().is_declaration() && value.ty().kind() == Kind::Reference
+}
+
+/// One of the contract's three allocation calls, declared as the contract has it.
+#[derive(Clone, Copy)]
+pub enum Allocation {
+    Record { bytes: Value, mask: Value },
+    Refs { count: Value },
+    Bytes { bytes: Value },
+}
+
+impl Allocation {
+    pub fn of(call: Value) -> Option<Self> {
+        if !is_allocation(call) || call.arguments().any(|argument| argument.ty().kind() != Kind::Integer(64))
+        {
+            return None;
+        }
+        match (&*call.callee().name(), &call.arguments().collect::<Vec<_>>()[..]) {
+            (symbol::ALLOC, &[bytes, mask]) => Some(Self::Record { bytes, mask }),
+            (symbol::ALLOC_REFS, &[count]) => Some(Self::Refs { count }),
+            (symbol::ALLOC_BYTES, &[bytes]) => Some(Self::Bytes { bytes }),
+            _ => None,
+        }
+    }
+
+    /// The payload's size, if it is constant.
+    pub fn bytes(self) -> Option<i64> {
+        match self {
+            Self::Record { bytes, .. } | Self::Bytes { bytes } => bytes.integer(),
+            Self::Refs { count } => count.integer()?.checked_mul(8),
+        }
+    }
+}

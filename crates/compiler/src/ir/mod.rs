@@ -1,0 +1,12 @@
+//! Questions about IR, and small edits of it, that several stages share.
+
+pub mod addresses;
+pub mod calls;
+pub mod edges;
+pub mod graph;
+pub mod layout;
+mod library;
+pub mod place;
+pub mod regions;
+pub mod rooted;
+pub mod timeline;

@@ -1,0 +1,39 @@
+//! Describes memory that holds roots to the runtime, as an [`rootward_map::abi::Region`].
+
+use rootward_map::abi::WORD;
+
+use super::layout;
+use crate::diagnostic::Fallible;
+use crate::llvm::{Builder, Module, Type, Value};
+
+/// The words of a region.
+pub const WORDS: u64 = (size_of::<rootward_map::abi::Region>() as u64) / WORD;
+
+/// The fields of the region of `count` values of type `ty` at `start`. `owner` is for messages.
+pub fn fields(module: &Module, start: Value, count: Value, ty: Type, owner: Value) -> Fallible<[Value; 5]> {
+    let runs = layout::runs(module, ty, owner)?;
+    let numbers: Vec<Value> = runs
+        .iter()
+        .flat_map(|run| [run.offset, run.count, run.stride])
+        .map(|number| module.i32(number))
+        .collect();
+    let table = module.add_constant("rootward.runs", module.int(32).array_of(&numbers));
+    let stride = module.size_of(ty).unwrap_or(0) / WORD;
+    Ok([start, count, module.i64(stride), table, module.i64(runs.len() as u64)])
+}
+
+/// Stores words, one after the other.
+pub fn store(builder: &Builder, words: &[Value], to: Value) {
+    for (index, &word) in (0..).zip(words) {
+        builder.store(word, builder.offset(to, index * WORD));
+    }
+}
+
+/// Calls a runtime function with a pointer to a region.
+pub fn call_with(builder: &Builder, name: &str, fields: &[Value; 5]) {
+    let module = builder.module;
+    let region = Builder::at_entry(module, builder.block().function()).alloca(module.word().array(WORDS));
+    store(builder, fields, region);
+    let call = builder.call_named(name, module.void(), &[region]);
+    module.mark(call, &["nounwind"]);
+}

@@ -1,0 +1,204 @@
+//! A function together with its root plan, and the edits that every lowering of the plan shares:
+//! base twins, a value's version in each epoch, and rebuilding derived pointers.
+
+use rootward_analysis::{self as analysis, Carry, Epoch, Function, IndexVec, Node, Op, Roots};
+use rustc_hash::FxHashMap;
+
+use super::graph::{Graph, reference_operands};
+use crate::llvm::{Block, Builder, Module, Value, op};
+
+pub struct Rooted<'m> {
+    pub module: &'m Module,
+    pub roots: Roots,
+    pub blocks: IndexVec<analysis::Block, Block>,
+    pub values: IndexVec<Node, Value>,
+    pub nodes: FxHashMap<Value, Node>,
+    /// The derived pointers that are rebuilt as their base plus a distance, and that distance.
+    distances: FxHashMap<Node, Option<Value>>,
+    versions: FxHashMap<(Node, Epoch), Value>,
+    /// Phis of versions that have no operands yet.
+    open_joins: Vec<(Node, analysis::Block, Value)>,
+    /// For each phi, the new operand on each edge that has one.
+    phi_operands: FxHashMap<Node, FxHashMap<Block, Value>>,
+}
+
+impl<'m> Rooted<'m> {
+    /// Analyses the graph and adds the twins to the IR.
+    pub fn new(module: &'m Module, graph: Graph, carry: Carry) -> Self {
+        let Graph { function, blocks, values, nodes } = graph;
+        let roots = Roots::new(function, carry);
+        let anchors = roots
+            .function
+            .uses()
+            .filter(|&(user, index, _)| roots.is_stale(user, index))
+            .map(|(.., value)| roots.anchor(value));
+        let is_distant =
+            |&anchor: &Node| roots.bases.is_derived(anchor) && roots.carrier(anchor) != Some(anchor);
+        let distances = anchors.filter(is_distant).map(|anchor| (anchor, None)).collect();
+        let (versions, open_joins, phi_operands) = Default::default();
+        let mut rooted =
+            Self { module, roots, blocks, values, nodes, distances, versions, open_joins, phi_operands };
+        rooted.add_twins();
+        rooted
+    }
+
+    fn add_twins(&mut self) {
+        for &(_, merge) in &self.roots.bases.twins {
+            let merge = self.values[merge];
+            let builder = Builder::before(self.module, merge);
+            let twin = match merge.is(op::Gep) {
+                true => builder.advance(merge.operand(0), merge.ty().with_lane(self.module.word()).zero()),
+                false => builder.copy(merge),
+            };
+            twin.set_metadata("is_base_value", Some(self.module.empty_node()));
+            self.values.push(twin.named_after(merge, ".base"));
+        }
+        let function = &self.roots.function;
+        let queries = function.nodes().filter(|&node| function[node].op == Op::BaseOf);
+        for node in self.roots.bases.twins.iter().map(|&(twin, _)| twin).chain(queries).collect::<Vec<_>>() {
+            let instruction = self.values[node];
+            let types: Vec<_> =
+                reference_operands(instruction).map(|index| instruction.operand(index).ty()).collect();
+            for (index, base) in self.roots.function[node].operands.clone().into_iter().enumerate() {
+                // What comes from constants alone is its own base, as far as `get.pointer.base` goes.
+                if base != Function::CONSTANT {
+                    self.set_operand(node, index, self.values[base]);
+                } else if self.roots.function[node].op != Op::BaseOf {
+                    self.set_operand(node, index, types[index].zero());
+                }
+            }
+        }
+    }
+
+    /// Changes an operand. A phi changes only in [`Self::finish`].
+    pub fn set_operand(&mut self, user: Node, index: usize, value: Value) {
+        let instruction = self.values[user];
+        if self.roots.function[user].op == Op::Phi {
+            let from = self.blocks[self.roots.function.block_of_use(user, index)];
+            self.phi_operands.entry(user).or_default().insert(from, value);
+        } else if let Some(position) = reference_operands(instruction).nth(index) {
+            instruction.set_operand(position, value);
+        }
+    }
+
+    /// Changes the operands of a node other than a phi, in one pass over them.
+    pub fn set_operands(&self, user: Node, values: &[Option<Value>]) {
+        let instruction = self.values[user];
+        for (position, value) in reference_operands(instruction).zip(values) {
+            value.iter().for_each(|&value| instruction.set_operand(position, value));
+        }
+    }
+
+    /// The operands that phis read as control leaves `block`, as phi and index.
+    pub fn phi_uses(&self) -> IndexVec<analysis::Block, Vec<(Node, usize)>> {
+        let function = &self.roots.function;
+        let mut uses = function.block_table(Vec::new());
+        for (phi, index, _) in function.uses().filter(|&(user, ..)| function[user].op == Op::Phi) {
+            uses[function.block_of_use(phi, index)].push((phi, index));
+        }
+        uses
+    }
+
+    /// Whether [`Self::measure`] must be called where this node is defined.
+    pub fn needs_distance(&self, node: Node) -> bool {
+        self.distances.contains_key(&node)
+    }
+
+    /// Keeps the distance of a derived pointer from its base, which no collection changes.
+    pub fn measure(&mut self, builder: &Builder, derived: Node, base: Value) {
+        self.distances.insert(derived, Some(builder.distance(self.values[derived], base)));
+    }
+
+    /// Computes `value` again from the current address of its carrier.
+    pub fn rebuild(&self, builder: &Builder, value: Node, carrier: Value) -> Value {
+        let anchor = self.roots.anchor(value);
+        let start = self
+            .distances
+            .get(&anchor)
+            .copied()
+            .flatten()
+            .map_or(carrier, |distance| builder.advance(carrier, distance));
+        let steps =
+            std::iter::successors(Some(value), |&step| self.roots.function[step].operands.first().copied());
+        let chain: Vec<Node> = steps.take_while(|&step| step != anchor).collect();
+        chain.into_iter().rev().fold(start, |from, step| {
+            let copy = builder.copy(self.values[step]).named_after(self.values[step], ".remat");
+            copy.set_operand(0, from);
+            copy
+        })
+    }
+
+    /// The address of a root in an epoch, when every safepoint that it crosses defines it anew.
+    /// `relocate` makes that definition, the first time that one is needed.
+    pub fn version(
+        &mut self,
+        root: Node,
+        epoch: Epoch,
+        relocate: &mut impl FnMut(&Self, Node, Epoch) -> Value,
+    ) -> Value {
+        if epoch == self.roots.epoch_of(root) {
+            return self.values[root];
+        }
+        if let Some(&known) = self.versions.get(&(root, epoch)) {
+            return known;
+        }
+        let version = if let Epoch::Join(block) = epoch {
+            let phi = Builder::phi_at_top(self.module, self.blocks[block], self.values[root].ty());
+            self.open_joins.push((root, block, phi));
+            phi
+        } else {
+            relocate(self, root, epoch)
+        };
+        self.versions.insert((root, epoch), version.named_after(self.values[root], ".relocated"));
+        version
+    }
+
+    /// Completes all phis, and gives the answers of `get.pointer.base` to their users.
+    pub fn finish(&mut self, relocate: &mut impl FnMut(&Self, Node, Epoch) -> Value) {
+        let mut edges: FxHashMap<analysis::Block, Vec<analysis::Block>> = FxHashMap::default();
+        while let Some((root, block, phi)) = self.open_joins.pop() {
+            let edges = edges.entry(block).or_insert_with(|| self.edges_into(block));
+            for &from in &*edges {
+                phi.add_incoming(
+                    self.version(root, self.roots.epochs.at_bottom(from), relocate),
+                    self.blocks[from],
+                );
+            }
+        }
+        for node in self.roots.function.nodes() {
+            let instruction = self.values[node];
+            if let Some(changed) = self.phi_operands.remove(&node) {
+                for index in 0..instruction.operand_count() {
+                    changed
+                        .get(&instruction.incoming_block(index))
+                        .iter()
+                        .for_each(|&&value| instruction.set_operand(index, value));
+                }
+            }
+        }
+    }
+
+    /// Replaces each `get.pointer.base` by its operand, which is now the base. Nodes may dangle after.
+    pub fn resolve_base_queries(&self) {
+        for node in self.roots.function.nodes().filter(|&node| self.roots.function[node].op == Op::BaseOf) {
+            self.values[node].replace(self.values[node].operand(0));
+        }
+    }
+
+    /// The predecessor of each edge: a switch may have several to one block.
+    fn edges_into(&self, block: analysis::Block) -> Vec<analysis::Block> {
+        let edges_from = |&from: &analysis::Block| {
+            self.blocks[from]
+                .terminator()
+                .successors()
+                .filter(|&to| to == self.blocks[block])
+                .map(move |_| from)
+        };
+        self.roots.function.predecessors(block).iter().flat_map(edges_from).collect()
+    }
+}
+
+/// Asks for the base of a reference. Lowering the function answers.
+pub fn base_of(builder: &Builder, reference: Value) -> Value {
+    builder.call(builder.module.intrinsic(super::calls::BASE_OF, &[reference.ty(); 2]), &[reference])
+}

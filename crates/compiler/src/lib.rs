@@ -1,0 +1,53 @@
+//! From LLVM IR with references to objects with GC maps. Internal to Rootward: any release may
+//! change this interface.
+//!
+//! Modules come in and go out as bytes, and each job has an LLVM context and a thread of its own.
+//! [`pipeline`] lists the stages.
+
+#![deny(unsafe_code)]
+
+mod check;
+mod counting;
+mod diagnostic;
+mod ir;
+mod job;
+mod llvm;
+mod options;
+mod pipeline;
+mod prepare;
+mod statepoints;
+mod target;
+mod unit;
+
+pub use diagnostic::{Diagnostic, Severity, SourceLocation};
+pub use job::{Input, Outcome};
+pub use llvm::bitcode_of;
+pub use options::{Destination, Emit, Heap, Options, Stage};
+pub use target::Target;
+
+use job::Job;
+
+/// Compiles a module to what [`Options::emit`] asks for.
+pub fn compile(input: Input, options: &Options) -> Outcome<Vec<u8>> {
+    Job::run(input, options, pipeline::compile)
+}
+
+/// Reports what would lose a root.
+pub fn check(input: Input, options: &Options) -> Outcome<()> {
+    Job::run(input, options, check::whole_module)
+}
+
+/// Makes standard statepoints. The result is text for [`Emit::Ir`], and otherwise bitcode.
+pub fn rewrite(input: Input, options: &Options) -> Outcome<Vec<u8>> {
+    Job::run(input, options, statepoints::rewrite)
+}
+
+/// The bitcode of a module made anew through LLVM's folding builder.
+pub fn rebuild(input: Input) -> Outcome<Vec<u8>> {
+    Job::run(input, &Options::default(), pipeline::rebuild)
+}
+
+/// The safepoints, live references and slots of each function.
+pub fn explain(input: Input, options: &Options) -> Outcome<Vec<rootward_inspect::explain::Function>> {
+    Job::run(input, options, pipeline::explain)
+}

@@ -1,0 +1,105 @@
+//! Basic blocks, and the edits of control flow that the C API leaves out.
+
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Builder, Module, UNNAMED, Value, list, op};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Block(pub(super) LLVMBasicBlockRef);
+
+impl Block {
+    pub fn as_value(self) -> Value {
+        Value(unsafe { LLVMBasicBlockAsValue(self.0) })
+    }
+
+    pub fn function(self) -> Value {
+        Value(unsafe { LLVMGetBasicBlockParent(self.0) })
+    }
+
+    /// Looks one instruction ahead, so collect it before erasing any.
+    pub fn instructions(self) -> impl Iterator<Item = Value> {
+        list(unsafe { LLVMGetFirstInstruction(self.0) }, LLVMGetNextInstruction).map(Value)
+    }
+
+    pub fn phis(self) -> Vec<Value> {
+        self.instructions().take_while(|instruction| instruction.is(op::Phi)).collect()
+    }
+
+    pub fn landing_pad(self) -> Option<Value> {
+        self.instructions()
+            .find(|instruction| !instruction.is(op::Phi))
+            .filter(|first| first.is(op::LandingPad))
+    }
+
+    /// The first instruction before which ordinary code can go: past phis, a landing pad and the
+    /// allocas that the entry block starts with.
+    pub fn first_point(self) -> Value {
+        let is_head = |at: &Value| at.is(op::Phi) || at.is(op::LandingPad) || at.is_static_alloca();
+        self.instructions().find(|at| !is_head(at)).expect("a block ends in a terminator")
+    }
+
+    pub fn terminator(self) -> Value {
+        Value(unsafe { LLVMGetLastInstruction(self.0) })
+    }
+
+    /// A block for each edge into this one.
+    pub fn predecessors(self) -> impl Iterator<Item = Block> {
+        self.as_value().users().filter(|user| user.is_instruction()).map(Value::block)
+    }
+
+    /// A new, empty block just before this one.
+    pub fn add_before(self) -> Block {
+        Block(unsafe { LLVMInsertBasicBlockInContext(self.as_value().context(), self.0, UNNAMED) })
+    }
+
+    /// Moves what precedes `at` into a new block that takes this one's place and edges in, and
+    /// returns it without a terminator. This block keeps its edges out, so no phi changes.
+    pub fn split_before(module: &Module, at: Value) -> Block {
+        let tail = at.block();
+        let head = tail.add_before();
+        let builder = Builder::at_end(module, head);
+        let moved: Vec<Value> = tail.instructions().take_while(|&instruction| instruction != at).collect();
+        moved.into_iter().for_each(|instruction| instruction.move_to(&builder));
+        // Replacing a block also rewrites the phis of its successors, unless it seems to have none.
+        let disguise = Builder::at_end(module, tail).unreachable();
+        tail.as_value().replace_uses(head.as_value());
+        disguise.erase();
+        head
+    }
+
+    /// Sends all edges from each key of `detours` into this block through its value instead, a
+    /// block with no terminator yet.
+    pub fn add_detours(self, module: &Module, detours: &[(Block, Block)]) {
+        for &(from, detour) in detours {
+            let jump = from.terminator();
+            let edges: Vec<usize> =
+                jump.successors().enumerate().filter(|edge| edge.1 == self).map(|edge| edge.0).collect();
+            edges.into_iter().for_each(|edge| jump.set_successor(edge, detour));
+            Builder::at_end(module, detour).located_like(jump).jump(self);
+        }
+        self.rename_edges(module, &detours.iter().map(|&(from, to)| (from, Some(to))).collect());
+    }
+
+    /// Makes this block's phis forget a predecessor.
+    pub fn remove_predecessor(self, module: &Module, from: Block) {
+        self.rename_edges(module, &FxHashMap::from_iter([(from, None)]));
+    }
+
+    /// Builds each phi anew, with the edges from each key made into one from its value, or none.
+    fn rename_edges(self, module: &Module, renamed: &FxHashMap<Block, Option<Block>>) {
+        for old in self.phis() {
+            let new = Builder::before(module, old).phi(old.ty());
+            let mut pending = renamed.clone();
+            for (value, from) in old.incoming() {
+                if let Some(from) = pending.get_mut(&from).map_or(Some(from), Option::take) {
+                    new.add_incoming(value, from);
+                }
+            }
+            new.copy_metadata(old);
+            old.replace(new);
+        }
+    }
+}

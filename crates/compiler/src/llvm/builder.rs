@@ -1,0 +1,371 @@
+//! Building instructions. LLVM folds those whose operands are all constant.
+
+use llvm_sys::LLVMIntPredicate;
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
+use llvm_sys::prelude::*;
+
+use super::{Block, Call, Kind, Module, Opcode, Type, UNNAMED, Value, array, op};
+
+pub struct Builder<'m> {
+    pub(super) raw: LLVMBuilderRef,
+    pub module: &'m Module,
+}
+
+/// How often a branch's condition holds.
+#[derive(Clone, Copy)]
+pub enum Odds {
+    Rare,
+    Unlikely,
+}
+
+impl<'m> Builder<'m> {
+    pub fn at_end(module: &'m Module, block: Block) -> Self {
+        let builder = Self { raw: unsafe { LLVMCreateBuilderInContext(module.context) }, module };
+        builder.go_to(block);
+        builder
+    }
+
+    /// Builds before `instruction`, at its source location.
+    pub fn before(module: &'m Module, instruction: Value) -> Self {
+        let builder = Self::at_end(module, instruction.block());
+        builder.go_before(instruction);
+        builder.located_like(instruction)
+    }
+
+    /// Builds where `value` has just become available.
+    pub fn after(module: &'m Module, value: Value) -> Self {
+        let builder = Self::before(module, value.first_point_of_use());
+        if value.is_instruction() { builder.located_like(value) } else { builder }
+    }
+
+    /// Builds at the very start of a function, where allocas go.
+    pub fn at_entry(module: &'m Module, function: Value) -> Self {
+        let builder = Self::at_end(module, function.entry());
+        function.entry().instructions().take(1).for_each(|first| builder.go_before(first));
+        unsafe { LLVMSetCurrentDebugLocation2(builder.raw, std::ptr::null_mut()) };
+        builder
+    }
+
+    pub fn located_like(self, instruction: Value) -> Self {
+        unsafe { LLVMSetCurrentDebugLocation2(self.raw, LLVMInstructionGetDebugLoc(instruction.0)) };
+        self
+    }
+
+    pub fn go_to(&self, block: Block) {
+        unsafe { LLVMPositionBuilderAtEnd(self.raw, block.0) }
+    }
+
+    pub fn go_before(&self, instruction: Value) {
+        unsafe {
+            // No debug record may come before a phi.
+            if instruction.is(op::Phi) {
+                LLVMPositionBuilderBeforeInstrAndDbgRecords(self.raw, instruction.0);
+            } else {
+                LLVMPositionBuilderBefore(self.raw, instruction.0);
+            }
+        }
+    }
+
+    pub fn block(&self) -> Block {
+        Block(unsafe { LLVMGetInsertBlock(self.raw) })
+    }
+
+    pub fn copy(&self, instruction: Value) -> Value {
+        let copy = unsafe { LLVMInstructionClone(instruction.0) };
+        unsafe { LLVMInsertIntoBuilder(self.raw, copy) };
+        Value(copy)
+    }
+
+    /// An empty phi at the top of the builder's block.
+    pub fn phi_at_top(module: &Module, block: Block, ty: Type) -> Value {
+        let builder = Builder::at_end(module, block);
+        if let Some(first) = block.instructions().next() {
+            unsafe { LLVMPositionBuilderBeforeInstrAndDbgRecords(builder.raw, first.0) };
+        }
+        builder.phi(ty)
+    }
+
+    pub fn phi(&self, ty: Type) -> Value {
+        Value(unsafe { LLVMBuildPhi(self.raw, ty.0, UNNAMED) })
+    }
+
+    pub fn alloca(&self, ty: Type) -> Value {
+        Value(unsafe { LLVMBuildAlloca(self.raw, ty.0, UNNAMED) })
+    }
+
+    pub fn array_alloca(&self, ty: Type, count: Value) -> Value {
+        Value(unsafe { LLVMBuildArrayAlloca(self.raw, ty.0, count.0, UNNAMED) })
+    }
+
+    pub fn load(&self, ty: Type, address: Value) -> Value {
+        Value(unsafe { LLVMBuildLoad2(self.raw, ty.0, address.0, UNNAMED) })
+    }
+
+    pub fn store(&self, value: Value, address: Value) -> Value {
+        Value(unsafe { LLVMBuildStore(self.raw, value.0, address.0) })
+    }
+
+    pub fn clear(&self, address: Value, bytes: Value) {
+        unsafe { LLVMBuildMemSet(self.raw, address.0, self.module.int(8).zero().0, bytes.0, 8) };
+    }
+
+    pub fn copy_memory(&self, to: Value, from: Value, bytes: Value) {
+        unsafe { LLVMBuildMemCpy(self.raw, to.0, 1, from.0, 1, bytes.0) };
+    }
+
+    /// `pointer` plus so many bytes, which may leave its object.
+    pub fn advance(&self, pointer: Value, bytes: Value) -> Value {
+        self.index(self.module.int(8), pointer, &[bytes])
+    }
+
+    pub fn index(&self, ty: Type, pointer: Value, indices: &[Value]) -> Value {
+        Value(unsafe {
+            LLVMBuildGEP2(self.raw, ty.0, pointer.0, array(indices), indices.len() as u32, UNNAMED)
+        })
+    }
+
+    pub fn offset(&self, pointer: Value, bytes: u64) -> Value {
+        if bytes == 0 { pointer } else { self.advance(pointer, self.module.i64(bytes)) }
+    }
+
+    pub fn binary(&self, opcode: Opcode, left: Value, right: Value) -> Value {
+        Value(unsafe { LLVMBuildBinOp(self.raw, opcode, left.0, right.0, UNNAMED) })
+    }
+
+    pub fn multiply(&self, left: Value, right: Value) -> Value {
+        self.binary(Opcode::LLVMMul, left, right)
+    }
+
+    pub fn compare(&self, predicate: LLVMIntPredicate, left: Value, right: Value) -> Value {
+        Value(unsafe { LLVMBuildICmp(self.raw, predicate, left.0, right.0, UNNAMED) })
+    }
+
+    pub fn select(&self, condition: Value, then: Value, otherwise: Value) -> Value {
+        Value(unsafe { LLVMBuildSelect(self.raw, condition.0, then.0, otherwise.0, UNNAMED) })
+    }
+
+    pub fn freeze(&self, value: Value) -> Value {
+        Value(unsafe { LLVMBuildFreeze(self.raw, value.0, UNNAMED) })
+    }
+
+    /// Converts between pointers, integers and doubles by keeping the bits.
+    pub fn convert(&self, value: Value, to: Type) -> Value {
+        let is_pointer = |ty: Type| matches!(ty.lane().kind(), Kind::Pointer | Kind::Reference);
+        let is_float = |ty: Type| ty.kind() == Kind::Float;
+        let cast = |opcode| Value(unsafe { LLVMBuildCast(self.raw, opcode, value.0, to.0, UNNAMED) });
+        match (is_pointer(value.ty()), is_pointer(to)) {
+            (true, true) => cast(op::AddrSpaceCast),
+            (true, false) => cast(op::PtrToInt),
+            (false, true) if is_float(value.ty()) => self.convert(self.bits(value), to),
+            (false, true) => cast(op::IntToPtr),
+            (false, false) if is_float(value.ty()) => cast(op::BitCast),
+            (false, false) => Value(unsafe { LLVMBuildIntCast2(self.raw, value.0, to.0, 0, UNNAMED) }),
+        }
+    }
+
+    /// A value as a 64-bit integer, or a vector of them.
+    pub fn bits(&self, value: Value) -> Value {
+        self.convert(value, value.ty().with_lane(self.module.word()))
+    }
+
+    pub fn distance(&self, to: Value, from: Value) -> Value {
+        self.binary(op::Sub, self.bits(to), self.bits(from))
+    }
+
+    pub fn extract(&self, aggregate: Value, index: u32) -> Value {
+        Value(unsafe { LLVMBuildExtractValue(self.raw, aggregate.0, index, UNNAMED) })
+    }
+
+    pub fn insert(&self, aggregate: Value, element: Value, index: u32) -> Value {
+        Value(unsafe { LLVMBuildInsertValue(self.raw, aggregate.0, element.0, index, UNNAMED) })
+    }
+
+    /// A lane of a vector. A scalar is its own only lane.
+    pub fn lane(&self, vector: Value, index: u32) -> Value {
+        if vector.ty().lane() == vector.ty() {
+            return vector;
+        }
+        Value(unsafe { LLVMBuildExtractElement(self.raw, vector.0, self.module.i32(index).0, UNNAMED) })
+    }
+
+    pub fn shuffle(&self, first: Value, second: Value, mask: Value) -> Value {
+        Value(unsafe { LLVMBuildShuffleVector(self.raw, first.0, second.0, mask.0, UNNAMED) })
+    }
+
+    /// Calls a function, declared from the types of the result and the arguments if it is new.
+    pub fn call_named(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
+        let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
+        self.emit(&Call::new(ty, self.module.declare(name, ty), arguments))
+    }
+
+    pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
+        self.emit(&Call::new(function.value_type(), function, arguments))
+    }
+
+    /// Runs an empty piece of assembly, which LLVM can neither see through nor remove.
+    pub fn opaque(&self, result: Type, constraints: &str, argument: Value) -> Value {
+        let (ty, dialect) =
+            (result.function(&[argument.ty()]), llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT);
+        let code = unsafe {
+            LLVMGetInlineAsm(
+                ty.0,
+                UNNAMED,
+                0,
+                constraints.as_ptr().cast(),
+                constraints.len(),
+                1,
+                0,
+                dialect,
+                0,
+            )
+        };
+        self.emit(&Call::new(ty, Value(code), &[argument]))
+    }
+
+    pub fn jump(&self, to: Block) -> Value {
+        Value(unsafe { LLVMBuildBr(self.raw, to.0) })
+    }
+
+    pub fn branch(&self, condition: Value, odds: Odds, then: Block, otherwise: Block) {
+        let branch = Value(unsafe { LLVMBuildCondBr(self.raw, condition.0, then.0, otherwise.0) });
+        let against = match odds {
+            Odds::Rare => 2000,
+            Odds::Unlikely => 3,
+        };
+        unsafe {
+            let name = LLVMMDStringInContext2(self.module.context, c"branch_weights".as_ptr(), 14);
+            let weight = |weight| LLVMValueAsMetadata(self.module.i32(weight).0);
+            let node =
+                LLVMMDNodeInContext2(self.module.context, [name, weight(1), weight(against)].as_mut_ptr(), 3);
+            branch.set_metadata("prof", Some(Value(LLVMMetadataAsValue(self.module.context, node))));
+        }
+    }
+
+    /// Splits the block before `at`, and goes on building in a new block that runs in between if
+    /// `condition` holds. Returns the block that skips it.
+    pub fn only_if(&self, at: Value, condition: Value, odds: Odds) -> Block {
+        let head = Block::split_before(self.module, at);
+        let side = at.block().add_before();
+        self.go_to(head);
+        self.branch(condition, odds, side, at.block());
+        self.go_to(side);
+        self.go_before(self.jump(at.block()));
+        head
+    }
+
+    pub fn ret(&self, value: Option<Value>) -> Value {
+        Value(unsafe {
+            value.map_or_else(|| LLVMBuildRetVoid(self.raw), |value| LLVMBuildRet(self.raw, value.0))
+        })
+    }
+
+    pub fn unreachable(&self) -> Value {
+        Value(unsafe { LLVMBuildUnreachable(self.raw) })
+    }
+
+    /// A landing pad of type `ty` that runs for every exception, and catches what `like` does.
+    pub fn landing_pad(&self, ty: Type, like: Option<Value>) -> Value {
+        unsafe {
+            let pad = LLVMBuildLandingPad(self.raw, ty.0, std::ptr::null_mut(), 0, UNNAMED);
+            LLVMSetCleanup(pad, like.map_or(1, |like| LLVMIsCleanup(like.0)));
+            like.iter().flat_map(|like| like.operands()).for_each(|clause| LLVMAddClause(pad, clause.0));
+            Value(pad)
+        }
+    }
+
+    /// A new block that runs a cleanup and resumes unwinding. Returns it, and builds the cleanup next.
+    pub fn start_cleanup(&self, function: Value) -> Block {
+        let block = function.add_block();
+        function.ensure_personality(self.module);
+        self.go_to(block);
+        let pad =
+            self.landing_pad(self.module.structure(&[self.module.pointer(), self.module.int(32)]), None);
+        self.go_before(Value(unsafe { LLVMBuildResume(self.raw, pad.0) }));
+        block
+    }
+
+    /// Builds `instruction` again as a front end would, and gives the constant if LLVM folds it.
+    pub fn fold(&self, instruction: Value) -> Option<Value> {
+        let (raw, operand) = (instruction.0, |index| instruction.operand(index).0);
+        let built = Value(unsafe {
+            match instruction.opcode()? {
+                _ if !instruction.operands().all(Value::is_constant) => return None,
+                opcode if instruction.is_cast() => {
+                    LLVMBuildCast(self.raw, opcode, operand(0), instruction.ty().0, UNNAMED)
+                }
+                opcode if instruction.is_a(LLVMIsABinaryOperator) => {
+                    LLVMBuildBinOp(self.raw, opcode, operand(0), operand(1), UNNAMED)
+                }
+                Opcode::LLVMFNeg => LLVMBuildFNeg(self.raw, operand(0), UNNAMED),
+                Opcode::LLVMFCmp => {
+                    LLVMBuildFCmp(self.raw, LLVMGetFCmpPredicate(raw), operand(0), operand(1), UNNAMED)
+                }
+                op::ICmp => {
+                    LLVMBuildICmp(self.raw, LLVMGetICmpPredicate(raw), operand(0), operand(1), UNNAMED)
+                }
+                op::Select => LLVMBuildSelect(self.raw, operand(0), operand(1), operand(2), UNNAMED),
+                op::ExtractElement => LLVMBuildExtractElement(self.raw, operand(0), operand(1), UNNAMED),
+                op::InsertElement => {
+                    LLVMBuildInsertElement(self.raw, operand(0), operand(1), operand(2), UNNAMED)
+                }
+                op::Gep => {
+                    let indices: Vec<Value> = instruction.operands().skip(1).collect();
+                    let (ty, flags) = (instruction.indexed_type().0, LLVMGEPGetNoWrapFlags(raw));
+                    LLVMBuildGEPWithNoWrapFlags(
+                        self.raw,
+                        ty,
+                        operand(0),
+                        array(&indices),
+                        indices.len() as u32,
+                        UNNAMED,
+                        flags,
+                    )
+                }
+                op::ShuffleVector if instruction.ty().kind() != Kind::ScalableVector => {
+                    let lane = |lane: Option<u32>| {
+                        lane.map_or(self.module.int(32).poison(), |lane| self.module.i32(lane))
+                    };
+                    let mask =
+                        Value::vector(&Vec::from_iter(instruction.shuffle_mask().into_iter().map(lane)));
+                    LLVMBuildShuffleVector(self.raw, operand(0), operand(1), mask.0, UNNAMED)
+                }
+                op::ExtractValue => {
+                    instruction
+                        .indices()
+                        .into_iter()
+                        .fold(Value(operand(0)), |from, index| self.extract(from, index))
+                        .0
+                }
+                op::InsertValue => {
+                    self.insert_nested(Value(operand(0)), Value(operand(1)), &instruction.indices()).0
+                }
+                _ => return None,
+            }
+        });
+        if built.is_constant() {
+            return Some(built);
+        }
+        built.erase();
+        None
+    }
+
+    /// `insertvalue` with a path of indices.
+    pub fn insert_nested(&self, aggregate: Value, element: Value, path: &[u32]) -> Value {
+        let mut containers = vec![aggregate];
+        for (depth, &index) in path.iter().enumerate().take(path.len().saturating_sub(1)) {
+            containers.push(self.extract(containers[depth], index));
+        }
+        containers
+            .into_iter()
+            .zip(path)
+            .rev()
+            .fold(element, |inner, (outer, &index)| self.insert(outer, inner, index))
+    }
+}
+
+impl Drop for Builder<'_> {
+    fn drop(&mut self) {
+        unsafe { LLVMDisposeBuilder(self.raw) }
+    }
+}

@@ -1,0 +1,136 @@
+//! What to compile for.
+
+use rootward_map::Tags;
+
+/// Who manages the heap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Heap {
+    /// Rootward's moving collector.
+    #[default]
+    Tracing,
+    /// Rootward's reference counting.
+    Counted,
+    /// The user's own collector.
+    External,
+}
+
+impl Heap {
+    /// The value of `--gc` that selects it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tracing => "tracing",
+            Self::Counted => "rc",
+            Self::External => "external",
+        }
+    }
+}
+
+/// Where the code will be loaded, which decides how it finds its thread's state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Destination {
+    /// An executable or a shared library.
+    #[default]
+    Anywhere,
+    /// The executable that holds the runtime.
+    Executable,
+    /// This process.
+    Jit {
+        /// From the thread pointer to the runtime's thread state.
+        thread_offset: isize,
+    },
+}
+
+/// The form of the output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Emit {
+    /// An object file with its GC map.
+    #[default]
+    Object,
+    /// Assembly for reading: the GC map is only made in objects.
+    Assembly,
+    /// The lowered IR as text.
+    Ir,
+    /// The lowered IR as bitcode.
+    Bitcode,
+}
+
+/// A step of the pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Reading and verifying.
+    Parse,
+    /// Removing the traces of how the module was built.
+    Canonicalize,
+    /// Looking for lost roots.
+    Check,
+    /// Hiding from the optimizer what it would break.
+    Prepare,
+    /// LLVM's optimizer.
+    Optimize,
+    /// Allocation, barriers and frames, or counting.
+    Lower,
+    /// Making standard statepoints.
+    Rewrite,
+    /// LLVM's back end.
+    Codegen,
+    /// Encoding the GC map.
+    Map,
+}
+
+impl Stage {
+    /// The stage's name on the command line.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// All choices of one compilation.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// From 0 to 3.
+    pub level: u8,
+    /// Who manages the heap.
+    pub heap: Heap,
+    /// Whether several threads share it.
+    pub threads: bool,
+    /// The tag scheme, for a module that does not declare it.
+    pub tags: Option<Tags>,
+    /// The target triple, instead of the module's.
+    pub target: Option<String>,
+    /// The processor, or `native`.
+    pub cpu: String,
+    /// Processor features, such as `+avx2`.
+    pub features: String,
+    /// Where the code will be loaded.
+    pub destination: Destination,
+    /// Whether findings that would be warnings are errors.
+    pub strict: bool,
+    /// Whether roots are lowered before the optimizer runs.
+    pub lower_first: bool,
+    /// Whether to canonicalize. Only tests of that stage switch it off.
+    pub canonicalize: bool,
+    /// The form of the output.
+    pub emit: Emit,
+    /// Whether to keep the IR after each stage.
+    pub keep_stages: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            level: 2,
+            heap: Heap::default(),
+            threads: false,
+            tags: None,
+            target: None,
+            cpu: String::new(),
+            features: String::new(),
+            destination: Destination::default(),
+            strict: false,
+            lower_first: false,
+            canonicalize: true,
+            emit: Emit::default(),
+            keep_stages: false,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Splits coroutines before anything else can, and makes their frames roots.
+//!
+//! A frame is cleared and registered as it begins, and unregistered where it is freed. Only bases
+//! go into it: a derived pointer waits out a suspension as a distance.
+
+use rootward_analysis::{Carry, Op, Safepoint};
+use rootward_map::abi::symbol;
+
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::ir::graph::Graph;
+use crate::ir::rooted::Rooted;
+use crate::ir::{calls, edges, regions};
+use crate::llvm::{Builder, Machine, Module, NE, Value};
+
+/// Markers that take a frame and the coroutine's number, until the frame has a type.
+const BEGIN: &str = "rootward.coroutine.begin";
+const END: &str = "rootward.coroutine.end";
+
+/// Returns whether there were any.
+pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
+    if !module.functions().iter().any(|function| function.name().starts_with("llvm.coro.")) {
+        return Ok(false);
+    }
+    let is_managed = |function: &Value| {
+        function.has_attribute("presplitcoroutine") && calls::handles_references(*function)
+    };
+    let coroutines: Vec<Value> = module.definitions().into_iter().filter(is_managed).collect();
+    let frame_names: Vec<String> =
+        coroutines.iter().map(|function| format!("{}.Frame", function.name())).collect();
+    for ((number, &function), frame_name) in (0..).zip(&coroutines).zip(&frame_names) {
+        if module.named_type(frame_name).is_some() {
+            return refuse(
+                function,
+                format!("the type %{frame_name} has the name of this coroutine's frame"),
+                "rename the type",
+            );
+        }
+        carry_only_bases(module, function);
+        mark_frame(module, function, number)?;
+    }
+    machine.optimize(module, "coro-early,cgscc(coro-split),coro-cleanup").map_err(Diagnostic::from_llvm)?;
+    for marker in [BEGIN, END].into_iter().filter_map(|name| module.function(name)) {
+        for call in marker.users().collect::<Vec<_>>() {
+            let name = &frame_names[call.operand(1).integer().unwrap_or(0) as usize];
+            let (builder, frame) = (Builder::before(module, call), call.operand(0));
+            match module.named_type(name).filter(|ty| ty.holds_references()) {
+                Some(ty) if marker.name() == BEGIN => {
+                    regions::call_with(
+                        &builder,
+                        symbol::ADD_REGION,
+                        &regions::fields(module, frame, module.i64(1), ty, call)?,
+                    );
+                }
+                Some(_) => module
+                    .mark(builder.call_named(symbol::REMOVE_REGION, module.void(), &[frame]), &["nounwind"]),
+                None => {}
+            }
+            call.erase();
+        }
+        marker.erase_global();
+    }
+    Ok(true)
+}
+
+fn mark_frame(module: &Module, function: Value, number: u64) -> Fallible {
+    let mark = |builder: Builder, name, frame| {
+        module.mark(builder.call_named(name, module.void(), &[frame, module.i64(number)]), &["nounwind"])
+    };
+    for call in function.instructions() {
+        if call.calls("llvm.coro.id.") {
+            return refuse(
+                call,
+                "only switched-resume coroutines may hold references",
+                "use llvm.coro.id, or keep the references in handles",
+            );
+        } else if call.calls("llvm.coro.begin") {
+            let (builder, memory) = (Builder::before(module, call), call.operand(1));
+            let size = builder.call(module.intrinsic("llvm.coro.size", &[module.word()]), &[]);
+            builder.clear(
+                memory,
+                builder.select(builder.compare(NE, memory, memory.ty().zero()), size, module.i64(0)),
+            );
+            mark(Builder::after(module, call), BEGIN, call);
+        } else if call.calls("llvm.coro.free") {
+            mark(Builder::before(module, call), END, call.operand(1));
+        }
+    }
+    Ok(())
+}
+
+fn carry_only_bases(module: &Module, function: Value) {
+    edges::isolate_reference_edges(module, function);
+    let graph = Graph::new(function, &Default::default(), |call| {
+        call.calls("llvm.coro.suspend").then_some(Safepoint::Hot)
+    });
+    let mut rooted = Rooted::new(module, graph, Carry::Bases);
+    let base = |rooted: &Rooted, node| rooted.roots.carrier(node).map(|base| rooted.values[base]);
+    for node in rooted.roots.function.nodes() {
+        if let Some(base) = base(&rooted, node).filter(|_| rooted.needs_distance(node)) {
+            rooted.measure(&Builder::after(module, rooted.values[node]), node, base);
+        }
+    }
+    for (user, index, value) in rooted.roots.function.uses().collect::<Vec<_>>() {
+        if let Some(base) = base(&rooted, value).filter(|_| rooted.roots.is_stale(user, index)) {
+            let at = match rooted.roots.function[user].op {
+                Op::Phi => rooted.blocks[rooted.roots.function.block_of_use(user, index)].terminator(),
+                _ => rooted.values[user],
+            };
+            rooted.set_operand(user, index, rooted.rebuild(&Builder::before(module, at), value, base));
+        }
+    }
+    rooted.finish(&mut |rooted, root, _| rooted.values[root]);
+}

@@ -1,0 +1,83 @@
+//! Hides from the optimizer the operations that it would move over a collection.
+//!
+//! To LLVM an address is a pure function of a pointer, so it merges, hoists and sinks such casts
+//! freely, and it turns small copies into integers. While it runs, a cast is a call that reads the
+//! memory which every collecting call writes, and a copy is a call that it does not know.
+
+use crate::ir::addresses;
+use crate::ir::place::Place;
+use crate::llvm::{Builder, Memory, Module, Position, Value, op};
+
+const CAST: &str = "rootward.cast.";
+const COPY: &str = "rootward.copy.";
+
+/// The bits of a word that change when its object moves.
+const MOVING_BITS: i64 = 0x0000_ffff_ffff_fff8;
+
+/// Hides the casts to and from references. With `threads`, loops will get safepoints later, so the
+/// casts are not hoisted either.
+pub fn hide_casts(module: &Module, function: Value, has_tags: bool, threads: bool) {
+    for cast in function.instructions() {
+        let from = match cast.opcode() {
+            Some(op::PtrToInt | op::PtrToAddr | op::IntToPtr | op::AddrSpaceCast) => cast.operand(0),
+            _ => continue,
+        };
+        let is_sensitive = match (from.is_reference(), cast.is_reference()) {
+            _ if from.is_constant() || Place::of(module, from).is_fixed() => false,
+            (true, _) => !cast.users().all(|user| ignores_address(user, has_tags)),
+            (_, is_adopted) => is_adopted && !addresses::is_number(from),
+        };
+        if is_sensitive {
+            let marker = module
+                .declare(&format!("{CAST}{}.{}", from.ty(), cast.ty()), cast.ty().function(&[from.ty()]));
+            if !marker.is_used() {
+                module.mark(marker, &["nounwind", "willreturn"]);
+                module.set_memory(
+                    marker,
+                    if threads { Memory::Inaccessible } else { Memory::ReadsInaccessible },
+                );
+            }
+            cast.replace(Builder::before(module, cast).call(marker, &[from]));
+        }
+    }
+}
+
+/// Whether a user of a word's bits gives the same result wherever the object is, or is unboxing an
+/// immediate. Leaving these visible lets the optimizer fold tag tests and fixnum arithmetic.
+fn ignores_address(user: Value, has_tags: bool) -> bool {
+    let constant = || user.operand(1).integer();
+    match user.opcode() {
+        Some(op::And) => constant().is_some_and(|mask| mask & MOVING_BITS == 0),
+        Some(op::LShr | op::AShr) => constant().is_some_and(|bits| has_tags || bits >= 48),
+        Some(op::ICmp) => constant().is_some(),
+        Some(op::BitCast | op::Trunc) => has_tags,
+        _ => false,
+    }
+}
+
+pub fn hide_copy(module: &Module, copy: Value) {
+    let marker = module.declare(&format!("{COPY}{}", copy.callee().name()), copy.call_type());
+    module.mark(marker, &["nounwind", "willreturn"]);
+    module.set_memory(marker, Memory::Arguments);
+    (0..2)
+        .for_each(|index| marker.add_attribute(Position::Parameter(index), module.attribute("captures", 0)));
+    marker.add_attribute(Position::Parameter(1), module.attribute("readonly", 0));
+    copy.set_callee(marker);
+}
+
+/// Puts back all that was hidden.
+pub fn reveal(module: &Module) {
+    for marker in module.functions().into_iter().filter(|function| function.is_declaration()) {
+        let name = marker.name().into_owned();
+        if let Some(intrinsic) = name.strip_prefix(COPY) {
+            marker.replace_uses(module.declare(intrinsic, marker.value_type()));
+        } else if name.starts_with(CAST) {
+            for call in marker.users().collect::<Vec<_>>() {
+                call.replace(Builder::before(module, call).convert(call.operand(0), call.ty()));
+            }
+        } else {
+            continue;
+        }
+        marker.erase_global();
+    }
+}

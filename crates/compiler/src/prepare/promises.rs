@@ -1,0 +1,93 @@
+//! What the optimizer may believe about references and the calls that move them.
+
+use crate::ir::calls::{Allocation, Calls};
+use crate::llvm::{Memory, Module, Position, Value, op};
+
+/// Of a call or function that may collect, which reads, writes and frees any object.
+const EFFECTS: [&str; 4] = ["memory", "nofree", "nosync", "speculatable"];
+/// These let a load run where the word it reads is no reference, or after the object has moved.
+const SPECULATION: [&str; 2] = ["dereferenceable", "dereferenceable_or_null"];
+/// True of an object, but not of the address that it had.
+const ALIASING: [&str; 7] =
+    ["noalias", "nofree", "readnone", "readonly", "writeonly", "writable", "initializes"];
+
+/// `allockind("alloc,zeroed")`.
+const ZEROED_ALLOCATION: u64 = 0b1_0001;
+
+/// Before the optimizer, which still sees objects that never move.
+pub fn before_optimizer(module: &Module, calls: &Calls) {
+    for function in module.functions() {
+        withdraw(function, calls.of_function(function).may_collect(), &SPECULATION);
+        for instruction in function.instructions() {
+            if instruction.is_call() {
+                withdraw(instruction, calls.may_collect(instruction), &SPECULATION);
+            } else if instruction.is_reference() {
+                SPECULATION.iter().for_each(|name| instruction.set_metadata(name, None));
+            }
+        }
+    }
+}
+
+/// Tells the optimizer that new objects are fresh, zeroed and removable. It is not told their size,
+/// or it would turn some into untyped globals.
+pub fn describe_allocators(module: &Module) {
+    for function in module
+        .functions()
+        .into_iter()
+        .filter(|function| function.users().any(|call| Allocation::of(call).is_some()))
+    {
+        module.set_memory(function, Memory::Inaccessible);
+        function.add_attribute(Position::Function, module.attribute("allockind", ZEROED_ALLOCATION));
+        function.add_attribute(Position::Function, module.text_attribute("alloc-family", "rootward"));
+        for (name, number) in [("noalias", 0), ("nonnull", 0), ("align", 8)] {
+            function.add_attribute(Position::Result, module.attribute(name, number));
+        }
+    }
+}
+
+/// Removes from a function's declaration what relocation makes false.
+pub fn withdraw_from_signature(function: Value, may_collect: bool) {
+    if !function.name().starts_with("llvm.") {
+        withdraw(function, may_collect, &[&SPECULATION[..], &ALIASING].concat());
+        function.remove_attributes(Position::Function, &["allockind"]);
+    }
+}
+
+/// The same for its body.
+pub fn withdraw_from_body(function: Value, may_collect: impl Fn(Value) -> bool) {
+    let false_of_references = [&SPECULATION[..], &ALIASING].concat();
+    for instruction in function.instructions() {
+        if instruction.calls("llvm.invariant.start") {
+            instruction.replace(instruction.ty().poison());
+        } else if instruction.is_call() && !instruction.calls("llvm.") {
+            withdraw(instruction, may_collect(instruction), &false_of_references);
+        } else if (instruction.is(op::Load) || instruction.is(op::Store)) && instruction.has_metadata() {
+            for name in ["invariant.load", "invariant.group", "noalias"].iter().chain(&SPECULATION) {
+                instruction.set_metadata(name, None);
+            }
+            // A fourth operand of 1 says that the memory never changes.
+            if let Some(tag) = instruction
+                .metadata("tbaa")
+                .filter(|tag| tag.operand_count() == 4 && tag.operand(3).integer() == Some(1))
+            {
+                instruction.set_metadata("tbaa", Some(tag.metadata_prefix(3)));
+            }
+        }
+    }
+}
+
+fn withdraw(holder: Value, may_collect: bool, of_references: &[&str]) {
+    let (result, values) = match holder.is_function() {
+        true => (holder.value_type().result(), holder.parameters()),
+        false => (holder.ty(), holder.arguments().collect()),
+    };
+    if may_collect {
+        holder.remove_attributes(Position::Function, &EFFECTS);
+    }
+    if result.is_reference() {
+        holder.remove_attributes(Position::Result, of_references);
+    }
+    for (index, _) in values.iter().enumerate().filter(|(_, value)| value.is_reference()) {
+        holder.remove_attributes(Position::Parameter(index), of_references);
+    }
+}

@@ -1,0 +1,76 @@
+//! All that the compiler knows of particular processors and systems. The object format is in `object`.
+
+use rootward_map::record::Register;
+
+use crate::diagnostic::{Diagnostic, Fallible};
+use crate::llvm::{Position, Value};
+
+/// A supported target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// x86-64 Linux.
+    X86_64,
+    /// AArch64 Linux.
+    AArch64,
+}
+
+impl Target {
+    /// The target that this code runs on.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::AArch64 } else { Self::X86_64 };
+
+    /// The target of a triple, or the host if the triple is empty.
+    pub fn parse(triple: &str) -> Fallible<Self> {
+        let is_linux = triple.split('-').any(|part| part == "linux") && !triple.ends_with("32");
+        match triple.split('-').next() {
+            Some("") => Ok(Self::HOST),
+            Some("x86_64" | "amd64") if is_linux => Ok(Self::X86_64),
+            Some("aarch64" | "arm64") if is_linux => Ok(Self::AArch64),
+            _ => {
+                let remedy = format!("compile for {} or {}", Self::X86_64.triple(), Self::AArch64.triple());
+                Err(Diagnostic::new("target", format!("the target {triple} is not supported"), remedy).into())
+            }
+        }
+    }
+
+    /// The usual spelling of its triple.
+    pub fn triple(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64-unknown-linux-gnu",
+            Self::AArch64 => "aarch64-unknown-linux-gnu",
+        }
+    }
+
+    /// The C compiler that links for it.
+    pub fn linker(self) -> &'static str {
+        match self {
+            _ if self == Self::HOST => "cc",
+            Self::X86_64 => "x86_64-linux-gnu-gcc",
+            Self::AArch64 => "aarch64-linux-gnu-gcc",
+        }
+    }
+
+    pub(crate) fn baseline_cpu(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86-64",
+            Self::AArch64 => "generic",
+        }
+    }
+
+    /// The register with this DWARF number, if frames are addressed from it.
+    pub(crate) fn register(self, number: u16) -> Option<Register> {
+        match (self, number) {
+            (Self::X86_64, 7) | (Self::AArch64, 31) => Some(Register::Stack),
+            (Self::X86_64, 6) | (Self::AArch64, 29) => Some(Register::Frame),
+            (Self::X86_64, 3) | (Self::AArch64, 19) => Some(Register::Base),
+            _ => None,
+        }
+    }
+
+    /// Whether a function's frame size may depend on the vector length, which only a frame pointer
+    /// lets the stack walker step over.
+    pub(crate) fn has_scalable_frames(self, function: Value, features: &str) -> bool {
+        let own = function.attribute(Position::Function, "target-features").map(|features| features.text());
+        self == Self::AArch64
+            && ["+sve", "+sme"].iter().any(|name| own.as_deref().unwrap_or(features).contains(name))
+    }
+}

@@ -1,0 +1,77 @@
+//! A module with all that has been settled about how to compile it.
+
+use rootward_map::Tags;
+
+use crate::diagnostic::{Diagnostic, Fallible};
+use crate::llvm::{self, Machine, Module};
+use crate::options::{Heap, Options};
+use crate::target::Target;
+
+/// The global C string in which a module may spell its tag scheme.
+const TAGS: &str = "rootward_tags";
+
+pub struct Unit {
+    pub module: Module,
+    pub machine: Machine,
+    pub target: Target,
+    pub tags: Tags,
+    /// With `native` resolved.
+    pub options: Options,
+}
+
+impl Unit {
+    /// Gives the module its target's data layout, in which references are not integers.
+    pub fn new(module: Module, options: &Options) -> Fallible<Self> {
+        let mut options = options.clone();
+        if options.threads && options.heap == Heap::Counted {
+            let remedy = "drop --threads, or use --gc=tracing";
+            return Err(Diagnostic::new("options", "the counted heap is for one thread", remedy).into());
+        }
+        let target = Target::parse(&options.target.clone().unwrap_or_else(|| module.triple()))?;
+        if options.cpu == "native" {
+            let (cpu, features) = llvm::host_cpu();
+            (options.cpu, options.features) = (cpu, format!("{features},{}", options.features));
+        }
+        let cpu = if options.cpu.is_empty() { target.baseline_cpu() } else { &options.cpu };
+        let machine = Machine::new(target.triple(), cpu, &options.features, options.level)
+            .map_err(Diagnostic::from_llvm)?;
+        module.set_target(target.triple(), &format!("{}-ni:1", machine.data_layout()));
+        let tags = tags(&module, options.tags)?;
+        // Every module of a program may have its own.
+        module
+            .variable(TAGS)
+            .filter(|scheme| !scheme.is_used())
+            .into_iter()
+            .for_each(|scheme| scheme.erase_global());
+        Ok(Self { module, machine, target, tags, options })
+    }
+
+    /// Whether LLVM's optimizer sees references that will later move.
+    pub fn optimizes_first(&self) -> bool {
+        self.options.level > 0 && self.options.heap != Heap::Counted && !self.options.lower_first
+    }
+
+    pub fn optimize(&self) -> Fallible {
+        let passes = format!("default<O{}>", self.options.level);
+        Ok(self.machine.optimize(&self.module, &passes).map_err(Diagnostic::from_llvm)?)
+    }
+}
+
+/// The scheme that the module declares or the options give.
+pub fn tags(module: &Module, given: Option<Tags>) -> Fallible<Tags> {
+    let Some(spelling) = module.variable(TAGS).and_then(|scheme| scheme.initializer()) else {
+        return Ok(given.unwrap_or_default());
+    };
+    let spelling =
+        String::from_utf8_lossy(&spelling.string().unwrap_or_default()).trim_end_matches('\0').to_owned();
+    let declared: Tags = spelling.parse().map_err(|error: rootward_map::TagError| {
+        Diagnostic::new("tags", format!("@{TAGS} is {spelling:?}, which is no tag scheme"), error.to_string())
+    })?;
+    match given.filter(|&given| given != declared) {
+        Some(given) => {
+            let cause = format!("the module declares the tags `{declared}`, but the options say `{given}`");
+            Err(Diagnostic::new("tags", cause, "use one scheme for the whole program").into())
+        }
+        None => Ok(declared),
+    }
+}
