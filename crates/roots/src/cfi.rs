@@ -18,6 +18,8 @@ pub struct Step {
     cfa_register: Register,
     /// The register and offset give the place where the CFA is saved, as in GCC's realigned frames.
     cfa_is_saved: bool,
+    /// The return address is authenticated, and cannot be replaced.
+    is_signed: bool,
     cfa_offset: i32,
     return_address_offset: i32,
     frame: Saved,
@@ -34,6 +36,11 @@ enum Saved {
 }
 
 impl Step {
+    /// Where the frame whose caller has this `sp` keeps its return address, if that may be replaced.
+    pub fn return_address_word(&self, sp: usize) -> Option<*mut usize> {
+        (!self.is_signed).then_some(sp.wrapping_add_signed(self.return_address_offset as isize) as *mut usize)
+    }
+
     /// # Safety
     /// `at` is a live frame at the return address that this step was made for.
     #[inline(always)]
@@ -132,7 +139,9 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
         Some(_) => Err(Cause::UnusualFrame),
     };
     let (frame, base) = (saved(Register::Frame)?, saved(Register::Base)?);
-    let step = Step { cfa_register, cfa_is_saved, cfa_offset, return_address_offset, frame, base };
+    let is_signed = VENDOR == gimli::Vendor::AArch64
+        && !matches!(row.register(gimli::AArch64::RA_SIGN_STATE), None | Some(RegisterRule::Constant(0)));
+    let step = Step { cfa_register, cfa_is_saved, is_signed, cfa_offset, return_address_offset, frame, base };
     Ok(Unwind { entry, step: Some(step) })
 }
 

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use crate::anchor::DWARF_REGISTERS;
 use crate::cache::Cache;
 use crate::error::Cause;
-use crate::{Anchor, WalkError};
+use crate::{Anchor, WalkError, marks};
 
 const CONTINUE: c_int = 0;
 const STOP: c_int = 4;
@@ -51,6 +51,10 @@ unsafe extern "C" fn compare(context: *mut c_void, comparison: *mut c_void) -> c
         if comparison.ours.is_some_and(|ours| ours != system) {
             comparison.system = Some(system);
             return STOP;
+        }
+        if let Some(pc) = marks::target(system.pc) {
+            comparison.ours = Some(Anchor { pc, ..system });
+            return CONTINUE;
         }
         // A frame that we cannot decode is for the walk to report, if it lies within its bounds.
         let step = comparison.cache.site(system).ok().and_then(|site| site.step);

@@ -23,9 +23,11 @@ mod cache;
 mod cfi;
 mod check;
 mod error;
+mod marks;
 mod process;
 mod registry;
 mod site;
+mod stack;
 mod variables;
 mod walker;
 
@@ -34,6 +36,7 @@ pub use error::WalkError;
 pub use registry::{Heap, Mismatch, Registry, ThreadLocals};
 pub use rootward_map::Tags;
 pub use rootward_map::abi::{Module, Region, Run, flag};
+pub use stack::StackRoots;
 pub use variables::visit_region;
 pub use walker::{RootKind, Walker};
 

@@ -7,7 +7,18 @@ use rootward_map::record::{self, HEADER_BYTES, Location, MARKER_BYTES, Record};
 use crate::cfi::{self, Step};
 use crate::error::Cause;
 use crate::process::{self, PAGE};
-use crate::{Anchor, RootKind, visit_region};
+use crate::{Anchor, marks, visit_region};
+
+/// How a frame holds a root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Only the frame's own code writes it.
+    Slot,
+    /// The same, and its object must stay in place.
+    Pinning,
+    /// Others may write it through a pointer.
+    Memory,
+}
 
 /// The usual frame is described within one cache line.
 #[derive(Debug, Default)]
@@ -17,6 +28,8 @@ pub struct Site {
     pub pc: usize,
     /// `None` in the outermost frame of a stack.
     pub step: Option<Step>,
+    /// The return address is a mark, and all else describes its target.
+    pub is_mark: bool,
     location: Location,
     /// Bit `i` is set if slot `i` is live and does not pin.
     slots: u64,
@@ -38,7 +51,8 @@ impl Site {
     /// # Safety
     /// A live frame has this return address and stack pointer.
     pub unsafe fn decode(pc: usize, sp: usize) -> Result<Self, Cause> {
-        let mut site = Self { pc, ..Self::default() };
+        let mut site = Self { pc, is_mark: marks::target(pc).is_some(), ..Self::default() };
+        let pc = marks::target(pc).unwrap_or(pc);
         if process::is_context_exit(pc) {
             return Ok(site);
         }
@@ -68,14 +82,14 @@ impl Site {
     /// # Safety
     /// `at` is a live frame at this site.
     #[inline(always)]
-    pub unsafe fn visit(&self, at: &Anchor, visit: &mut impl FnMut(*mut usize, RootKind)) {
+    pub unsafe fn visit(&self, at: &Anchor, visit: &mut impl FnMut(*mut usize, Kind)) {
         let Location { register, offset } = self.location;
         let frame = || (at.register(register) as *mut usize).wrapping_byte_offset(offset as isize);
         let mut slots = self.slots;
         if slots != 0 {
             let frame = frame();
             while slots != 0 {
-                visit(frame.wrapping_add(slots.trailing_zeros() as usize), RootKind::Movable);
+                visit(frame.wrapping_add(slots.trailing_zeros() as usize), Kind::Slot);
                 slots &= slots - 1;
             }
         }
@@ -90,18 +104,18 @@ impl Rest {
     /// # Safety
     /// `frame` is the root block of a live frame at this site.
     #[inline(never)]
-    unsafe fn visit(&self, frame: *mut usize, visit: &mut impl FnMut(*mut usize, RootKind)) {
+    unsafe fn visit(&self, frame: *mut usize, visit: &mut impl FnMut(*mut usize, Kind)) {
         let word = |index: usize| frame.wrapping_add(index);
-        self.pinning_slots.iter().for_each(|&slot| visit(word(slot as usize), RootKind::Pinning));
-        let mut movable = |slot| visit(slot, RootKind::Movable);
-        self.far_slots.iter().for_each(|&slot| movable(word(slot as usize)));
-        self.memory.iter().flat_map(|run| run.words()).for_each(|index| movable(word(index)));
+        self.pinning_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Pinning));
+        self.far_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Slot));
+        let mut memory = |slot| visit(slot, Kind::Memory);
+        self.memory.iter().flat_map(|run| run.words()).for_each(|index| memory(word(index)));
         if let Some(list) = self.dynamic_list {
             // SAFETY: compiled code keeps this list to the allocations that its frame has now.
             unsafe {
                 let mut next = *word(list as usize).cast::<*const DynamicRoots>();
                 while let Some(allocation) = next.as_ref() {
-                    visit_region(&allocation.region, &mut movable);
+                    visit_region(&allocation.region, &mut memory);
                     next = allocation.next;
                 }
             }

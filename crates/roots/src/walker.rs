@@ -2,6 +2,7 @@
 //! says of their return addresses; a frame costs one probe of the cache.
 
 use crate::cache::Cache;
+use crate::site::Kind;
 use crate::{Anchor, WalkError, check};
 
 /// What a collector may do with a root's object.
@@ -15,17 +16,29 @@ pub enum RootKind {
 }
 
 /// Walks stacks, and remembers what it learns of each return address. Keep one for many walks.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Walker {
     cache: Cache,
     /// `None` until the environment has been read.
     checked: Option<bool>,
+    pub(crate) mark_interval: usize,
+}
+
+impl Default for Walker {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Walker {
     /// Allocates nothing until the first walk.
     pub const fn new() -> Self {
-        Self { cache: Cache::new(), checked: None }
+        Self { cache: Cache::new(), checked: None, mark_interval: 128 }
+    }
+
+    /// Has [`crate::StackRoots`] leave a mark every so many frames, and not every 128.
+    pub fn mark_every(&mut self, frames: usize) {
+        self.mark_interval = frames.max(1);
     }
 
     /// From now on, every walk first compares our steps over the calling thread's stack with those of
@@ -54,7 +67,9 @@ impl Walker {
             // SAFETY: the first frame is live by the caller's word, and each next one is its caller.
             unsafe {
                 let site = self.cache.site(at)?;
-                site.visit(&at, &mut visit);
+                site.visit(&at, &mut |word, kind| {
+                    visit(word, if kind == Kind::Pinning { RootKind::Pinning } else { RootKind::Movable });
+                });
                 frames += 1;
                 let Some(step) = &site.step else { break };
                 at = step.caller(&at);
@@ -63,9 +78,12 @@ impl Walker {
         Ok(frames)
     }
 
-    fn prepare(&mut self) -> Result<(), WalkError> {
+    pub(crate) fn prepare(&mut self) -> Result<&mut Cache, WalkError> {
         self.cache.prepare();
         let asked = || std::env::var_os("ROOTWARD_CHECK_WALK").is_some_and(|value| value == "1");
-        if *self.checked.get_or_insert_with(asked) { check::this_stack(&mut self.cache) } else { Ok(()) }
+        if *self.checked.get_or_insert_with(asked) {
+            check::this_stack(&mut self.cache)?;
+        }
+        Ok(&mut self.cache)
     }
 }

@@ -69,12 +69,23 @@ pub fn payload_words(head: usize, count: usize, element: usize) -> usize {
 }
 
 /// Three quarters of the machine's or the cgroup's memory, which leaves room for stacks and `malloc`.
+/// Those reserve more addresses than they use, so the share of a `ulimit -v` is smaller.
 fn share_of_memory() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     let physical =
         unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    cgroup_limit(Path::new("/sys/fs/cgroup"), &groups).map_or(physical, |limit| limit.min(physical)) / 4 * 3
+    let memory =
+        cgroup_limit(Path::new("/sys/fs/cgroup"), &groups).map_or(physical, |limit| limit.min(physical));
+    (memory / 4 * 3).min(address_space_limit() / 8 * 5)
+}
+
+/// The `ulimit -v` of the process.
+pub fn address_space_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is writable.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+    limit.rlim_cur as usize
 }
 
 /// The tightest memory limit of the listed groups and their ancestors, in either cgroup version.

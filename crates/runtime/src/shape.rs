@@ -1,6 +1,7 @@
 //! Layouts that one mask cannot give. Shapes are interned and never freed, so an object can name
 //! its shape by address.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -64,6 +65,15 @@ impl Shape {
             shapes.insert(shape);
             shape
         })
+    }
+
+    /// The shape of `rootward_alloc`'s longer objects. Each thread remembers the last one.
+    pub(crate) fn of_mask(mask: u64) -> &'static Self {
+        thread_local!(static LAST: Cell<Option<(u64, &'static Shape)>> = const { Cell::new(None) });
+        let known = LAST.get().filter(|&(last, _)| last == mask);
+        let shape = known.map_or_else(|| Self::new(64, &[mask], 0, &[]), |(_, shape)| shape);
+        LAST.set(Some((mask, shape)));
+        shape
     }
 
     /// `rootward_shape_new`.

@@ -1,9 +1,59 @@
-//! The tracing heap.
+//! The tracing heap: a copying nursery, a mark-region old generation that can evacuate, and huge
+//! objects. `docs/heap.md` tells how the parts fit.
+
+#![allow(
+    clippy::missing_safety_doc,
+    missing_docs,
+    reason = "rootward.h and the ABI document the C functions"
+)]
+
+/// Defines C functions, and `symbols()`, which lists them.
+macro_rules! exports {
+    ($(pub $($qualifier:ident)+ $convention:literal fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*) => {
+        $(
+            #[cfg_attr(feature = "export-tracing", unsafe(no_mangle))]
+            pub $($qualifier)+ $convention fn $name $parameters $(-> $result)? $body
+        )*
+
+        pub(super) fn symbols() -> Vec<(&'static str, usize)> {
+            symbol_table![$($name),*]
+        }
+    };
+}
+
+mod abi;
+mod allocate;
+pub mod api;
+mod arch;
+mod area;
+mod bitmap;
+mod chunk;
+mod collect;
+mod finalizers;
+mod full;
+mod handles;
+mod heap;
+mod minor;
+mod nursery;
+mod object;
+mod old;
+mod pages;
+mod policy;
+mod remembered;
+mod roots;
+mod spaces;
+mod thread;
+mod trace;
+mod verify;
+mod words;
+mod world;
+
+pub use arch::thread_offset;
 
 /// Every function of this heap, for a JIT.
 pub fn symbols() -> Vec<(&'static str, usize)> {
-    symbol_table![rootward_keep_alive]
+    use arch::{rootward_abi_poll, rootward_abi_refill, rootward_abi_remember, rootward_abi_suspend};
+    let stubs =
+        symbol_table![rootward_abi_poll, rootward_abi_refill, rootward_abi_remember, rootward_abi_suspend];
+    [stubs, abi::symbols(), api::symbols()].concat()
 }
-
-#[cfg_attr(feature = "export-tracing", unsafe(no_mangle))]
-extern "C" fn rootward_keep_alive(_object: usize) {}

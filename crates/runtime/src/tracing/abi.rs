@@ -1,0 +1,113 @@
+//! The calls that the compiler adds. [`rootward_map::abi::symbol`] is their contract.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rootward_map::abi::symbol::ENTRY_WORDS;
+use rootward_map::abi::{Module, Region, flag};
+use rootward_roots::Anchor;
+
+use super::heap::heap;
+use super::object::{Slot, WORD};
+use super::thread::{Status, Thread};
+use super::words::Words;
+use super::world;
+use crate::Stat;
+
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// `rootward_entry`, and the buffer of `rootward_abi_enter`.
+pub type Entry = Option<Anchor>;
+const _: () = assert!(size_of::<Entry>() <= ENTRY_WORDS as usize * WORD);
+
+pub fn watch_for_exit() {
+    extern "C" fn at_exit() {
+        EXITING.store(true, Ordering::Relaxed);
+        if crate::settings::settings().stats {
+            Stat::print_all(|stat| heap().stat(stat));
+        }
+    }
+    static ONCE: Once = Once::new();
+    // SAFETY: the handler is ours, and may run on any thread.
+    ONCE.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+}
+
+pub extern "C" fn poll() {
+    world::poll(Thread::current());
+}
+
+pub extern "C" fn suspend(pc: usize, sp: usize, frame: usize, base: usize) {
+    world::suspend(Thread::running(), Anchor { pc, sp, frame, base });
+}
+
+#[inline]
+pub extern "C" fn remember(slot: usize) {
+    let thread = Thread::current();
+    if !thread.log(slot) {
+        let mut heap = heap();
+        heap.flush_log(thread);
+        heap.spaces.remember(slot);
+    }
+}
+
+exports! {
+    pub unsafe extern "C" fn rootward_abi_register(module: *const Module) {
+        let mut heap = heap();
+        let registry = &mut heap.roots.registry;
+        // SAFETY: a module's constructor calls this, and its destructor unregisters it.
+        unsafe { registry.register(module) }.unwrap_or_else(|mismatch| give_up!("{mismatch}"));
+        heap.spaces.words = Words::new(*registry.tags(), registry.flags() & flag::INTERIOR_POINTERS != 0);
+        heap.spaces.words.share();
+        world::MODULES_LOADED.fetch_add(1, Ordering::Release);
+    }
+
+    pub extern "C" fn rootward_abi_unregister(module: *const Module) {
+        let mut heap = heap();
+        // At exit the module stays mapped, and other threads may still be using its globals.
+        if !EXITING.load(Ordering::Relaxed) || heap.is_single_threaded() {
+            heap.roots.registry.unregister(module);
+        }
+    }
+
+    pub unsafe extern "C" fn rootward_abi_add_region(region: *const Region) {
+        // SAFETY: compiled code passes a coroutine frame with constant runs.
+        unsafe { heap().roots.registry.add_region(*region) };
+    }
+
+    pub extern "C" fn rootward_abi_remove_region(start: *mut usize) {
+        heap().roots.registry.remove_region(start);
+    }
+
+    pub unsafe extern "C" fn rootward_abi_remember_range(start: usize, bytes: usize) {
+        let (young, address_bits) = (Thread::current().young(), Words::shared_address_bits());
+        let words = start.next_multiple_of(WORD)..(start + bytes) / WORD * WORD;
+        // SAFETY: the caller has just written these words.
+        let looks_young = |&slot: &usize| young.contains(unsafe { Slot::at(slot) }.get() & address_bits);
+        if !young.contains(start)
+            && let Some(first) = words.clone().step_by(WORD).find(looks_young)
+        {
+            heap().spaces.remember_range(first..words.end);
+        }
+    }
+
+    pub unsafe extern "C" fn rootward_abi_enter(entry: *mut Entry) -> bool {
+        let outer = world::enter(Thread::current());
+        // SAFETY: the caller's buffer is large enough, as asserted above.
+        unsafe { entry.write(outer) };
+        outer.is_some()
+    }
+
+    pub unsafe extern "C" fn rootward_abi_leave(entry: *const Entry) {
+        // SAFETY: `rootward_abi_enter` wrote it.
+        if let Some(anchor) = unsafe { *entry } {
+            world::suspend(Thread::running(), anchor);
+        }
+    }
+
+    pub extern "C" fn rootward_abi_resume() {
+        let thread = Thread::current();
+        if !thread.is(Status::Running) || thread.may_run.load(Ordering::Relaxed) == 0 {
+            world::poll(thread);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Allocation, once a thread's own room has run out or does not suit.
+//!
+//! The out-of-memory hook may unwind or `longjmp` through these frames, so they own nothing.
+
+use super::collect::Cause;
+use super::heap::{Heap, heap};
+use super::nursery::{BLOCK, MAX_YOUNG_BYTES};
+use super::object::{self, Header, Object, flag};
+use super::old::HUGE_BYTES;
+use super::thread::Thread;
+use super::world;
+use crate::limit::{call_oom_hook, out_of_memory};
+use crate::settings::{Stress, settings};
+
+/// Enough for the hook to make an exception, and for its handler to report it.
+const GRACE_BYTES: usize = 8 * BLOCK;
+
+/// A zeroed object.
+#[inline]
+pub fn object(header: Header) -> Object {
+    let (thread, bytes) = (Thread::running(), header.bytes());
+    if bytes > MAX_YOUNG_BYTES {
+        return fixed_object(header);
+    }
+    let start = thread.take(bytes).unwrap_or_else(|| refill(bytes));
+    // SAFETY: the room is this thread's.
+    let object = unsafe { Object::at(start) };
+    object.set_header(header);
+    object
+}
+
+/// A zeroed old object that never moves.
+#[inline(never)]
+pub fn fixed_object(header: Header) -> Object {
+    let bytes = header.bytes();
+    let object = persist(Thread::running(), bytes, bytes, |heap, collected| {
+        heap.take_old(bytes, collected).inspect(|object| object.set_header(header.with(flag::FIXED)))
+    });
+    if bytes < HUGE_BYTES {
+        // SAFETY: the object is new.
+        unsafe { object::fill(object.payload()..object.address() + bytes, 0) };
+    }
+    object
+}
+
+/// Gives the thread new room, and takes `bytes` from it.
+#[inline(never)]
+pub extern "C-unwind" fn refill(bytes: usize) -> usize {
+    let thread = Thread::running();
+    let room = persist(thread, bytes, 0, |heap, collected| {
+        heap.retire_room(thread);
+        heap.take_young(bytes, collected)
+    });
+    // Zeroing a block just before its use also brings it into the cache.
+    // SAFETY: the room is this thread's, and holds nothing yet.
+    unsafe { object::fill(room.clone(), 0) };
+    thread.replace_room(room.start + bytes..room.end);
+    room.start
+}
+
+/// Repeats `attempt` after ever stronger measures. It is told whether this thread has collected.
+fn persist<T>(
+    thread: &'static Thread,
+    bytes: usize,
+    old_bytes: usize,
+    mut attempt: impl FnMut(&mut Heap, bool) -> Option<T>,
+) -> T {
+    let mut measures = 0;
+    if settings().stress != Stress::Off {
+        measures += usize::from(world::try_collect(thread, Cause::Allocation(old_bytes)));
+    }
+    loop {
+        if let Some(room) = attempt(&mut heap(), measures > 0) {
+            return room;
+        }
+        match measures {
+            // Another thread's collection may serve as well.
+            0 if !world::try_collect(thread, Cause::Allocation(old_bytes)) => continue,
+            0 => {}
+            1 => world::collect(thread, Cause::OutOfMemory),
+            2 => {
+                heap().grace_bytes = GRACE_BYTES;
+                call_oom_hook(bytes);
+                heap().grace_bytes = 0;
+                world::collect(Thread::running(), Cause::OutOfMemory);
+            }
+            _ => out_of_memory(bytes),
+        }
+        measures += 1;
+    }
+}

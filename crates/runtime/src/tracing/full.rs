@@ -1,0 +1,243 @@
+//! The marking of the whole heap, which also moves objects out of the blocks chosen for evacuation.
+//!
+//! It follows a minor collection that aged nothing, so the only young objects are pinned ones.
+//! Marks are bits at the side, and an object is first read when it is scanned, after a prefetch.
+
+use super::area::Area;
+use super::chunk::Chunk;
+use super::nursery::Age;
+use super::object::{Object, Slot, flag};
+use super::old::HUGE_BYTES;
+use super::spaces::{Spaces, stale};
+use super::trace::{Ephemerons, Trace};
+
+/// Objects wait this long between their prefetch and their scan.
+const PREFETCH_DISTANCE: usize = 8;
+/// A long array is scanned so many words at a time, which bounds the stack of unscanned objects.
+const SLICE_WORDS: usize = 1024;
+
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    pub live_bytes: usize,
+    pub live_objects: usize,
+    pub moved_bytes: usize,
+}
+
+pub struct Full<'a> {
+    spaces: &'a mut Spaces,
+    /// Marked objects in chunks.
+    unscanned: Vec<Object>,
+    /// Objects of any space whose words from an index on are yet to be scanned.
+    unfinished: Vec<(Object, usize)>,
+    stayed: Vec<Object>,
+    ephemerons: Ephemerons,
+    census: Census,
+}
+
+impl<'a> Full<'a> {
+    pub fn new(spaces: &'a mut Spaces) -> Self {
+        spaces.remembered.drain().for_each(drop);
+        spaces.old.unmark();
+        Self {
+            spaces,
+            unscanned: Vec::new(),
+            unfinished: Vec::new(),
+            stayed: Vec::new(),
+            ephemerons: Ephemerons::default(),
+            census: Census::default(),
+        }
+    }
+
+    /// Frees what was not reached.
+    pub fn finish(self) -> Census {
+        self.spaces.nursery.sweep(self.stayed);
+        self.spaces.old.sweep();
+        self.census
+    }
+
+    #[inline(always)]
+    fn visit(&mut self, slot: Slot) {
+        let word = slot.get();
+        let probe = self.spaces.words.probe(word);
+        match self.spaces.old.directory.find(probe) {
+            Some(Area::Chunk(chunk)) => {
+                let Some(object) = self.spaces.referent_in_heap(word, probe) else { return };
+                if chunk.is_evacuating(object.address()) {
+                    slot.set(
+                        word.wrapping_add(self.evacuate(chunk, object).address())
+                            .wrapping_sub(object.address()),
+                    );
+                } else {
+                    self.mark(chunk, object);
+                }
+            }
+            None if !self.spaces.nursery.young.contains(probe) => {}
+            _ => self.visit_outside_chunks(slot),
+        }
+    }
+
+    #[inline(never)]
+    fn visit_outside_chunks(&mut self, slot: Slot) {
+        if let Some(object) = self.spaces.referent(slot.get()) {
+            self.reach(object);
+            if self.spaces.nursery.young.contains(object.address()) {
+                self.spaces.remember(slot.address());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, chunk: Chunk, object: Object) -> Object {
+        if chunk.marks().set(object.address()) {
+            self.unscanned.push(object);
+        }
+        object
+    }
+
+    #[inline(never)]
+    fn evacuate(&mut self, chunk: Chunk, object: Object) -> Object {
+        let header = object.header();
+        if header.is_unused() {
+            stale(object.address());
+        }
+        if !header.is_present() {
+            return header.copy();
+        }
+        let stays = header.has_any(flag::PINNED | flag::FIXED) || chunk.marks().get(object.address());
+        let Some(copy) = (!stays).then(|| self.spaces.old.allocate(header.bytes_when_moved())).flatten()
+        else {
+            return self.mark(chunk, object);
+        };
+        if header.has_any(flag::AWAITED) {
+            self.ephemerons.key_reached(object);
+        }
+        object.move_keeping_hash(copy, 0);
+        self.census.moved_bytes += header.bytes();
+        // SAFETY: `allocate` gives room in chunks.
+        self.mark(unsafe { Chunk::around(copy.address()) }, copy)
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, object: Object) {
+        let header = object.header();
+        // SAFETY: only objects in chunks are put on `unscanned`.
+        let chunk = unsafe { Chunk::around(object.address()) };
+        match header.record_mask().filter(|_| header.is_ordinary()) {
+            Some(mask) => {
+                self.count(header.bytes());
+                chunk.keep(object.address(), header.bytes());
+                object.for_each_masked(mask, |slot| self.visit(slot));
+            }
+            None => self.scan_other(chunk, object),
+        }
+    }
+
+    #[inline(never)]
+    fn scan_other(&mut self, chunk: Chunk, object: Object) {
+        let header = object.header();
+        if !header.is_present() || header.bytes() >= HUGE_BYTES {
+            stale(object.address());
+        }
+        chunk.keep(object.address(), header.bytes());
+        if header.has_any(flag::PINNED | flag::FIXED) {
+            chunk.anchor(object.address()..object.address() + header.bytes());
+        }
+        self.admit(object);
+    }
+
+    #[inline(always)]
+    fn count(&mut self, bytes: usize) {
+        self.census.live_bytes += bytes;
+        self.census.live_objects += 1;
+    }
+
+    /// Counts an object of any kind and space, and has its references visited.
+    fn admit(&mut self, object: Object) {
+        let header = object.header();
+        self.count(header.bytes());
+        if header.has_any(flag::AWAITED) {
+            self.ephemerons.key_reached(object);
+        }
+        if header.is_ephemeron() {
+            self.ephemerons.found.push(object);
+        } else if !header.is_plain() {
+            self.unfinished.push((object, 0));
+        }
+    }
+
+    #[inline(never)]
+    fn drain_chunks(&mut self) {
+        let mut waiting = [None; PREFETCH_DISTANCE];
+        let (mut head, mut tail) = (0, 0);
+        loop {
+            while head - tail < PREFETCH_DISTANCE
+                && let Some(object) = self.unscanned.pop()
+            {
+                object.prefetch();
+                waiting[head % PREFETCH_DISTANCE] = Some(object);
+                head += 1;
+            }
+            let Some(object) = waiting[tail % PREFETCH_DISTANCE].take() else { return };
+            tail += 1;
+            self.scan(object);
+        }
+    }
+}
+
+impl Trace for Full<'_> {
+    fn visit_root(&mut self, slot: Slot) {
+        self.visit(slot);
+    }
+
+    fn visit_field(&mut self, slot: Slot) {
+        self.visit(slot);
+    }
+
+    fn reach(&mut self, object: Object) -> Object {
+        let address = object.address();
+        match self.spaces.old.directory.find(address) {
+            Some(Area::Chunk(chunk)) if chunk.is_evacuating(address) => return self.evacuate(chunk, object),
+            Some(Area::Chunk(chunk)) => return self.mark(chunk, object),
+            Some(Area::Huge(huge)) if huge.set_marked(true) => return object,
+            Some(Area::Huge(_)) => {}
+            None if self.spaces.nursery.age(address) == Age::Free
+                || !self.spaces.nursery.starts().get(address) =>
+            {
+                stale(address)
+            }
+            None if object.header().has_any(flag::STAYED) => return object,
+            None => {
+                object.set_flag(flag::STAYED);
+                self.stayed.push(object);
+            }
+        }
+        self.admit(object);
+        object
+    }
+
+    fn drain(&mut self) {
+        self.drain_chunks();
+        while let Some((object, start)) = self.unfinished.pop() {
+            let end = start + SLICE_WORDS;
+            self.unfinished.extend((end < object.header().words()).then_some((object, end)));
+            object.for_each_slot(start..end, |slot| self.visit(slot));
+            self.drain_chunks();
+        }
+    }
+
+    fn is_reached(&self, object: Object) -> bool {
+        match self.spaces.old.directory.find(object.address()) {
+            Some(Area::Chunk(chunk)) => chunk.marks().get(object.address()) || !object.header().is_present(),
+            Some(Area::Huge(huge)) => huge.is_marked(),
+            None => object.header().has_any(flag::STAYED),
+        }
+    }
+
+    fn referent(&mut self, word: usize) -> Option<Object> {
+        self.spaces.referent(word)
+    }
+
+    fn ephemerons(&mut self) -> &mut Ephemerons {
+        &mut self.ephemerons
+    }
+}

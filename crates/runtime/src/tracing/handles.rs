@@ -1,0 +1,68 @@
+//! Handles: roots at fixed addresses. A minor collection visits only those that were given a young
+//! reference, so it does not slow down as they accumulate.
+
+use super::object::Slot;
+
+const CELLS_PER_PAGE: usize = 512;
+
+/// `rootward_handle`. A free one holds null.
+#[derive(Default)]
+#[repr(C)]
+pub struct Handle {
+    pub word: usize,
+    /// Whether it is on the list of young handles.
+    listed: bool,
+}
+
+#[derive(Default)]
+pub struct Handles {
+    all: Vec<*mut Handle>,
+    free: Vec<*mut Handle>,
+    young: Vec<*mut Handle>,
+}
+
+impl Handles {
+    pub fn allocate(&mut self) -> *mut Handle {
+        if self.free.is_empty() {
+            let page = Vec::from_iter((0..CELLS_PER_PAGE).map(|_| Handle::default())).leak();
+            self.free.extend(page.iter_mut().map(std::ptr::from_mut));
+            self.all.extend(&self.free);
+        }
+        self.free.pop().expect("a page was just added")
+    }
+
+    /// # Safety
+    /// `handle` came from [`Self::allocate`].
+    pub unsafe fn set(&mut self, handle: *mut Handle, word: usize, is_young: bool) {
+        // SAFETY: the caller's obligation; pages are never freed.
+        let cell = unsafe { &mut *handle };
+        cell.word = word;
+        if is_young && !std::mem::replace(&mut cell.listed, true) {
+            self.young.push(handle);
+        }
+    }
+
+    /// # Safety
+    /// `handle` came from [`Self::allocate`], and has not been freed since.
+    pub unsafe fn free(&mut self, handle: *mut Handle) {
+        // SAFETY: the caller's obligation.
+        unsafe { self.set(handle, 0, false) };
+        self.free.push(handle);
+    }
+
+    pub fn slots(&self, young_only: bool) -> impl Iterator<Item = Slot> {
+        // SAFETY: a handle starts with its word, and pages are never freed.
+        if young_only { &self.young } else { &self.all }
+            .iter()
+            .map(|&handle| unsafe { Slot::at(handle as usize) })
+    }
+
+    pub fn forget_old(&mut self, is_young: impl Fn(usize) -> bool) {
+        self.young.retain(|&handle| {
+            // SAFETY: pages are never freed, and the world is stopped.
+            let cell = unsafe { &mut *handle };
+            cell.listed = is_young(cell.word);
+            cell.listed
+        });
+    }
+}

@@ -1,0 +1,192 @@
+//! The minor collection: copies the young objects that roots and remembered slots reach.
+//!
+//! A new object is copied within the nursery while a budget lasts, and otherwise promoted. One that
+//! is pinned, or for which the system has no memory, stays where it is. Every old slot that is left
+//! with a young reference is remembered again.
+
+use super::nursery::{Age, BLOCK, Young};
+use super::object::{Header, Object, Slot, flag};
+use super::old::Bump;
+use super::spaces::{Spaces, stale};
+use super::trace::{Ephemerons, Trace};
+
+pub struct Minor<'a> {
+    spaces: &'a mut Spaces,
+    young: Young,
+    /// Reached objects that are yet to be scanned. Depth first, to keep children near their parents.
+    unscanned: Vec<Object>,
+    survivors: Bump,
+    /// Blocks that survivors may yet take. While there are none, new objects are promoted.
+    aging_blocks: usize,
+    stayed: Vec<Object>,
+    ephemerons: Ephemerons,
+    moved_bytes: usize,
+}
+
+impl<'a> Minor<'a> {
+    pub fn new(spaces: &'a mut Spaces, aging_bytes: usize) -> Self {
+        Self {
+            young: spaces.nursery.young,
+            spaces,
+            unscanned: Vec::new(),
+            survivors: Bump::default(),
+            aging_blocks: aging_bytes.div_ceil(BLOCK),
+            stayed: Vec::new(),
+            ephemerons: Ephemerons::default(),
+            moved_bytes: 0,
+        }
+    }
+
+    pub fn visit_remembered(&mut self) {
+        self.spaces.remembered.drain().for_each(|slot| self.visit::<true>(slot));
+    }
+
+    /// Frees the rest of the nursery, and returns how many bytes were copied.
+    pub fn finish(self) -> usize {
+        self.spaces.nursery.note_run(self.survivors.filled());
+        self.spaces.nursery.sweep(self.stayed);
+        self.moved_bytes
+    }
+
+    #[inline(always)]
+    fn visit<const FIELD: bool>(&mut self, slot: Slot) {
+        let word = slot.get();
+        let probe = self.spaces.words.probe(word);
+        if !self.young.contains(probe) {
+            return;
+        }
+        let Some(object) = self.spaces.referent_in_heap(word, probe) else { return };
+        let copy = self.evacuate(object);
+        slot.set(word.wrapping_add(copy.address()).wrapping_sub(object.address()));
+        if FIELD && self.young.contains(copy.address()) && !self.young.contains(slot.address()) {
+            self.remember(slot);
+        }
+    }
+
+    #[inline(never)]
+    fn remember(&mut self, slot: Slot) {
+        self.spaces.remember(slot.address());
+    }
+
+    #[inline(always)]
+    fn evacuate(&mut self, object: Object) -> Object {
+        let age = self.spaces.nursery.age(object.address());
+        match age {
+            Age::New | Age::Aged => {}
+            Age::Copies => return object,
+            Age::Free => stale(object.address()),
+        }
+        let header = object.header();
+        if !header.is_ordinary() {
+            return if header.is_present() { self.evacuate_flagged(object, age) } else { header.copy() };
+        }
+        let bytes = header.bytes();
+        let Some(copy) = self.allocate(bytes, age) else { return self.stay(object) };
+        object.move_to(copy, bytes);
+        self.moved(copy, header, bytes)
+    }
+
+    #[inline(never)]
+    fn evacuate_flagged(&mut self, object: Object, age: Age) -> Object {
+        if object.header().has_any(flag::AWAITED) {
+            self.ephemerons.key_reached(object);
+        }
+        let header = object.header();
+        if header.has_any(flag::STAYED | flag::PINNED) {
+            return self.stay(object);
+        }
+        let Some(copy) = self.allocate(header.bytes_when_moved(), age) else { return self.stay(object) };
+        object.move_keeping_hash(copy, self.spaces.nursery.salt(object));
+        self.moved(copy, header, header.bytes_when_moved())
+    }
+
+    #[inline(always)]
+    fn moved(&mut self, copy: Object, header: Header, bytes: usize) -> Object {
+        self.moved_bytes += bytes;
+        if !header.is_plain() {
+            self.unscanned.push(copy);
+        }
+        copy
+    }
+
+    #[cold]
+    fn stay(&mut self, object: Object) -> Object {
+        if !object.header().has_any(flag::STAYED) {
+            object.set_flag(flag::STAYED);
+            self.stayed.push(object);
+            self.unscanned.push(object);
+        }
+        object
+    }
+
+    #[inline(always)]
+    fn allocate(&mut self, bytes: usize, age: Age) -> Option<Object> {
+        if self.aging_blocks > 0 && age == Age::New {
+            self.survivors.take(bytes).or_else(|| self.allocate_in_next_block(bytes))
+        } else {
+            self.spaces.old.allocate(bytes)
+        }
+    }
+
+    #[cold]
+    fn allocate_in_next_block(&mut self, bytes: usize) -> Option<Object> {
+        self.aging_blocks -= usize::from(!self.survivors.filled().is_empty());
+        let Some(block) = (self.aging_blocks > 0).then(|| self.spaces.nursery.take_for_copies()).flatten()
+        else {
+            self.aging_blocks = 0;
+            return self.spaces.old.allocate(bytes);
+        };
+        self.spaces.nursery.note_run(self.survivors.filled());
+        self.survivors = Bump::new(block);
+        self.survivors.take(bytes)
+    }
+
+    #[inline(never)]
+    fn scan_other(&mut self, object: Object) {
+        if object.header().is_ephemeron() {
+            self.ephemerons.found.push(object);
+        } else {
+            object.for_each_slot(0..usize::MAX, |slot| self.visit::<true>(slot));
+        }
+    }
+}
+
+impl Trace for Minor<'_> {
+    #[inline]
+    fn visit_root(&mut self, slot: Slot) {
+        self.visit::<false>(slot);
+    }
+
+    fn visit_field(&mut self, slot: Slot) {
+        self.visit::<true>(slot);
+    }
+
+    fn reach(&mut self, object: Object) -> Object {
+        if self.young.contains(object.address()) { self.evacuate(object) } else { object }
+    }
+
+    #[inline(never)]
+    fn drain(&mut self) {
+        while let Some(object) = self.unscanned.pop() {
+            match object.header().record_mask() {
+                Some(mask) => object.for_each_masked(mask, |slot| self.visit::<true>(slot)),
+                None => self.scan_other(object),
+            }
+        }
+    }
+
+    fn is_reached(&self, object: Object) -> bool {
+        !self.young.contains(object.address())
+            || self.spaces.nursery.age(object.address()) == Age::Copies
+            || !object.header().is_present()
+            || object.header().has_any(flag::STAYED)
+    }
+
+    fn referent(&mut self, word: usize) -> Option<Object> {
+        self.spaces.is_young(word).then(|| self.spaces.referent(word)).flatten()
+    }
+
+    fn ephemerons(&mut self) -> &mut Ephemerons {
+        &mut self.ephemerons
+    }
+}

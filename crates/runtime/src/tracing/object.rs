@@ -1,0 +1,325 @@
+//! Objects: a header word, then the payload, then the identity hash if the object moved after it
+//! was hashed. [`Object`] and [`Slot`] are made unsafely, and are then trusted.
+
+use std::ops::Range;
+use std::ptr::copy_nonoverlapping;
+
+use rootward_map::abi::header::{self, BODY_SHIFT, FRESH, KIND_BYTES, KIND_RECORD, KIND_REFS, KIND_SHIFT};
+
+use crate::Shape;
+
+pub const WORD: usize = size_of::<usize>();
+/// Fills dead objects. It is neither a header nor an address that can be loaded from.
+pub const POISON: usize = 0xdead_dead_dead_dea8;
+
+/// The collector's bits of a header.
+pub mod flag {
+    /// Stays in place during this collection.
+    pub const PINNED: u64 = 1 << 1;
+    /// Stays in place for life.
+    pub const FIXED: u64 = 1 << 2;
+    /// Its present address has been given out as its hash.
+    pub const HASHED: u64 = 1 << 3;
+    /// Its hash follows its payload.
+    pub const HASH_WORD: u64 = 1 << 4;
+    /// An ephemeron waits for this key to be reached.
+    pub const AWAITED: u64 = 1 << 5;
+    /// Young, and reached in place during this collection.
+    pub const STAYED: u64 = 1 << 6;
+}
+
+/// Sized like an array. Its last word points to a [`Shape`], unless it is an [`EPHEMERON`].
+const KIND_SPECIAL: u64 = 3;
+const EPHEMERON: u64 = 1 << header::RECORD_WORDS_SHIFT;
+/// In a forwarding address: the copy is longer by its hash.
+const GREW: u64 = 1 << 1;
+
+/// A word that may hold a reference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(usize);
+
+impl Slot {
+    /// # Safety
+    /// The word stays valid, and no other thread uses it, whenever the slot is read or written.
+    #[inline(always)]
+    pub unsafe fn at(address: usize) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> usize {
+        // SAFETY: promised to `at`.
+        unsafe { *(self.0 as *const usize) }
+    }
+
+    #[inline(always)]
+    pub fn set(self, word: usize) {
+        // SAFETY: promised to `at`.
+        unsafe { *(self.0 as *mut usize) = word }
+    }
+}
+
+/// An object's first word: its description, or during a collection the address of its copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header(u64);
+
+impl Header {
+    pub fn record(words: usize, mask: u64) -> Self {
+        Self(header::record(words as u64, mask))
+    }
+
+    pub fn references(words: usize) -> Self {
+        Self(header::array(KIND_REFS, words as u64))
+    }
+
+    pub fn plain(words: usize) -> Self {
+        Self(header::array(KIND_BYTES, words as u64))
+    }
+
+    /// [`Object::set_shape`] must follow.
+    pub fn shaped(words: usize) -> Self {
+        Self(header::array(KIND_SPECIAL, words as u64 + 1))
+    }
+
+    /// A key and a value.
+    pub fn ephemeron() -> Self {
+        Self(header::array(KIND_SPECIAL, 2) | EPHEMERON)
+    }
+
+    #[inline(always)]
+    pub fn with(self, flags: u64) -> Self {
+        Self(self.0 | flags)
+    }
+
+    #[inline(always)]
+    pub fn without(self, flags: u64) -> Self {
+        Self(self.0 & !flags)
+    }
+
+    #[inline(always)]
+    pub fn has_any(self, flags: u64) -> bool {
+        self.0 & flags != 0
+    }
+
+    /// Whether this describes an object, and is not a forwarding address, poison or unused memory.
+    #[inline(always)]
+    pub fn is_present(self) -> bool {
+        self.0 & FRESH != 0
+    }
+
+    /// Present, with no flag: the only case that the copying loop handles in line.
+    #[inline(always)]
+    pub fn is_ordinary(self) -> bool {
+        self.0 as u8 == FRESH as u8
+    }
+
+    /// Whether this is memory that was never allocated, or has been poisoned.
+    pub fn is_unused(self) -> bool {
+        self.0 == 0 || self.0 == POISON as u64
+    }
+
+    /// Where an object that is not present went.
+    #[inline(always)]
+    pub fn copy(self) -> Object {
+        Object((self.0 & !GREW) as usize)
+    }
+
+    #[inline(always)]
+    fn kind(self) -> u64 {
+        self.0 >> KIND_SHIFT & 3
+    }
+
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.kind() == KIND_BYTES
+    }
+
+    #[inline(always)]
+    pub fn is_ephemeron(self) -> bool {
+        self.kind() == KIND_SPECIAL && self.has_any(EPHEMERON)
+    }
+
+    /// The mask of a record, which most objects are.
+    #[inline(always)]
+    pub fn record_mask(self) -> Option<u64> {
+        (self.kind() == KIND_RECORD).then_some(self.0 >> BODY_SHIFT)
+    }
+
+    /// The payload's length.
+    #[inline(always)]
+    pub fn words(self) -> usize {
+        (if self.kind() == KIND_RECORD {
+            self.0 >> header::RECORD_WORDS_SHIFT & 63
+        } else {
+            self.0 >> BODY_SHIFT
+        }) as usize
+    }
+
+    /// The whole object's size.
+    #[inline(always)]
+    pub fn bytes(self) -> usize {
+        (1 + self.words() + usize::from(self.has_any(flag::HASH_WORD))) * WORD
+    }
+
+    /// The size of a copy.
+    pub fn bytes_when_moved(self) -> usize {
+        self.bytes() + WORD * usize::from(self.has_any(flag::HASHED))
+    }
+}
+
+/// An object, by the address of its header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Object(usize);
+
+impl Object {
+    /// # Safety
+    /// Whenever the object is used, the heap has one at `address`, or room set aside for one.
+    #[inline(always)]
+    pub unsafe fn at(address: usize) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// What an untagged reference to it holds.
+    #[inline(always)]
+    pub fn payload(self) -> usize {
+        self.0 + WORD
+    }
+
+    #[inline(always)]
+    pub fn header(self) -> Header {
+        Header(Slot(self.0).get() as u64)
+    }
+
+    #[inline(always)]
+    pub fn set_header(self, header: Header) {
+        Slot(self.0).set(header.0 as usize);
+    }
+
+    pub fn set_flag(self, flag: u64) {
+        self.set_header(self.header().with(flag));
+    }
+
+    pub fn clear_flag(self, flag: u64) {
+        self.set_header(self.header().without(flag));
+    }
+
+    /// Word `index` of the payload, which must be that long.
+    #[inline(always)]
+    pub fn slot(self, index: usize) -> Slot {
+        Slot(self.payload() + index * WORD)
+    }
+
+    pub fn set_shape(self, shape: &'static Shape) {
+        self.slot(self.header().words() - 1).set(std::ptr::from_ref(shape) as usize);
+    }
+
+    /// The room that the object takes here, even if it has been copied.
+    pub fn bytes(self) -> usize {
+        match self.header() {
+            header if header.is_present() => header.bytes(),
+            forward => forward.copy().header().bytes() - WORD * usize::from(forward.has_any(GREW)),
+        }
+    }
+
+    /// Visits the reference words of a record with this mask.
+    #[inline(always)]
+    pub fn for_each_masked(self, mut mask: u64, mut visit: impl FnMut(Slot)) {
+        while mask != 0 {
+            visit(self.slot(mask.trailing_zeros() as usize));
+            mask &= mask - 1;
+        }
+    }
+
+    /// Visits the reference words whose index is in `range`. An ephemeron's count too.
+    #[inline]
+    pub fn for_each_slot(self, range: Range<usize>, mut visit: impl FnMut(Slot)) {
+        let header = self.header();
+        let range = range.start..range.end.min(header.words());
+        match header.kind() {
+            KIND_BYTES => {}
+            KIND_RECORD if range.is_empty() => {}
+            KIND_RECORD => {
+                self.for_each_masked(header.0 >> BODY_SHIFT & ((1 << range.end) - (1 << range.start)), visit);
+            }
+            KIND_SPECIAL if !header.is_ephemeron() => {
+                let last = header.words() - 1;
+                // SAFETY: `set_shape` wrote this word, and shapes are never freed.
+                let shape = unsafe { &*(self.slot(last).get() as *const Shape) };
+                shape.for_each_reference(range.start..range.end.min(last), |index| visit(self.slot(index)));
+            }
+            _ => range.for_each(|index| visit(self.slot(index))),
+        }
+    }
+
+    /// Copies the object's `bytes` to `room`, and leaves a forwarding address.
+    #[inline(always)]
+    pub fn move_to(self, room: Object, bytes: usize) {
+        let (from, to) = (self.0 as *const u8, room.0 as *mut u8);
+        // SAFETY: both have `bytes` bytes, which is at least 16. Two overlapping fixed-size copies
+        // cover most objects with no loop and no call.
+        unsafe {
+            let both_ends = |size: usize| {
+                copy_nonoverlapping(from, to, size);
+                copy_nonoverlapping(from.add(bytes - size), to.add(bytes - size), size);
+            };
+            match bytes {
+                ..=32 => both_ends(16),
+                33..=64 => both_ends(32),
+                _ => copy_nonoverlapping(from, to, bytes),
+            }
+        }
+        self.set_header(Header(room.0 as u64));
+    }
+
+    /// Moves an object that may have been hashed to `room`, which has [`Header::bytes_when_moved`].
+    pub fn move_keeping_hash(self, room: Object, salt: u64) {
+        let header = self.header();
+        self.move_to(room, header.bytes());
+        if header.has_any(flag::HASHED) {
+            room.set_header(header.without(flag::HASHED).with(flag::HASH_WORD));
+            room.slot(header.words()).set(scramble(self.0 as u64 ^ salt) as usize);
+            self.set_flag(GREW);
+        }
+    }
+
+    /// The identity hash. `salt` tells apart the objects that have had this address in turn.
+    pub fn hash(self, salt: u64) -> u64 {
+        let header = self.header();
+        if header.has_any(flag::HASH_WORD) {
+            return self.slot(header.words()).get() as u64;
+        }
+        self.set_flag(flag::HASHED);
+        scramble(self.0 as u64 ^ salt)
+    }
+
+    pub fn prefetch(self) {
+        super::arch::prefetch(self.0);
+    }
+}
+
+/// A bijection that spreads every input bit over the result.
+pub fn scramble(word: u64) -> u64 {
+    let round = |word: u64| (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mixed = round(round(word));
+    mixed ^ mixed >> 32
+}
+
+/// Overwrites heap memory.
+///
+/// # Safety
+/// The range is word-aligned heap memory that holds no live object.
+#[inline]
+pub unsafe fn fill(range: Range<usize>, word: usize) {
+    // SAFETY: the caller's obligation.
+    unsafe { std::slice::from_raw_parts_mut(range.start as *mut usize, range.len() / WORD) }.fill(word);
+}

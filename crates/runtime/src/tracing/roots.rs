@@ -1,0 +1,125 @@
+//! Everything that keeps objects alive from outside the heap. It is read with the world stopped.
+
+use std::collections::hash_map::Entry;
+
+use rootward_roots::{Registry, Walker, flag};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::handles::Handles;
+use super::object::{Object, Slot};
+use super::spaces::Spaces;
+use super::thread::{Stack, Thread};
+use crate::settings::{Settings, Stress};
+
+pub struct Roots {
+    pub threads: Vec<&'static Thread>,
+    /// The stacks that have been switched away from.
+    pub fibers: FxHashSet<*mut Stack>,
+    /// Modules, root ranges and coroutine frames.
+    pub registry: Registry,
+    walker: Walker,
+    pub handles: Handles,
+    /// How often each object is pinned: the young ones, then the old.
+    pins: [FxHashMap<Object, usize>; 2],
+}
+
+#[inline(always)]
+fn slot(root: *mut usize) -> Slot {
+    // SAFETY: it was reported as a root, and the world is stopped.
+    unsafe { Slot::at(root as usize) }
+}
+
+impl Roots {
+    pub fn new(settings: &Settings) -> Self {
+        let mut walker = Walker::new();
+        if settings.verify {
+            walker.check_against_unwinder();
+        }
+        if settings.stress == Stress::Minor {
+            walker.mark_every(1);
+        }
+        Self {
+            threads: Vec::new(),
+            fibers: <_>::default(),
+            registry: Registry::new(rootward_roots::Heap::Tracing),
+            walker,
+            handles: Handles::default(),
+            pins: <_>::default(),
+        }
+    }
+
+    pub fn pin(&mut self, object: Object, is_young: bool) {
+        *self.pins[usize::from(!is_young)].entry(object).or_default() += 1;
+    }
+
+    /// Returns whether it was pinned.
+    pub fn unpin(&mut self, object: Object, is_young: bool) -> bool {
+        let Entry::Occupied(mut count) = self.pins[usize::from(!is_young)].entry(object) else {
+            return false;
+        };
+        *count.get_mut() -= 1;
+        if *count.get() == 0 {
+            count.remove();
+        }
+        true
+    }
+
+    fn stacks<'a>(
+        threads: &'a [&Thread],
+        fibers: &'a FxHashSet<*mut Stack>,
+    ) -> impl Iterator<Item = &'a mut Stack> {
+        // SAFETY: the world is stopped, each stack is listed once, and callers keep none.
+        unsafe {
+            let running = threads.iter().map(|thread| &mut thread.private().stack);
+            running.chain(fibers.iter().map(|&fiber| &mut *fiber))
+        }
+    }
+
+    /// Finds the stacks' roots, and returns how many frames that took.
+    pub fn walk_stacks(&mut self, young_only: bool) -> usize {
+        // SAFETY: the world is stopped, so every stack is as its anchor says.
+        let walk =
+            |stack: &mut Stack| unsafe { stack.roots.walk(&mut self.walker, stack.anchor, young_only) };
+        Self::stacks(&self.threads, &self.fibers)
+            .map(walk)
+            .map(|frames| frames.unwrap_or_else(|error| fatal!("{error}")))
+            .sum()
+    }
+
+    /// The objects that must not move.
+    pub fn pinned(&self, spaces: &mut Spaces, young_only: bool) -> Vec<Object> {
+        let tables = &self.pins[..if young_only { 1 } else { 2 }];
+        let mut pinned: Vec<_> = tables.iter().flat_map(|table| table.keys().copied()).collect();
+        if self.registry.flags() & flag::PINNING_FRAMES != 0 {
+            for stack in Self::stacks(&self.threads, &self.fibers) {
+                pinned.extend(stack.roots.pinning().filter_map(|root| spaces.referent(slot(root).get())));
+            }
+        }
+        pinned
+    }
+
+    /// Visits each root slot, with a name for its kind.
+    #[inline]
+    pub fn for_each(&mut self, young_only: bool, mut visit: impl FnMut(Slot, &'static str)) {
+        Self::stacks(&self.threads, &self.fibers)
+            .for_each(|stack| stack.roots.all().for_each(|root| visit(slot(root), "a stack slot")));
+        self.handles.slots(young_only).for_each(|slot| visit(slot, "a handle"));
+        self.registry.visit_globals(|root| visit(slot(root), "a global or root range"));
+        for thread in &self.threads {
+            // SAFETY: the world is stopped, and this is the only registry.
+            unsafe {
+                let private = thread.private();
+                private.thread_locals.visit(&self.registry, |root| visit(slot(root), "a thread-local"));
+                private.arguments.iter_mut().for_each(|root| visit(slot(root), "an argument"));
+            }
+        }
+    }
+
+    /// Ends a pass: the next minor collection skips what is now known to be old.
+    pub fn forget_old(&mut self, spaces: &Spaces) {
+        self.handles.forget_old(|word| spaces.is_young(word));
+        for stack in Self::stacks(&self.threads, &self.fibers) {
+            stack.roots.settle(|root| spaces.is_young(slot(root).get()));
+        }
+    }
+}

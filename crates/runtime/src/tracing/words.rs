@@ -1,0 +1,65 @@
+//! From a program's word to the object that it refers to, under its tags and interior pointers.
+//!
+//! A reference's *probe* is the word before the one that it points to. For a pointer to the payload
+//! that is the header, and for one into or just past the object it still lies in the object.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rootward_map::Tags;
+
+use super::object::WORD;
+
+/// What threads need of the tag scheme without the heap's lock.
+static ADDRESS_BITS: AtomicUsize = AtomicUsize::new(!(WORD - 1));
+static FIRST_TAG: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Words {
+    tags: Tags,
+    address_bits: usize,
+    /// Whether a probe may be any word of its object.
+    pub interior: bool,
+    /// No tags and no interior pointers: a probe that lies in the heap is a header.
+    pub simple: bool,
+}
+
+impl Words {
+    pub fn new(tags: Tags, interior: bool) -> Self {
+        let address_bits = !(tags.mask() as usize | (WORD - 1));
+        Self { tags, address_bits, interior, simple: !interior && !tags.is_declared() }
+    }
+
+    /// The probe, if the word is a reference at all.
+    #[inline(always)]
+    pub fn probe(&self, word: usize) -> usize {
+        (word & self.address_bits).wrapping_sub(WORD)
+    }
+
+    /// Whether the word's tag is a reference's.
+    #[inline]
+    pub fn is_reference(&self, word: usize) -> bool {
+        self.tags.address(word as u64).is_some()
+    }
+
+    /// The word without its tag.
+    pub fn untagged(&self, word: usize) -> usize {
+        word & !self.tags.mask() as usize
+    }
+
+    /// Makes this the scheme of the two functions below.
+    pub fn share(&self) {
+        ADDRESS_BITS.store(self.address_bits, Relaxed);
+        FIRST_TAG.store(self.tags.reference_tags().next().unwrap_or(0) as usize, Relaxed);
+    }
+
+    /// The bits of a reference that tell the word it points to.
+    #[inline]
+    pub fn shared_address_bits() -> usize {
+        ADDRESS_BITS.load(Relaxed)
+    }
+
+    /// The lowest tag that marks a reference.
+    pub fn shared_first_tag() -> usize {
+        FIRST_TAG.load(Relaxed)
+    }
+}
