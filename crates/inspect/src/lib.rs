@@ -17,13 +17,13 @@ use rootward_map::record;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The file is something else.
-    #[error("not a 64-bit little-endian ELF file; give an object, an executable or a shared library")]
+    #[error("not a 64-bit little-endian ELF file")]
     NotElf,
     /// The file's ELF structure is broken.
-    #[error("the ELF file is damaged or cut short ({0}); build it again")]
+    #[error("the ELF file is damaged or cut short ({0})")]
     Elf(#[from] object::Error),
     /// A record cannot be read.
-    #[error("{cause}, at byte {offset} of section {section}; {}", remedy(cause))]
+    #[error("{cause}, at byte {offset} of section {section}")]
     Map {
         /// What is wrong with it.
         cause: record::Error,
@@ -34,9 +34,13 @@ pub enum Error {
     },
 }
 
-fn remedy(cause: &record::Error) -> &'static str {
-    match cause {
-        record::Error::Newer(_) => "use the release that built the file",
-        _ => "build the file again",
+impl Error {
+    /// What to do about it.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::NotElf => "give an object, an executable or a shared library",
+            Self::Map { cause: record::Error::Newer(_), .. } => "use the release that built the file",
+            _ => "build the file again",
+        }
     }
 }

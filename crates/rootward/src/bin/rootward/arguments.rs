@@ -1,0 +1,371 @@
+//! The command line. The doc comments here are the text of `--help`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use rootward::{Emit, Heap, Options, Stage, Tags};
+
+const AFTER_HELP: &str = "\
+Inputs are LLVM 22 IR, as text or bitcode, in which a reference is a `ptr addrspace(1)`.
+`-` stands for standard input or output.
+
+Examples:
+  rootward build list.ll -o list
+  ROOTWARD_STRESS=1 rootward run list.ll -- 1000
+  rootward explain list.ll --html -o list.html
+
+Exit status: 0 on success, 1 on a refusal or a mismatch, 2 on wrong usage.";
+
+/// Precise garbage collection for languages that compile through LLVM
+#[derive(Parser)]
+#[command(name = "rootward", version, after_help = AFTER_HELP, args_override_self = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile each input and link them with the runtime
+    Build(Build),
+    /// Compile one input to an object with its GC map
+    Compile(Compile),
+    /// Run a program in a JIT, and exit with its status
+    Run(Run),
+    /// Make standard statepoints, in place of `opt -passes=rewrite-statepoints-for-gc`
+    Rewrite(Rewrite),
+    /// Report what would lose a root
+    Check(Check),
+    /// See whether two spellings of a module give the same object
+    Diff(Diff),
+    /// Show the GC map of an object, an executable or a shared library
+    Map(Map),
+    /// Show what is live at each call, and why it is or is not a safepoint
+    Explain(Explain),
+    /// Write the runtime's C headers and static libraries to a folder
+    Runtime(Runtime),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// Modules (.ll, .bc), objects (.o) and libraries (.a, .so)
+    #[arg(required = true, value_name = "IN")]
+    pub inputs: Vec<PathBuf>,
+    /// The executable or library to write
+    #[arg(short, long, value_name = "FILE", default_value = "a.out")]
+    pub output: PathBuf,
+    /// How many inputs to compile at once [default: one for each processor]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub code: Code,
+    #[command(flatten)]
+    pub reports: Reports,
+    #[command(flatten)]
+    pub libraries: Libraries,
+    /// Make a shared library
+    #[arg(long, help_heading = "Linking")]
+    pub shared: bool,
+    /// Make an executable that needs no shared library
+    #[arg(long = "static", conflicts_with = "shared", help_heading = "Linking")]
+    pub is_static: bool,
+    /// The linker for the C compiler to run, such as lld
+    #[arg(long, value_name = "NAME", help_heading = "Linking")]
+    pub fuse_ld: Option<String>,
+    /// The C compiler that links [default: cc, or the target's cross gcc]
+    #[arg(long, value_name = "PROGRAM", help_heading = "Linking")]
+    pub linker: Option<OsString>,
+    /// Pass an argument to that compiler; -Wl,... needs no such prefix
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Linking")]
+    pub link_arg: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    /// The module
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// The file to write [default: the input's name with .o, .s, .lowered.ll or .lowered.bc]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// What to write; only an object has a GC map
+    #[arg(long, value_enum, default_value_t, value_name = "FORM")]
+    pub emit: Form,
+    /// The same as --emit=asm
+    #[arg(short = 'S')]
+    pub assembly: bool,
+    #[arg(short = 'c', hide = true)]
+    _compile_only: bool,
+    #[command(flatten)]
+    pub code: Code,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Modules (.ll, .bc), native objects (.o) and shared libraries (.so)
+    #[arg(required = true, value_name = "IN")]
+    pub inputs: Vec<PathBuf>,
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARGS")]
+    pub arguments: Vec<OsString>,
+    #[command(flatten)]
+    pub code: Code,
+    #[command(flatten)]
+    pub reports: Reports,
+    #[command(flatten)]
+    pub libraries: Libraries,
+}
+
+#[derive(Args)]
+pub struct Rewrite {
+    /// The module
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    pub output: PathBuf,
+    /// Write text, not bitcode
+    #[arg(short = 'S')]
+    pub text: bool,
+    #[command(flatten)]
+    pub rules: Rules,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The modules
+    #[arg(required = true, value_name = "IN")]
+    pub inputs: Vec<PathBuf>,
+    /// Text on standard error, or a JSON array on standard output
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    #[command(flatten)]
+    pub code: Code,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The module
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// Another module [default: IN, rebuilt through LLVM's folding builder]
+    pub other: Option<PathBuf>,
+    /// Keep both sides' objects, and their IR after each stage, in this folder
+    #[arg(long, value_name = "DIR")]
+    pub dump: Option<PathBuf>,
+    #[command(flatten)]
+    pub code: Code,
+}
+
+#[derive(Args)]
+pub struct Map {
+    /// An object, an executable or a shared library
+    pub file: PathBuf,
+    /// List every safepoint of every function
+    #[arg(long)]
+    pub all: bool,
+    /// JSON always has every safepoint
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// The same as --format=json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// The module
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// Show only this function; may be repeated
+    #[arg(short, long, value_name = "NAME")]
+    pub function: Vec<String>,
+    /// Write a page with live ranges drawn beside the code, as -o NAME.html also does
+    #[arg(long)]
+    pub html: bool,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub code: Code,
+}
+
+#[derive(Args)]
+pub struct Runtime {
+    /// Gets the folders include and lib
+    #[arg(value_name = "DIR")]
+    pub prefix: PathBuf,
+    /// The target of the libraries [default: this computer]
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Code")]
+pub struct Code {
+    /// How hard to optimize
+    #[arg(short = 'O', value_name = "0-3", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
+    level: u8,
+    /// The heap: a moving collector, reference counts, or a collector of your own
+    #[arg(long, value_name = "HEAP", default_value = "tracing", value_parser = one_of(&HEAPS, |heap| heap.name().into()))]
+    gc: Heap,
+    /// Let several threads share the heap
+    #[arg(long)]
+    threads: bool,
+    #[command(flatten)]
+    rules: Rules,
+    /// x86_64-linux-gnu or aarch64-linux-gnu [default: the module's, or else this computer]
+    #[arg(long, alias = "mtriple", value_name = "TRIPLE")]
+    target: Option<String>,
+    /// The processor, or `native`; also -mcpu= and -march=
+    #[arg(long, aliases = ["mcpu", "march"], value_name = "NAME")]
+    cpu: Option<String>,
+    /// Processor features, such as +avx2,-fma; also -mattr=
+    #[arg(long, alias = "mattr", value_name = "LIST", allow_hyphen_values = true)]
+    features: Vec<String>,
+    /// Accepted as by clang: an input's debug information is always kept
+    #[arg(short = 'g')]
+    _debug: bool,
+    /// Lower roots before LLVM's optimizer runs, and not after it
+    #[arg(long)]
+    lower_first: bool,
+    #[arg(long, hide = true)]
+    no_canonicalize: bool,
+}
+
+#[derive(Args)]
+pub struct Rules {
+    /// Which words are references: none, low:1,3 or nan:0x7ffd [default: the module's @rootward_tags]
+    #[arg(long, value_name = "SCHEME")]
+    tags: Option<Tags>,
+    /// Treat warnings as errors
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reports")]
+pub struct Reports {
+    /// Print each stage's seconds on standard error
+    #[arg(long)]
+    pub time: bool,
+    /// Print the IR after a stage on standard error; may be repeated
+    #[arg(long, value_name = "STAGE", value_parser = one_of(&IR_STAGES, Stage::name))]
+    pub print_after: Vec<Stage>,
+    /// Write the IR after every stage to this folder
+    #[arg(long, value_name = "DIR")]
+    pub dump: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Linking")]
+pub struct Libraries {
+    /// Link with a library
+    #[arg(short = 'l', value_name = "NAME")]
+    pub names: Vec<OsString>,
+    /// Look for libraries in a folder
+    #[arg(short = 'L', value_name = "DIR")]
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Form {
+    #[default]
+    Obj,
+    Asm,
+    LlvmIr,
+    LlvmBc,
+}
+
+pub const HEAPS: [Heap; 3] = [Heap::Tracing, Heap::Counted, Heap::External];
+const IR_STAGES: [Stage; 7] = [
+    Stage::Parse,
+    Stage::Canonicalize,
+    Stage::Check,
+    Stage::Prepare,
+    Stage::Optimize,
+    Stage::Lower,
+    Stage::Rewrite,
+];
+
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> String,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(|&choice| name(choice)))
+        .map(move |given| *all.iter().find(|&&choice| name(choice) == given).expect("it is a possible value"))
+}
+
+impl Arguments {
+    /// Reads the process's arguments, or exits with status 2.
+    pub fn read() -> Self {
+        let mut given = std::env::args_os();
+        let ours: Vec<_> = given.by_ref().take_while(|argument| argument != "--").collect();
+        let mut passed_on = false;
+        let ours = ours.into_iter().filter_map(|argument| {
+            let is_value = std::mem::replace(&mut passed_on, argument == "--link-arg");
+            if is_value { Some(argument) } else { respell(argument) }
+        });
+        Self::parse_from(ours.chain(["--".into()]).chain(given))
+    }
+}
+
+/// Our spelling of an argument of clang or llc, or nothing if it asks for what we do anyway.
+fn respell(argument: OsString) -> Option<OsString> {
+    let Some(text) = argument.to_str() else { return Some(argument) };
+    let respelled = match text.split_once('=').map_or(text, |(name, _)| name) {
+        "-fPIC" | "-fpic" | "-fPIE" | "-fpie" | "-pie" | "-pthread" => return None,
+        "-shared" | "-static" | "-fuse-ld" | "-target" | "-mtriple" | "-mcpu" | "-march" | "-mattr"
+        | "-print-after" | "-help" | "-version" => format!("-{text}"),
+        "-filetype" | "--filetype" => text.replacen("-filetype", "--emit", 1).replace("---", "--"),
+        "-emit-llvm" => "--emit=llvm-ir".to_owned(),
+        _ if text.starts_with("-Wl,") || text == "-rdynamic" => format!("--link-arg={text}"),
+        _ => return Some(argument),
+    };
+    Some(respelled.into())
+}
+
+impl Code {
+    pub fn options(&self) -> Options {
+        let options = (self.rules.options().level(self.level).heap(self.gc).threads(self.threads))
+            .cpu(self.cpu.clone().unwrap_or_default())
+            .features(self.features.join(","))
+            .lower_first(self.lower_first)
+            .canonicalize(!self.no_canonicalize);
+        self.target.iter().fold(options, Options::target)
+    }
+}
+
+impl Rules {
+    pub fn options(&self) -> Options {
+        self.tags.into_iter().fold(Options::new().strict(self.strict), Options::tags)
+    }
+}
+
+impl Compile {
+    /// What to emit, and the usual extension of such a file.
+    pub fn form(&self) -> (Emit, &'static str) {
+        match self.emit {
+            Form::Obj if !self.assembly => (Emit::Object, "o"),
+            Form::Obj | Form::Asm => (Emit::Assembly, "s"),
+            Form::LlvmIr => (Emit::Ir, "lowered.ll"),
+            Form::LlvmBc => (Emit::Bitcode, "lowered.bc"),
+        }
+    }
+}

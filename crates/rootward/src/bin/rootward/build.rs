@@ -1,0 +1,123 @@
+//! The subcommands that make files: `build`, `compile`, `rewrite` and `runtime`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+use std::time::Instant;
+
+use rootward::{Emit, Error, Heap, Input, Linker, Options, Output, Result};
+
+use crate::arguments::{Build, Compile, HEAPS, Rewrite, Runtime};
+use crate::{files, progress};
+
+pub fn build(arguments: &Build) -> Result<()> {
+    files::spare_inputs(&arguments.inputs, &arguments.output)?;
+    files::spare_terminal(&arguments.output)?;
+    let options = arguments.reports.ask(arguments.code.options()).executable_only(!arguments.shared);
+    let (mut modules, mut native) = (Vec::new(), Vec::new());
+    for path in &arguments.inputs {
+        let input = files::read(path)?;
+        let is_native = files::is_machine_code(&input);
+        native.push(is_native.then_some(path));
+        modules.extend((!is_native).then_some(input));
+    }
+    let objects = compile_all(modules, &options, arguments.jobs)?;
+    arguments.reports.show(&objects)?;
+
+    let mut objects = objects.into_iter();
+    let mut linker = Linker::new(&options).shared(arguments.shared).statically(arguments.is_static);
+    for path in native {
+        linker = match path {
+            Some(path) => linker.file(path),
+            None => linker.object(objects.next().expect("each module gave an object")),
+        };
+    }
+    linker = linker_arguments(arguments).fold(linker, Linker::argument);
+    linker = arguments.linker.iter().fold(linker, Linker::driver);
+    let start = Instant::now();
+    eprint!("{}", progress::showing(|| "linking".to_owned(), || link(&linker, &arguments.output))?);
+    arguments.reports.show_time("link", start.elapsed());
+    Ok(())
+}
+
+fn linker_arguments(arguments: &Build) -> impl Iterator<Item = OsString> {
+    let folders = arguments.libraries.folders.iter().map(|folder| ("-L", folder.as_os_str()));
+    let names = arguments.libraries.names.iter().map(|name| ("-l", name.as_os_str()));
+    let linker = arguments.fuse_ld.iter().map(|name| ("-fuse-ld=", name.as_ref()));
+    let flags =
+        folders.chain(names).chain(linker).map(|(flag, value)| OsString::from_iter([flag.as_ref(), value]));
+    arguments.link_arg.iter().cloned().chain(flags)
+}
+
+fn link(linker: &Linker, output: &Path) -> Result<String> {
+    if !files::is_stream(output) {
+        return linker.link(output);
+    }
+    let folder = tempfile::tempdir().map_err(|cause| Error::cannot_write(&std::env::temp_dir(), cause))?;
+    let linked = folder.path().join("a.out");
+    let warnings = linker.link(&linked)?;
+    files::print(files::read(&linked)?.bytes()).map(|()| warnings)
+}
+
+/// The objects in the order of the inputs, or the error of the first input that has one.
+pub fn compile_all(inputs: Vec<Input>, options: &Options, jobs: Option<NonZeroUsize>) -> Result<Vec<Output>> {
+    let jobs = jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let (count, done) = (inputs.len(), AtomicUsize::new(0));
+    let mut results: Vec<_> = inputs.iter().map(|_| None).collect();
+    let waiting = Mutex::new(inputs.into_iter().zip(&mut results));
+    let next = || waiting.lock().expect("no worker panics").next();
+    let work = || {
+        while let Some((input, place)) = next() {
+            if place.insert(rootward::compile(input, options)).is_err() {
+                while next().is_some() {}
+            }
+            done.fetch_add(1, Relaxed);
+        }
+    };
+    progress::showing(
+        || format!("compiling: {} of {count} done", done.load(Relaxed)),
+        || thread::scope(|scope| (0..jobs.min(count)).for_each(|_| drop(scope.spawn(work)))),
+    );
+    results.into_iter().flatten().collect()
+}
+
+pub fn compile(arguments: &Compile) -> Result<()> {
+    let (emit, extension) = arguments.form();
+    let path = arguments.output.clone().unwrap_or_else(|| match arguments.input.file_name() {
+        Some(name) if name != "-" => Path::new(name).with_extension(extension),
+        _ => PathBuf::from("-"),
+    });
+    files::spare_inputs(&[&arguments.input], &path)?;
+    if matches!(emit, Emit::Object | Emit::Bitcode) {
+        files::spare_terminal(&path)?;
+    }
+    let options = arguments.reports.ask(arguments.code.options()).emit(emit);
+    let outputs = compile_all(vec![files::read(&arguments.input)?], &options, None)?;
+    arguments.reports.show(&outputs)?;
+    files::write(&path, &outputs[0].bytes)
+}
+
+pub fn rewrite(arguments: &Rewrite) -> Result<()> {
+    if !arguments.text {
+        files::spare_terminal(&arguments.output)?;
+    }
+    let emit = if arguments.text { Emit::Ir } else { Emit::Bitcode };
+    let options = arguments.reports.ask(arguments.rules.options()).emit(emit);
+    let input = files::read(&arguments.input)?;
+    let output = progress::showing(|| "rewriting".to_owned(), || rootward::rewrite(input, &options))?;
+    arguments.reports.show(std::slice::from_ref(&output))?;
+    files::write(&arguments.output, output.bytes)
+}
+
+pub fn runtime(Runtime { prefix, target }: &Runtime) -> Result<()> {
+    for heap in HEAPS {
+        let archive = rootward::internal::runtime(heap, target.as_deref().unwrap_or_default())?;
+        let name = if heap == Heap::External { "roots" } else { heap.name() };
+        files::write_in(&prefix.join("lib"), &format!("librootward_{name}.a"), archive)?;
+    }
+    let include = prefix.join("include");
+    rootward_archives::HEADERS.iter().try_for_each(|(name, text)| files::write_in(&include, name, text))
+}

@@ -1,0 +1,44 @@
+//! The `rootward` command: it reads files and arguments, calls the library and prints.
+
+mod arguments;
+mod build;
+mod files;
+mod inspect;
+mod progress;
+mod reports;
+
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::CommandFactory;
+use rootward::Result;
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread runs yet. Rust ignores the signal, which neither a pipeline such as
+    // `rootward map x | head` nor a program in the JIT expects.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    execute(Arguments::read().command).unwrap_or_else(|error| {
+        eprintln!("{error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Build(arguments) => build::build(&arguments)?,
+        Command::Compile(arguments) => build::compile(&arguments)?,
+        Command::Run(_) => unimplemented!(),
+        Command::Rewrite(arguments) => build::rewrite(&arguments)?,
+        Command::Check(arguments) => return inspect::check(&arguments),
+        Command::Diff(arguments) => return inspect::diff(&arguments),
+        Command::Map(arguments) => inspect::map(&arguments)?,
+        Command::Explain(arguments) => inspect::explain(&arguments)?,
+        Command::Runtime(arguments) => build::runtime(&arguments)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "rootward", &mut script);
+            files::print(script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,83 @@
+//! Precise garbage collection for languages that compile through LLVM.
+//!
+//! Give it ordinary LLVM 22 IR in which a reference is a `ptr addrspace(1)`. [`compile`] makes an
+//! object with its GC map, a [`Linker`] joins objects with the runtime, and a [`Jit`] runs modules in
+//! this process.
+//!
+//! ```
+//! use rootward::{Input, Linker, Options};
+//!
+//! let program = r#"
+//!     declare ptr addrspace(1) @rootward_alloc_bytes(i64)
+//!     declare void @rootward_collect()
+//!     define i32 @main() {
+//!       %box = call ptr addrspace(1) @rootward_alloc_bytes(i64 4)
+//!       store i32 42, ptr addrspace(1) %box
+//!       call void @rootward_collect()
+//!       %status = load i32, ptr addrspace(1) %box
+//!       ret i32 %status
+//!     }"#;
+//! let options = Options::new().level(2);
+//! let object = rootward::compile(Input::new("answer.ll", program), &options)?;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let executable = folder.path().join("answer");
+//! Linker::new(&options).object(object).link(&executable)?;
+//! assert_eq!(std::process::Command::new(executable).status()?.code(), Some(42));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Errors are values: no call exits, prints or unwinds because of its input. Each works on a copy of
+//! the module in a context of its own, so any number of threads may compile at once.
+
+mod error;
+mod input;
+mod link;
+mod options;
+mod output;
+
+pub use error::{Error, Result};
+pub use input::Input;
+pub use link::Linker;
+pub use options::Options;
+pub use output::Output;
+pub use rootward_compiler::{Diagnostic, Emit, Heap, Severity, SourceLocation, Stage};
+pub use rootward_map::Tags;
+
+/// Compiles a module to an object with its GC map, or to what [`Options::emit`] asks for.
+pub fn compile(input: Input, options: &Options) -> Result<Output> {
+    Output::of(input, |input| rootward_compiler::compile(input, &options.0))
+}
+
+/// Looks for what would lose a root, and gives the warnings if there is no error.
+pub fn check(input: Input, options: &Options) -> Result<Vec<Diagnostic>> {
+    let outcome = rootward_compiler::check(input.0, &options.0);
+    Error::split(outcome.value, outcome.diagnostics).map(|((), warnings)| warnings)
+}
+
+/// Makes standard `gc.statepoint` IR, as `opt -passes=rewrite-statepoints-for-gc` does. The result
+/// is bitcode, or text with [`Emit::Ir`].
+pub fn rewrite(input: Input, options: &Options) -> Result<Output> {
+    Output::of(input, |input| rootward_compiler::rewrite(input, &options.0))
+}
+
+/// What only the `rootward` command needs. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    use rootward_inspect::explain::Function;
+
+    use crate::{Diagnostic, Error, Heap, Input, Options, Output, Result};
+
+    pub fn runtime(heap: Heap, triple: &str) -> Result<&'static [u8]> {
+        crate::link::runtime(heap, rootward_compiler::Target::parse(triple).map_err(|refusal| *refusal)?)
+    }
+
+    pub fn rebuild(input: Input) -> Result<Input> {
+        Output::of(input, rootward_compiler::rebuild).map(|output| Input::new(output.name, output.bytes))
+    }
+
+    pub fn explain(input: Input, options: &Options) -> Result<(Vec<Function>, Vec<Diagnostic>)> {
+        let outcome = rootward_compiler::explain(input.0, &options.0);
+        Error::split(outcome.value, outcome.diagnostics)
+    }
+}

@@ -1,0 +1,104 @@
+//! What to compile for.
+
+use rootward_compiler::Destination;
+
+use crate::{Emit, Heap, Tags};
+
+/// The choices of a compilation. All modules of a program need the same heap, threads and tags.
+///
+/// ```
+/// use rootward::{Heap, Options};
+///
+/// let options = Options::new().level(3).heap(Heap::Counted).tags("low:1,3".parse()?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options(pub(crate) rootward_compiler::Options);
+
+impl Options {
+    /// `-O2` on the tracing heap, for one thread and the module's own target.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How hard to optimize, from 0 to 3. More counts as 3.
+    pub fn level(mut self, level: u8) -> Self {
+        self.0.level = level.min(3);
+        self
+    }
+
+    /// Who manages the heap.
+    pub fn heap(mut self, heap: Heap) -> Self {
+        self.0.heap = heap;
+        self
+    }
+
+    /// Whether several threads share the heap.
+    pub fn threads(mut self, threads: bool) -> Self {
+        self.0.threads = threads;
+        self
+    }
+
+    /// The tag scheme, for modules that have no `@rootward_tags`.
+    pub fn tags(mut self, tags: Tags) -> Self {
+        self.0.tags = Some(tags);
+        self
+    }
+
+    /// The target triple, instead of the module's. With neither, the target is this computer.
+    pub fn target(mut self, triple: impl Into<String>) -> Self {
+        self.0.target = Some(triple.into());
+        self
+    }
+
+    /// The processor, as `llc -mcpu` names it, or `native`.
+    pub fn cpu(mut self, cpu: impl Into<String>) -> Self {
+        self.0.cpu = cpu.into();
+        self
+    }
+
+    /// Processor features, as for `llc -mattr`: `+avx2,-fma`.
+    pub fn features(mut self, features: impl Into<String>) -> Self {
+        self.0.features = features.into();
+        self
+    }
+
+    /// Promises that the object will not go into a shared library, which makes allocation a little
+    /// faster.
+    pub fn executable_only(mut self, only: bool) -> Self {
+        self.0.destination = if only { Destination::Executable } else { Destination::Anywhere };
+        self
+    }
+
+    /// Whether findings that would be warnings are errors.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.0.strict = strict;
+        self
+    }
+
+    /// Whether roots are lowered before LLVM's optimizer runs, and not after it.
+    pub fn lower_first(mut self, first: bool) -> Self {
+        self.0.lower_first = first;
+        self
+    }
+
+    /// The form of [`crate::Output::bytes`].
+    pub fn emit(mut self, emit: Emit) -> Self {
+        self.0.emit = emit;
+        self
+    }
+
+    /// Whether to fill [`crate::Output::stages`].
+    pub fn keep_stages(mut self, keep: bool) -> Self {
+        self.0.keep_stages = keep;
+        self
+    }
+
+    /// Only the test that canonicalization is needed switches it off.
+    #[doc(hidden)]
+    pub fn canonicalize(mut self, canonicalize: bool) -> Self {
+        self.0.canonicalize = canonicalize;
+        self
+    }
+}
