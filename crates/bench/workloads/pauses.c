@@ -1,24 +1,31 @@
 // Sets a scene, then collects in it. The difference between two runs is the cost of collecting.
 // Arguments: old list nodes, length of an old array, stack depth, full collections, and short-lived
 // objects to allocate, of which every 1,024th is stored into the array.
+// Prints how many minor collections those cause, and the nanoseconds of pause, on standard error.
 #include "workload.h"
+
+enum { STAT_PAUSE_NANOSECONDS = 7, STAT_MINOR_COLLECTIONS = 9 };
+uint64_t rootward_stat(int which);
 
 typedef struct List {
   struct List GC *next;
   long value;
 } List;
 
-static List GC *old, GC *volatile latest;
-static List GC *GC *array;
+static List GC *volatile old, *volatile latest;
+static List GC *GC *volatile array;
 static long length, collections, objects;
 
 static void work(void) {
   // Twice, so that the scene is old whatever the age of promotion.
   for (long i = 0; i < 2 + collections; i++) rootward_collect();
+  uint64_t minors = rootward_stat(STAT_MINOR_COLLECTIONS), pauses = rootward_stat(STAT_PAUSE_NANOSECONDS);
   for (long i = 0; i < objects; i++) {
     latest = NEW(List, 1);
     if (i % 1024 == 0) array[i / 1024 % 16 * (length / 16)] = latest;
   }
+  fprintf(stderr, "minors\t%lu\npauses\t%lu\n", rootward_stat(STAT_MINOR_COLLECTIONS) - minors,
+          rootward_stat(STAT_PAUSE_NANOSECONDS) - pauses);
 }
 
 static NOINLINE long descend(long depth, List GC *held) {

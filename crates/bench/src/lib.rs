@@ -1,1 +1,0 @@
-//! The benchmark workloads are in `workloads/`.

@@ -1,0 +1,57 @@
+//! The suites, a file each.
+
+mod compiling;
+mod counting;
+mod instructions;
+mod machine;
+mod rewriting;
+mod running;
+mod startup;
+
+use anyhow::Result;
+
+use crate::table::Table;
+use crate::workbench::Workbench;
+
+/// How often a program is run unless `--runs` says otherwise. Compilers are run once.
+const RUNS: u32 = 5;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Suite {
+    /// The processor and the versions of the peers
+    Machine,
+    /// Workloads against Boehm, the JDK's SerialGC and a bump arena
+    Running,
+    /// Instruction counts of calls, stack walks and minor collections
+    Instructions,
+    /// `rootward compile` against LLVM without and with its own lowering
+    Compiling,
+    /// `rootward rewrite` against rewrite-statepoints-for-gc
+    Rewriting,
+    /// The counted heap against PHP and malloc
+    Counting,
+    /// An empty program against C's
+    Startup,
+}
+
+impl Suite {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn measure(self, bench: &Workbench) -> Result<Vec<Table>> {
+        let skipped = |title| Ok(vec![Table::new(title, "Skipped: ROOTWARD_SHARED is not set.", &[])]);
+        let has_modules = bench.path("shared").exists();
+        match self {
+            Self::Machine => machine::describe(bench),
+            Self::Running => running::measure(bench),
+            Self::Instructions => instructions::measure(bench),
+            Self::Compiling if has_modules => compiling::measure(bench),
+            Self::Compiling => skipped("Compiling"),
+            Self::Rewriting if has_modules => rewriting::measure(bench),
+            Self::Rewriting => skipped("Rewriting"),
+            Self::Counting => counting::measure(bench),
+            Self::Startup => startup::measure(bench),
+        }
+    }
+}

@@ -1,0 +1,2 @@
+// Only starts and ends.
+int main(void) {}
