@@ -63,6 +63,11 @@ void rootward_release(rootward_ref object);
 
 /* ---- References in native code. None of these collects. ---- */
 
+/* Under a tag scheme, makes an allocator's result a reference by giving it the lowest tag. */
+rootward_ref rootward_tag(rootward_ref address);
+/* Where a reference points at present, or null for an immediate. */
+void *rootward_address(rootward_ref word);
+
 /* Word `index` of an object. Native code must not write a reference to the heap in any other way. */
 rootward_ref rootward_load(rootward_ref object, size_t index);
 void rootward_store(rootward_ref object, size_t index, rootward_ref value);
@@ -119,7 +124,8 @@ void rootward_call_blocking(void (*function)(void *), void *data);
 
 /* A stack that is switched away from, a thread's own included. `swap` switches to another stack,
  * with swapcontext or the like, and returns when something switches back. Meanwhile the frames of
- * rootward_fiber_switch's callers are roots, unless the fiber is freed. */
+ * rootward_fiber_switch's callers are roots, unless the fiber is freed. `swap` holds no reference, and
+ * with --threads a fiber ends by a switch, not by returning from its first function. */
 typedef struct rootward_fiber rootward_fiber;
 rootward_fiber *rootward_fiber_new(void);
 void rootward_fiber_switch(rootward_fiber *from, void (*swap)(void *), void *data);

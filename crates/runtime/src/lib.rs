@@ -3,6 +3,7 @@
 //!
 //! The feature `export-tracing` or `export-counted` gives one heap's functions their C names.
 //! Without either, a JIT can host both, and finds their functions with `symbols()`.
+//! Rust code uses either through the safe types of [`native`].
 
 /// A heap's functions as `(C name, address)`. Each is named as in C, and marked
 /// `#[cfg_attr(feature = "export-...", unsafe(no_mangle))]`.
@@ -18,6 +19,7 @@ mod report;
 #[doc(hidden)]
 pub mod counted;
 mod limit;
+pub mod native;
 mod settings;
 mod shape;
 mod stat;

@@ -9,7 +9,7 @@ use rootward_roots::Anchor;
 
 use super::heap::heap;
 use super::object::{Slot, WORD};
-use super::thread::{Status, Thread};
+use super::thread::Thread;
 use super::words::Words;
 use super::world;
 use crate::Stat;
@@ -59,6 +59,12 @@ exports! {
         heap.spaces.words = Words::new(*registry.tags(), registry.flags() & flag::INTERIOR_POINTERS != 0);
         heap.spaces.words.share();
         world::MODULES_LOADED.fetch_add(1, Ordering::Release);
+        // Claims the heap for this thread, so that any other is noticed.
+        let is_first = heap.is_single_threaded() && heap.roots.threads.is_empty();
+        drop(heap);
+        if is_first {
+            world::while_running(|_| ());
+        }
     }
 
     pub extern "C" fn rootward_abi_unregister(module: *const Module) {
@@ -105,9 +111,6 @@ exports! {
     }
 
     pub extern "C" fn rootward_abi_resume() {
-        let thread = Thread::current();
-        if !thread.is(Status::Running) || thread.may_run.load(Ordering::Relaxed) == 0 {
-            world::poll(thread);
-        }
+        world::enter(Thread::current());
     }
 }

@@ -15,11 +15,11 @@ use super::heap::{Heap, heap};
 use super::object::{self, Header, Object, WORD};
 use super::thread::{Stack, Status, Thread};
 use super::words::Words;
-use super::{allocate, world};
+use super::{allocate, arch, world};
 use crate::limit::{self, OomHook, payload_words};
 use crate::{Shape, Stat};
 
-type Callback = unsafe extern "C-unwind" fn(*mut c_void);
+pub(super) type Callback = unsafe extern "C-unwind" fn(*mut c_void);
 
 /// Locks the heap for a caller that handles references.
 fn running_heap() -> std::sync::MutexGuard<'static, Heap> {
@@ -103,6 +103,14 @@ exports! {
     pub extern "C" fn rootward_keep_alive(_object: usize) {}
     pub extern "C" fn rootward_retain(_object: usize) {}
     pub extern "C" fn rootward_release(_object: usize) {}
+
+    pub extern "C" fn rootward_tag(address: usize) -> usize {
+        address | Words::shared_first_tag()
+    }
+
+    pub extern "C" fn rootward_address(word: usize) -> usize {
+        Words::shared_address(word)
+    }
 
     pub unsafe extern "C" fn rootward_load(object: usize, index: usize) -> usize {
         Thread::running();
@@ -188,7 +196,7 @@ exports! {
         arguments().extend([key, value]);
         let ephemeron = allocate::object(Header::ephemeron());
         arguments().drain(first..).take(2).enumerate().for_each(|(index, word)| ephemeron.slot(index).set(word));
-        ephemeron.payload() | Words::shared_first_tag()
+        rootward_tag(ephemeron.payload())
     }
 
     pub unsafe extern "C" fn rootward_ephemeron_key(ephemeron: usize) -> usize {
@@ -265,7 +273,7 @@ exports! {
         unsafe {
             *from = std::mem::take(&mut Thread::current().private().stack);
             (*from).anchor = Anchor::here();
-            swap(data);
+            arch::call_as_first_frame(data, swap);
             let thread = Thread::running();
             thread.private().stack = std::mem::take(&mut *from);
             outer.inspect(|&anchor| world::suspend(thread, anchor));

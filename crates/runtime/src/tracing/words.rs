@@ -3,15 +3,20 @@
 //! A reference's *probe* is the word before the one that it points to. For a pointer to the payload
 //! that is the header, and for one into or just past the object it still lies in the object.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rootward_map::Tags;
 
 use super::object::WORD;
 
-/// What threads need of the tag scheme without the heap's lock.
-static ADDRESS_BITS: AtomicUsize = AtomicUsize::new(!(WORD - 1));
-static FIRST_TAG: AtomicUsize = AtomicUsize::new(0);
+/// The scheme, for threads that do not hold the heap's lock. Null until a module declares tags.
+static SHARED: AtomicPtr<Tags> = AtomicPtr::new(std::ptr::null_mut());
+
+#[inline]
+fn shared() -> Option<&'static Tags> {
+    // SAFETY: schemes are leaked.
+    unsafe { SHARED.load(Ordering::Acquire).as_ref() }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Words {
@@ -46,20 +51,26 @@ impl Words {
         word & !self.tags.mask() as usize
     }
 
-    /// Makes this the scheme of the two functions below.
+    /// Makes this the scheme of the functions below.
     pub fn share(&self) {
-        ADDRESS_BITS.store(self.address_bits, Relaxed);
-        FIRST_TAG.store(self.tags.reference_tags().next().unwrap_or(0) as usize, Relaxed);
+        if shared().copied().unwrap_or_default() != self.tags {
+            SHARED.store(Box::leak(Box::new(self.tags)), Ordering::Release);
+        }
+    }
+
+    /// The address in a word, or 0 for an immediate.
+    pub fn shared_address(word: usize) -> usize {
+        shared().map_or(word, |tags| tags.address(word as u64).unwrap_or(0) as usize)
     }
 
     /// The bits of a reference that tell the word it points to.
     #[inline]
     pub fn shared_address_bits() -> usize {
-        ADDRESS_BITS.load(Relaxed)
+        !(shared().map_or(0, Tags::mask) as usize | (WORD - 1))
     }
 
     /// The lowest tag that marks a reference.
     pub fn shared_first_tag() -> usize {
-        FIRST_TAG.load(Relaxed)
+        shared().and_then(|tags| tags.reference_tags().next()).unwrap_or(0) as usize
     }
 }

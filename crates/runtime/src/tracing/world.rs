@@ -102,7 +102,9 @@ fn wait_for_restart(thread: &Thread) {
 /// Like [`poll`]. Returns the anchor to [`suspend`] at afterwards, if the thread was not running.
 pub fn enter(thread: &'static Thread) -> Option<Anchor> {
     let was_running = thread.is(Status::Running);
-    poll(thread);
+    if !was_running || thread.may_run.load(Relaxed) == 0 {
+        poll(thread);
+    }
     // SAFETY: the thread is the caller, and now running.
     (!was_running).then(|| unsafe { thread.private() }.stack.anchor)
 }

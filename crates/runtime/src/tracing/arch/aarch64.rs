@@ -1,8 +1,10 @@
 //! AArch64. A cold entry point keeps `x9` to `x15` as well as what C keeps.
 
 use std::arch::{asm, naked_asm};
+use std::ffi::c_void;
 use std::mem::offset_of;
 
+use crate::tracing::api::Callback;
 use crate::tracing::thread::Thread;
 use crate::tracing::{abi, allocate};
 
@@ -112,5 +114,21 @@ pub unsafe extern "C" fn rootward_abi_suspend() {
         "b {function}",
         ".cfi_endproc",
         function = sym abi::suspend,
+    )
+}
+
+/// Calls `function(data)` from a frame at which every walk of the stack ends.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_as_first_frame(data: *mut c_void, function: Callback) {
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, -16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_undefined x30",
+        "blr x1",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa_offset 0",
+        "ret",
+        ".cfi_endproc"
     )
 }

@@ -1,8 +1,10 @@
 //! x86-64. A cold entry point keeps every general register but `r11` and its result.
 
 use std::arch::{asm, naked_asm};
+use std::ffi::c_void;
 use std::mem::offset_of;
 
+use crate::tracing::api::Callback;
 use crate::tracing::thread::Thread;
 use crate::tracing::{abi, allocate};
 
@@ -105,5 +107,21 @@ pub unsafe extern "C" fn rootward_abi_suspend() {
         "jmp {function}",
         ".cfi_endproc",
         function = sym abi::suspend,
+    )
+}
+
+/// Calls `function(data)` from a frame at which every walk of the stack ends.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_as_first_frame(data: *mut c_void, function: Callback) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rax",
+        ".cfi_undefined rip",
+        ".cfi_adjust_cfa_offset 8",
+        "call rsi",
+        "pop rax",
+        ".cfi_adjust_cfa_offset -8",
+        "ret",
+        ".cfi_endproc"
     )
 }
