@@ -213,11 +213,21 @@ pub mod symbol {
     pub const RETAIN: &str = "rootward_retain";
     /// Counted heap, `(word)`: counts one less, which may run destructors. Never unwinds.
     pub const RELEASE: &str = "rootward_release";
-    /// Counted heap, `(to, from, bytes)`: a `memmove` that retains what it writes over reference words
-    /// of a heap object and releases what they held. A null `from` stands for zeros.
+    /// Counted heap, `(slot, word)`: stores a word and hands over a count of it. If the slot is a root or
+    /// a reference word of an object, releases what it held.
+    pub const COUNTED_STORE: &str = "rootward_abi_counted_store";
+    /// Counted heap, `(to, from, bytes)`: a `memmove` that retains what it writes over roots and the
+    /// reference words of an object, and releases what they held. A null `from` stands for zeros.
     pub const COUNTED_COPY: &str = "rootward_abi_counted_copy";
     /// Counted heap, `(*const Region)`: retains every reference of a region.
     pub const RETAIN_REGION: &str = "rootward_abi_retain_region";
     /// Counted heap, `(*const Region)`: clears and releases every reference of a region.
     pub const RELEASE_REGION: &str = "rootward_abi_release_region";
+    /// Counted heap, `(*const Region)`: like [`ADD_REGION`], for stack memory whose address escapes.
+    pub const PUSH_REGION: &str = "rootward_abi_push_region";
+    /// Counted heap, `(start)`: like [`REMOVE_REGION`], for the last one that this frame pushed.
+    pub const POP_REGION: &str = "rootward_abi_pop_region";
+    /// Counted heap, `(low, high)`: pops the regions that start below `high`. Those below `low`, the
+    /// stack pointer, are gone already, and what they held is not released.
+    pub const TRIM_REGIONS: &str = "rootward_abi_trim_regions";
 }

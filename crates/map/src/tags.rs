@@ -38,6 +38,9 @@ pub struct Tags {
 pub struct TagError;
 
 impl Tags {
+    /// The scheme `none`.
+    pub const NONE: Self = Self { place: Place::Nowhere, count: 0, tags: [0; MAX_TAGS] };
+
     /// Whether the program has tags at all.
     pub fn is_declared(&self) -> bool {
         self.place != Place::Nowhere

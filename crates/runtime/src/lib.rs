@@ -5,11 +5,27 @@
 //! Without either, a JIT can host both, and finds their functions with `symbols()`.
 //! Rust code uses either through the safe types of [`native`].
 
-/// A heap's functions as `(C name, address)`. Each is named as in C, and marked
-/// `#[cfg_attr(feature = "export-...", unsafe(no_mangle))]`.
+/// Functions as `(C name, address)`.
 macro_rules! symbol_table {
     ($($function:ident),* $(,)?) => {
         vec![$((stringify!($function), $function as *const () as usize)),*]
+    };
+}
+
+/// Defines C functions, which get their C names with a feature, and `symbols()`, which lists them.
+macro_rules! exports {
+    (
+        feature = $feature:literal;
+        $(pub $($qualifier:ident)+ $convention:literal fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*
+    ) => {
+        $(
+            #[cfg_attr(feature = $feature, unsafe(no_mangle))]
+            pub $($qualifier)+ $convention fn $name $parameters $(-> $result)? $body
+        )*
+
+        pub(super) fn symbols() -> Vec<(&'static str, usize)> {
+            symbol_table![$($name),*]
+        }
     };
 }
 

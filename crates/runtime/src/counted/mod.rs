@@ -1,1 +1,29 @@
-//! The counted heap.
+//! The counted heap: objects never move, are freed when their count reaches zero, and garbage cycles
+//! are found by trial deletion. It serves one thread. `docs/counting.md` tells how the parts fit.
+//!
+//! No method of [`heap::Heap`] runs the program's code. Destructors and the out-of-memory hook are
+//! called from free functions, between borrows of the heap.
+
+#![allow(
+    clippy::missing_safety_doc,
+    missing_docs,
+    reason = "rootward.h and the ABI document the C functions"
+)]
+
+mod abi;
+mod allocate;
+pub mod api;
+mod arena;
+mod cells;
+mod cycles;
+mod destructors;
+mod ephemerons;
+mod heap;
+mod object;
+mod owner;
+mod roots;
+
+/// Every function of this heap, for a JIT.
+pub fn symbols() -> Vec<(&'static str, usize)> {
+    [abi::symbols(), api::symbols()].concat()
+}

@@ -51,6 +51,8 @@ pub extern "C" fn remember(slot: usize) {
 }
 
 exports! {
+    feature = "export-tracing";
+
     pub unsafe extern "C" fn rootward_abi_register(module: *const Module) {
         let mut heap = heap();
         let registry = &mut heap.roots.registry;

@@ -49,6 +49,8 @@ fn object_at(heap: &mut Heap, word: usize) -> Option<Object> {
 }
 
 exports! {
+    feature = "export-tracing";
+
     pub extern "C-unwind" fn rootward_alloc(bytes: usize, ref_mask: u64) -> usize {
         let words = payload_words(0, bytes, 1);
         // A part of a word is no reference.

@@ -7,20 +7,6 @@
     reason = "rootward.h and the ABI document the C functions"
 )]
 
-/// Defines C functions, and `symbols()`, which lists them.
-macro_rules! exports {
-    ($(pub $($qualifier:ident)+ $convention:literal fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*) => {
-        $(
-            #[cfg_attr(feature = "export-tracing", unsafe(no_mangle))]
-            pub $($qualifier)+ $convention fn $name $parameters $(-> $result)? $body
-        )*
-
-        pub(super) fn symbols() -> Vec<(&'static str, usize)> {
-            symbol_table![$($name),*]
-        }
-    };
-}
-
 mod abi;
 mod allocate;
 pub mod api;

@@ -1,0 +1,215 @@
+//! One reserved range of addresses, handed out in runs of pages. A table describes every page, so
+//! finding the cell around an address takes a comparison, a load and two multiplications.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::c_void;
+
+use crate::limit;
+
+pub const PAGE: usize = 1 << 16;
+/// How much is made writable at a time.
+const GROWTH: usize = 32 * PAGE;
+/// Runs of this many pages go back to the system as soon as they are freed.
+const EAGERLY_RETURNED: usize = 16;
+/// The most addresses to reserve. `rootward_set_max_heap` may raise the limit at any time.
+const MOST_RESERVED: usize = 1 << 40;
+
+/// The header that the addresses of free pages lead to.
+static NO_OBJECT: u64 = 0;
+
+/// How a page is divided. All the pages of a large object describe that one cell.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Page {
+    pub first_cell: usize,
+    pub cell_bytes: usize,
+    /// `2^32 / cell_bytes`, rounded up, or zero if there is one cell.
+    reciprocal: usize,
+    /// The cells that were freed since the allocator last took this page's list.
+    pub free: usize,
+    pub free_count: u32,
+    pub capacity: u32,
+    /// Where its size class lists it, while it has free cells.
+    pub position: u32,
+    pub class: u8,
+}
+
+impl Page {
+    pub fn new(first_cell: usize, cell_bytes: usize, class: u8) -> Self {
+        let capacity = (PAGE / cell_bytes.max(1)).max(1) as u32;
+        let reciprocal =
+            if (1..PAGE).contains(&cell_bytes) { (1usize << 32).div_ceil(cell_bytes) } else { 0 };
+        Self { first_cell, cell_bytes, reciprocal, free: 0, free_count: 0, capacity, position: 0, class }
+    }
+
+    fn unused() -> Self {
+        Self::new(&raw const NO_OBJECT as usize, 0, 0)
+    }
+}
+
+pub struct Arena {
+    start: usize,
+    /// The bytes that have ever been handed out or listed as free.
+    extent: usize,
+    reserved: usize,
+    table: *mut Page,
+    /// Free runs, which never touch one another: the length of each by its first page, and the reverse.
+    by_start: BTreeMap<usize, usize>,
+    by_length: BTreeSet<(usize, usize)>,
+    used_pages: usize,
+    /// Pages freed since memory was last given back.
+    idle_pages: usize,
+}
+
+impl Arena {
+    pub const fn new() -> Self {
+        Self {
+            start: 0,
+            extent: 0,
+            reserved: 0,
+            table: std::ptr::null_mut(),
+            by_start: BTreeMap::new(),
+            by_length: BTreeSet::new(),
+            used_pages: 0,
+            idle_pages: 0,
+        }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.used_pages * PAGE
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, address: usize) -> bool {
+        address.wrapping_sub(self.start) < self.extent
+    }
+
+    /// The page of an address that the arena contains.
+    #[inline(always)]
+    pub fn page(&mut self, address: usize) -> &mut Page {
+        debug_assert!(self.contains(address));
+        // SAFETY: the table has an entry for each page within the extent.
+        unsafe { &mut *self.table.add((address - self.start) / PAGE) }
+    }
+
+    /// The start of the cell around an address that the arena contains.
+    #[inline(always)]
+    pub fn cell(&mut self, address: usize) -> usize {
+        let page = self.page(address);
+        page.first_cell + ((address % PAGE * page.reciprocal) >> 32) * page.cell_bytes
+    }
+
+    /// Takes the shortest free run that is long enough, and describes its pages with `page(start)`.
+    pub fn take(&mut self, pages: usize, page: impl FnOnce(usize) -> Page) -> Option<usize> {
+        let fit = |arena: &Self| arena.by_length.range((pages, 0)..).next().copied();
+        let (length, first) = fit(self).or_else(|| self.grow(pages).and_then(|()| fit(self)))?;
+        self.unlist(first, length);
+        if length > pages {
+            self.list(first + pages, length - pages);
+        }
+        self.used_pages += pages;
+        self.idle_pages = self.idle_pages.saturating_sub(pages);
+        let start = self.start + first * PAGE;
+        self.describe(first, pages, page(start));
+        Some(start)
+    }
+
+    /// Zeroes the first `bytes` of a run. The pages of a long one take no room until they are touched.
+    pub fn zero(&mut self, start: usize, bytes: usize) {
+        if bytes >= EAGERLY_RETURNED * PAGE {
+            self.discard((start - self.start) / PAGE, bytes.div_ceil(PAGE));
+        } else {
+            // SAFETY: the run has just been taken.
+            unsafe { (start as *mut u8).write_bytes(0, bytes) };
+        }
+    }
+
+    pub fn give_back(&mut self, start: usize, pages: usize) {
+        let first = (start - self.start) / PAGE;
+        self.used_pages -= pages;
+        self.add_free(first, pages);
+        if pages >= EAGERLY_RETURNED {
+            self.discard(first, pages);
+        } else {
+            self.idle_pages += pages;
+        }
+    }
+
+    /// Returns the memory of free pages to the system, if there is much of it.
+    pub fn trim(&mut self) {
+        if self.idle_pages > self.used_pages.max(GROWTH / PAGE) {
+            self.by_start.iter().for_each(|(&first, &pages)| self.discard(first, pages));
+            self.idle_pages = 0;
+        }
+    }
+
+    fn discard(&self, first: usize, pages: usize) {
+        // SAFETY: these pages are ours, and hold nothing of value.
+        unsafe {
+            libc::madvise((self.start + first * PAGE) as *mut c_void, pages * PAGE, libc::MADV_DONTNEED)
+        };
+    }
+
+    fn describe(&mut self, first: usize, pages: usize, page: Page) {
+        // SAFETY: the table has room for every reserved page.
+        (first..first + pages).for_each(|index| unsafe { self.table.add(index).write(page) });
+    }
+
+    fn add_free(&mut self, mut first: usize, mut pages: usize) {
+        self.describe(first, pages, Page::unused());
+        if let Some(&after) = self.by_start.get(&(first + pages)) {
+            self.unlist(first + pages, after);
+            pages += after;
+        }
+        if let Some((&before, &length)) = self.by_start.range(..first).next_back()
+            && before + length == first
+        {
+            self.unlist(before, length);
+            (first, pages) = (before, pages + length);
+        }
+        self.list(first, pages);
+    }
+
+    fn list(&mut self, first: usize, pages: usize) {
+        self.by_start.insert(first, pages);
+        self.by_length.insert((pages, first));
+    }
+
+    fn unlist(&mut self, first: usize, pages: usize) {
+        self.by_start.remove(&first);
+        self.by_length.remove(&(pages, first));
+    }
+
+    fn grow(&mut self, pages: usize) -> Option<()> {
+        if self.reserved == 0 {
+            self.reserve()?;
+        }
+        let bytes = (pages * PAGE).next_multiple_of(GROWTH).min(self.reserved - self.extent);
+        let (end, writable) = ((self.start + self.extent) as *mut c_void, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the range lies within the reservation.
+        if bytes == 0 || unsafe { libc::mprotect(end, bytes, writable) } != 0 {
+            return None;
+        }
+        self.add_free(self.extent / PAGE, bytes / PAGE);
+        self.extent += bytes;
+        Some(())
+    }
+
+    fn reserve(&mut self) -> Option<()> {
+        let map = |bytes, protection| {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: a fresh anonymous mapping disturbs nothing.
+            let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, protection, flags, -1, 0) };
+            (start != libc::MAP_FAILED).then_some(start as usize)
+        };
+        // Twice the limit leaves room for gaps between large objects.
+        let wanted = limit::max_heap().saturating_mul(2).clamp(1 << 35, MOST_RESERVED);
+        let wanted = wanted.min(limit::address_space_limit() / 8 * 5);
+        let mut sizes =
+            std::iter::successors(Some(wanted), |&bytes| (bytes > GROWTH).then_some(bytes / 4 * 3));
+        let (start, bytes) = sizes.find_map(|bytes| Some((map(bytes + PAGE, libc::PROT_NONE)?, bytes)))?;
+        self.table = map(bytes / PAGE * size_of::<Page>(), libc::PROT_READ | libc::PROT_WRITE)? as *mut Page;
+        (self.start, self.reserved) = (start.next_multiple_of(PAGE), bytes / PAGE * PAGE);
+        Some(())
+    }
+}

@@ -1,0 +1,206 @@
+//! An object is a cell: a header word with its count, flags and layout, then its payload.
+//! The cell's words past the payload stay zero, so a layout need not tell where the payload ends.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
+use crate::Shape;
+
+pub const WORD: usize = size_of::<usize>();
+
+/// The flags in a header.
+pub mod flag {
+    /// It is in the buffer of suspects.
+    pub const SUSPECT: u32 = 1;
+    /// It cannot be part of a cycle.
+    pub const ACYCLIC: u32 = 1 << 1;
+    /// The cycle collector has subtracted its references, and not yet found it alive.
+    pub const ON_TRIAL: u32 = 1 << 2;
+    /// It has a destructor that has yet to run.
+    pub const DESTRUCTOR: u32 = 1 << 3;
+    /// It is the key of an ephemeron.
+    pub const KEY: u32 = 1 << 4;
+    /// It is an ephemeron.
+    pub const EPHEMERON: u32 = 1 << 5;
+}
+
+/// Every word is a reference.
+const ALL: u32 = 1 << 6;
+/// The cell's last word is a mask.
+const WIDE: u32 = 1 << 7;
+/// The cell's last word is the address of a shape.
+const SHAPED: u32 = 1 << 8;
+/// With none of those three, the bits from here on are a mask.
+const MASK_SHIFT: u32 = 9;
+
+/// Which words of a new object are references.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    bits: u32,
+    /// What the cell's last word holds, or zero if the header says it all.
+    pub trailer: usize,
+}
+
+impl Layout {
+    pub const PLAIN: Self = Self { bits: flag::ACYCLIC, trailer: 0 };
+    pub const REFERENCES: Self = Self { bits: ALL, trailer: 0 };
+    /// A key that is not counted, and a value that is.
+    pub const EPHEMERON: Self = Self { bits: flag::EPHEMERON | 0b10 << MASK_SHIFT, trailer: 0 };
+
+    #[inline(always)]
+    pub fn record(mask: u64) -> Self {
+        match mask {
+            0 => Self::PLAIN,
+            _ if mask >> (u32::BITS - MASK_SHIFT) == 0 => {
+                Self { bits: (mask as u32) << MASK_SHIFT, trailer: 0 }
+            }
+            _ => Self { bits: WIDE, trailer: mask as usize },
+        }
+    }
+
+    pub fn shaped(shape: &'static Shape) -> Self {
+        let shaped = Self { bits: SHAPED, trailer: std::ptr::from_ref(shape) as usize };
+        if shape.has_references() { shaped } else { Self::PLAIN }
+    }
+
+    /// The words of a cell for such a payload.
+    #[inline(always)]
+    pub fn cell_words(self, payload: usize) -> usize {
+        1 + payload + usize::from(self.trailer != 0)
+    }
+}
+
+#[repr(C)]
+struct Header {
+    /// Zero in a free cell.
+    count: u32,
+    bits: u32,
+}
+
+/// The address of a cell. The heap makes these only of its own cells, and keeps none of a page that
+/// it gave back, which is what makes the methods safe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct Object(NonZeroUsize);
+
+impl Object {
+    #[inline(always)]
+    pub fn at(cell: usize) -> Option<Self> {
+        NonZeroUsize::new(cell).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.get()
+    }
+
+    #[inline(always)]
+    pub fn payload(self) -> usize {
+        self.address() + WORD
+    }
+
+    #[inline(always)]
+    fn header(self) -> Header {
+        // SAFETY: a cell starts with a header.
+        unsafe { (self.address() as *const Header).read() }
+    }
+
+    #[inline(always)]
+    fn edit(self, change: impl FnOnce(&mut Header)) {
+        // SAFETY: a cell starts with a header, which nothing else borrows.
+        change(unsafe { &mut *(self.address() as *mut Header) });
+    }
+
+    /// Makes a zeroed cell an object with one reference to it. Any trailer is the caller's to write.
+    #[inline(always)]
+    pub fn initialize(self, layout: Layout) {
+        self.edit(|header| *header = Header { count: 1, bits: layout.bits });
+    }
+
+    #[inline(always)]
+    pub fn mark_free(self) {
+        self.edit(|header| *header = Header { count: 0, bits: 0 });
+    }
+
+    #[inline(always)]
+    pub fn count(self) -> u32 {
+        self.header().count
+    }
+
+    #[inline(always)]
+    pub fn set_count(self, count: u32) {
+        self.edit(|header| header.count = count);
+    }
+
+    /// Whether any of these flags is set.
+    #[inline(always)]
+    pub fn has(self, flags: u32) -> bool {
+        self.header().bits & flags != 0
+    }
+
+    #[inline(always)]
+    pub fn raise(self, flags: u32) {
+        self.edit(|header| header.bits |= flags);
+    }
+
+    #[inline(always)]
+    pub fn lower(self, flags: u32) {
+        self.edit(|header| header.bits &= !flags);
+    }
+
+    #[inline(always)]
+    pub fn slot(self, index: usize) -> *mut usize {
+        (self.payload() + index * WORD) as *mut usize
+    }
+
+    /// Word `index` of the payload, which lies within the cell.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> usize {
+        // SAFETY: callers take indices from the layout or the cell's size.
+        unsafe { self.slot(index).read() }
+    }
+
+    #[inline(always)]
+    pub fn set(self, index: usize, word: usize) {
+        // SAFETY: as for `get`.
+        unsafe { self.slot(index).write(word) }
+    }
+
+    /// Zeroes the first `words` of the payload: at least one. Overlapping stores spare small objects a call.
+    #[inline(always)]
+    pub fn zero(self, words: usize) {
+        match words {
+            ..=2 => [0, words - 1].into_iter().for_each(|index| self.set(index, 0)),
+            3..=4 => [0, 1, words - 2, words - 1].into_iter().for_each(|index| self.set(index, 0)),
+            // SAFETY: as for `get`.
+            _ => unsafe { self.slot(0).write_bytes(0, words) },
+        }
+    }
+
+    /// Visits the index of each counted word within `range`, given the words after the header.
+    /// This is the only reader of layouts.
+    #[inline(always)]
+    pub fn for_each_reference(self, capacity: usize, range: Range<usize>, mut visit: impl FnMut(usize)) {
+        let bits = self.header().bits;
+        let mut mask = u64::from(bits >> MASK_SHIFT);
+        if bits & (ALL | WIDE | SHAPED) != 0 {
+            if bits & ALL != 0 {
+                return (range.start..range.end.min(capacity)).for_each(visit);
+            }
+            let trailer = self.get(capacity - 1);
+            if bits & SHAPED != 0 {
+                // SAFETY: the allocation wrote the address of a shape there, and shapes last forever.
+                let shape = unsafe { &*(trailer as *const Shape) };
+                return shape.for_each_reference(range.start..range.end.min(capacity - 1), visit);
+            }
+            mask = trailer as u64;
+        }
+        while mask != 0 {
+            let index = mask.trailing_zeros() as usize;
+            mask &= mask - 1;
+            if range.start <= index && (range.end == usize::MAX || index < range.end) {
+                visit(index);
+            }
+        }
+    }
+}
