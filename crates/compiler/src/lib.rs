@@ -10,6 +10,7 @@ mod check;
 mod counting;
 mod diagnostic;
 mod ir;
+pub mod jit;
 mod job;
 mod llvm;
 mod options;

@@ -34,6 +34,10 @@ impl Error {
         Diagnostic::new("io", cause, remedy).in_file(&path.to_string_lossy()).into()
     }
 
+    pub(crate) fn in_file(self, file: &str) -> Self {
+        Self(self.0.into_iter().map(|finding| finding.in_file(file)).collect())
+    }
+
     /// The value with its warnings, or without a value the error.
     pub(crate) fn split<T>(value: Option<T>, findings: Vec<Diagnostic>) -> Result<(T, Vec<Diagnostic>)> {
         match value {

@@ -32,12 +32,14 @@
 
 mod error;
 mod input;
+mod jit;
 mod link;
 mod options;
 mod output;
 
 pub use error::{Error, Result};
 pub use input::Input;
+pub use jit::{Jit, Loaded};
 pub use link::Linker;
 pub use options::Options;
 pub use output::Output;

@@ -10,7 +10,7 @@ use rootward_archives::Library;
 use rootward_compiler::Target;
 use rootward_map::abi::symbol;
 
-use crate::{Diagnostic, Error, Heap, Options, Output, Result};
+use crate::{Diagnostic, Error, Heap, Options, Output, Result, Severity};
 
 /// Objects of different configurations each define this symbol, in groups that do not merge.
 const GUARD: &str = "rootward_abi_one_configuration";
@@ -81,7 +81,7 @@ impl Linker {
     }
 
     /// Writes the file, and gives what the linker warned of.
-    pub fn link(&self, output: impl AsRef<Path>) -> Result<String> {
+    pub fn link(&self, output: impl AsRef<Path>) -> Result<Vec<Diagnostic>> {
         let (output, target) = (output.as_ref(), self.target()?);
         let folder =
             tempfile::tempdir().map_err(|cause| Error::cannot_write(&std::env::temp_dir(), cause))?;
@@ -108,11 +108,12 @@ impl Linker {
         let ended = command.output().map_err(|cause| missing_driver(&command, target, &cause))?;
         let said = String::from_utf8_lossy(&ended.stderr).into_owned();
         let said = names.iter().fold(said, |said, (path, name)| said.replace(path, name));
-        if ended.status.success() {
-            Ok(said)
-        } else {
-            Err(failure(&said).in_file(&output.to_string_lossy()).into())
+        if !ended.status.success() {
+            return Err(failure(&said).in_file(&output.to_string_lossy()).into());
         }
+        let mut warning = Diagnostic::new("link", said.trim_end(), "see the linker's manual");
+        warning.severity = Severity::Warning;
+        Ok(Vec::from_iter((!said.is_empty()).then(|| warning.in_file(&output.to_string_lossy()))))
     }
 
     fn flags(&self) -> impl Iterator<Item = &'static str> {

@@ -23,6 +23,11 @@ pub struct Output {
 }
 
 impl Output {
+    pub(crate) fn native(Input(input): Input) -> Self {
+        let (warnings, times, stages) = Default::default();
+        Self { name: input.name, bytes: input.bytes, warnings, times, stages }
+    }
+
     pub(crate) fn of(
         Input(input): Input,
         job: impl FnOnce(rootward_compiler::Input) -> Outcome<Vec<u8>>,

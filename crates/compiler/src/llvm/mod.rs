@@ -15,6 +15,7 @@ mod debug;
 mod global;
 mod machine;
 mod module;
+mod orc;
 mod types;
 mod value;
 mod worker;
@@ -32,6 +33,7 @@ pub use llvm_sys::LLVMIntPredicate::{
 pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};
 pub use machine::{Machine, host_cpu};
 pub use module::{Module, bitcode_of};
+pub use orc::{Group, Loader};
 pub use types::{Kind, Type};
 pub use value::Value;
 pub use worker::isolated;

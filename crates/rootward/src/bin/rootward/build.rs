@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Instant;
 
-use rootward::{Emit, Error, Heap, Input, Linker, Options, Output, Result};
+use rootward::{Diagnostic, Emit, Error, Heap, Input, Linker, Output, Result};
 
 use crate::arguments::{Build, Compile, HEAPS, Rewrite, Runtime};
-use crate::{files, progress};
+use crate::{files, progress, reports};
 
 pub fn build(arguments: &Build) -> Result<()> {
     files::spare_inputs(&arguments.inputs, &arguments.output)?;
@@ -24,7 +24,7 @@ pub fn build(arguments: &Build) -> Result<()> {
         native.push(is_native.then_some(path));
         modules.extend((!is_native).then_some(input));
     }
-    let objects = compile_all(modules, &options, arguments.jobs)?;
+    let objects = compile_all(modules, arguments.jobs, |input| rootward::compile(input, &options))?;
     arguments.reports.show(&objects)?;
 
     let mut objects = objects.into_iter();
@@ -38,7 +38,7 @@ pub fn build(arguments: &Build) -> Result<()> {
     linker = linker_arguments(arguments).fold(linker, Linker::argument);
     linker = arguments.linker.iter().fold(linker, Linker::driver);
     let start = Instant::now();
-    eprint!("{}", progress::showing(|| "linking".to_owned(), || link(&linker, &arguments.output))?);
+    reports::warn(&progress::showing(|| "linking".to_owned(), || link(&linker, &arguments.output))?);
     arguments.reports.show_time("link", start.elapsed());
     Ok(())
 }
@@ -52,7 +52,7 @@ fn linker_arguments(arguments: &Build) -> impl Iterator<Item = OsString> {
     arguments.link_arg.iter().cloned().chain(flags)
 }
 
-fn link(linker: &Linker, output: &Path) -> Result<String> {
+fn link(linker: &Linker, output: &Path) -> Result<Vec<Diagnostic>> {
     if !files::is_stream(output) {
         return linker.link(output);
     }
@@ -63,7 +63,7 @@ fn link(linker: &Linker, output: &Path) -> Result<String> {
 }
 
 /// The objects in the order of the inputs, or the error of the first input that has one.
-pub fn compile_all(inputs: Vec<Input>, options: &Options, jobs: Option<NonZeroUsize>) -> Result<Vec<Output>> {
+pub fn compile_all(inputs: Vec<Input>, jobs: Option<NonZeroUsize>, compile: impl Fn(Input) -> Result<Output> + Sync) -> Result<Vec<Output>> {
     let jobs = jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let (count, done) = (inputs.len(), AtomicUsize::new(0));
     let mut results: Vec<_> = inputs.iter().map(|_| None).collect();
@@ -71,7 +71,7 @@ pub fn compile_all(inputs: Vec<Input>, options: &Options, jobs: Option<NonZeroUs
     let next = || waiting.lock().expect("no worker panics").next();
     let work = || {
         while let Some((input, place)) = next() {
-            if place.insert(rootward::compile(input, options)).is_err() {
+            if place.insert(compile(input)).is_err() {
                 while next().is_some() {}
             }
             done.fetch_add(1, Relaxed);
@@ -95,7 +95,7 @@ pub fn compile(arguments: &Compile) -> Result<()> {
         files::spare_terminal(&path)?;
     }
     let options = arguments.reports.ask(arguments.code.options()).emit(emit);
-    let outputs = compile_all(vec![files::read(&arguments.input)?], &options, None)?;
+    let outputs = compile_all(vec![files::read(&arguments.input)?], None, |input| rootward::compile(input, &options))?;
     arguments.reports.show(&outputs)?;
     files::write(&path, &outputs[0].bytes)
 }

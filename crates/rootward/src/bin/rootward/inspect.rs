@@ -45,7 +45,7 @@ pub fn diff(arguments: &Diff) -> Result<ExitCode> {
         None => internal::rebuild(first.clone())?,
     };
     let options = arguments.code.options().keep_stages(arguments.dump.is_some());
-    let sides = build::compile_all(vec![first, second], &options, None)?;
+    let sides = build::compile_all(vec![first, second], None, |input| rootward::compile(input, &options))?;
     if let Some(folder) = &arguments.dump {
         for (side, output) in ["first", "second"].into_iter().zip(&sides) {
             reports::dump_stages(folder, side, output)?;

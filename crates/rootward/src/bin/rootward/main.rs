@@ -6,6 +6,7 @@ mod files;
 mod inspect;
 mod progress;
 mod reports;
+mod run;
 
 use std::process::ExitCode;
 
@@ -27,7 +28,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Build(arguments) => build::build(&arguments)?,
         Command::Compile(arguments) => build::compile(&arguments)?,
-        Command::Run(_) => unimplemented!(),
+        Command::Run(arguments) => match run::run(&arguments)? {},
         Command::Rewrite(arguments) => build::rewrite(&arguments)?,
         Command::Check(arguments) => return inspect::check(&arguments),
         Command::Diff(arguments) => return inspect::diff(&arguments),

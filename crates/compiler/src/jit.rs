@@ -1,0 +1,206 @@
+//! The last step for a module that goes to the JIT. ORC only links, so this stands in for the rest of
+//! what the system does for a shared library: constructors, exit handlers and thread-local storage.
+
+use rootward_map::abi::{self, symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::llvm::{Builder, Linkage, Module, Position, Value, op};
+use crate::target::Target;
+use crate::unit::Unit;
+
+pub use crate::llvm::{Group, Loader};
+
+/// The name of a module's [`Table`] is this and its serial number.
+pub const TABLE_PREFIX: &str = "rootward.jit.";
+
+/// What the JIT needs to start and end a module.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Table {
+    /// What its first constructor will register.
+    pub module: *const abi::Module,
+    /// Its `__dso_handle`, under which its exit handlers are kept.
+    pub handle: *mut u8,
+    /// Its constructors, and how many there are.
+    pub constructors: Steps,
+    /// Its destructors.
+    pub destructors: Steps,
+}
+
+/// An array of [`Step`]s.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Steps {
+    /// The first.
+    pub start: *const Step,
+    /// How many there are.
+    pub count: usize,
+}
+
+/// A constructor or destructor.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Step {
+    /// Low numbers are constructed first, and destroyed last.
+    pub priority: u32,
+    /// The function.
+    pub function: Option<unsafe extern "C-unwind" fn()>,
+}
+
+pub(crate) fn adapt(unit: &Unit, serial: u64) -> Fallible {
+    let module = &unit.module;
+    if unit.target != Target::HOST {
+        let cause = format!("the JIT cannot run code for {}", unit.target.triple());
+        return Err(Diagnostic::new("target", cause, "use `build`, and an emulator such as qemu").into());
+    }
+    emulate_thread_locals(module)?;
+    let handle = own_exit_handlers(module);
+    reach_far(module);
+
+    let registration = module.function(symbol::REGISTER).and_then(|register| register.users().next());
+    let description = registration.expect("every module registers itself").operand(0);
+    let [constructors, destructors] = ["llvm.global_ctors", "llvm.global_dtors"].map(|name| steps(module, name));
+    let contents = module.record(&[description, handle, constructors, destructors]);
+    module.add_variable(&format!("{TABLE_PREFIX}{serial}"), contents.ty()).set_initializer(contents);
+    Ok(())
+}
+
+fn steps(module: &Module, array: &str) -> Value {
+    let entries = module.take_array(array).into_iter().filter(|entry| entry.operand_count() > 1);
+    let steps: Vec<_> = entries.map(|entry| module.record(&[entry.operand(0), entry.operand(1)])).collect();
+    let all = module.structure(&[module.int(32), module.pointer()]).array_of(&steps);
+    module.record(&[module.add_constant("steps", all), module.i64(steps.len() as u64)])
+}
+
+/// Gives the module a `__dso_handle`, and an `atexit` that uses it.
+fn own_exit_handlers(module: &Module) -> Value {
+    let handle = module.add_variable("handle", module.word());
+    handle.set_initializer(module.i64(0));
+    handle.set_linkage(Linkage::LLVMInternalLinkage);
+    if let Some(declared) = module.variable("__dso_handle") {
+        supersede(declared, handle);
+    }
+    if let Some(declared) = module.function("atexit").filter(|atexit| atexit.is_declaration()) {
+        let atexit = module.add_function("own_atexit", module.int(32).function(&[module.pointer()]));
+        let builder = Builder::at_end(module, atexit.add_block());
+        let arguments = [atexit.parameters()[0], module.pointer().zero(), handle];
+        builder.ret(Some(builder.call_named("__cxa_atexit", module.int(32), &arguments)));
+        supersede(declared, atexit);
+    }
+    handle
+}
+
+/// A symbol of the host or of another module may lie further off than `dso_local` code can address.
+/// The C API cannot clear that mark, so such declarations are made anew.
+fn reach_far(module: &Module) {
+    for old in module.variables().into_iter().chain(module.functions()).filter(|it| it.is_declaration()) {
+        let text = old.to_string();
+        if ![" dso_local ", " hidden ", " protected "].iter().any(|mark| text.contains(mark)) {
+            continue;
+        }
+        let name = old.name().into_owned();
+        old.set_name("");
+        let new = if old.is_function() {
+            let new = module.declare(&name, old.value_type());
+            new.set_convention(old.convention());
+            let parameters = (0..old.parameters().len()).map(Position::Parameter);
+            for position in [Position::Function, Position::Result].into_iter().chain(parameters) {
+                old.attributes(position).into_iter().for_each(|attribute| new.add_attribute(position, attribute));
+            }
+            new
+        } else {
+            module.add_variable(&name, old.value_type())
+        };
+        new.set_linkage(old.linkage());
+        supersede(old, new);
+    }
+}
+
+fn supersede(old: Value, new: Value) {
+    old.replace_uses(new.constant_cast(old.ty()));
+    old.erase_global();
+}
+
+/// Turns each thread-local variable into a control block for libgcc's `__emutls_get_address`.
+fn emulate_thread_locals(module: &Module) -> Fallible {
+    for variable in module.variables().into_iter().filter(|variable| variable.is_thread_local()) {
+        let control = control_block(module, variable);
+        let (expressions, mut users) = dependents(variable);
+        let mut made = FxHashMap::default();
+        while let Some(user) = users.pop() {
+            if user.calls("llvm.threadlocal.address") {
+                let address = address(&Builder::before(module, user), control, user);
+                user.replace(address);
+                continue;
+            }
+            for (index, operand) in user.operands().enumerate().filter(|(_, it)| expressions.contains(it)) {
+                let point = user.point_of_operand(index);
+                let builder = Builder::before(module, point);
+                // A phi must have one value for all edges from a block.
+                let value = match made.get(&(user, point, operand)) {
+                    Some(&value) => value,
+                    None if operand == variable => address(&builder, control, variable),
+                    None => unfold(&builder, operand, user, &mut users)?,
+                };
+                made.insert((user, point, operand), value);
+                user.set_operand(index, value);
+            }
+        }
+        supersede(variable, control);
+    }
+    Ok(())
+}
+
+fn control_block(module: &Module, variable: Value) -> Value {
+    let ty = module.structure(&[module.word(), module.word(), module.pointer(), module.pointer()]);
+    let control = module.add_variable(&format!("__emutls_v.{}", variable.name()), ty);
+    if let Some(value) = variable.initializer() {
+        let (null, size) = (module.pointer().zero(), module.size_of(value.ty()).unwrap_or(0));
+        let template = if value.is_zero() { null } else { module.add_constant("template", value) };
+        let alignment = module.i64(u64::from(variable.alignment()).max(MAX_NATURAL_ALIGNMENT));
+        control.set_initializer(module.record(&[module.i64(size), alignment, null, template]));
+    }
+    let is_common = variable.linkage() == Linkage::LLVMCommonLinkage;
+    control.set_linkage(if is_common { Linkage::LLVMWeakAnyLinkage } else { variable.linkage() });
+    control
+}
+
+/// That of the widest vector.
+const MAX_NATURAL_ALIGNMENT: u64 = 64;
+
+fn address(builder: &Builder, control: Value, like: Value) -> Value {
+    builder.convert(builder.call_named("__emutls_get_address", control.ty(), &[control]), like.ty())
+}
+
+/// A variable with the constants that are made from it, and the instructions that use any of them.
+fn dependents(variable: Value) -> (FxHashSet<Value>, Vec<Value>) {
+    let (mut seen, mut pending, mut instructions) = (FxHashSet::from_iter([variable]), vec![variable], Vec::new());
+    while let Some(constant) = pending.pop() {
+        for user in constant.users().filter(|&user| !user.is_variable() && seen.insert(user)) {
+            if user.is_instruction() { instructions.push(user) } else { pending.push(user) }
+        }
+    }
+    seen.retain(|value| !value.is_instruction());
+    (seen, instructions)
+}
+
+/// A constant as instructions. Its operands pass through `freeze`, so that nothing folds again, and
+/// those instructions are added to `pending`.
+fn unfold(builder: &Builder, constant: Value, user: Value, pending: &mut Vec<Value>) -> Fallible<Value> {
+    let mut open = |index| {
+        pending.push(builder.freeze(constant.operand(index)));
+        pending[pending.len() - 1]
+    };
+    Ok(match constant.opcode() {
+        Some(op::Gep) => {
+            builder.index(constant.indexed_type(), open(0), &Vec::from_iter(constant.operands().skip(1)))
+        }
+        Some(opcode @ (op::Add | op::Sub | op::Xor)) => builder.binary(opcode, open(0), open(1)),
+        Some(op::PtrToInt | op::IntToPtr | op::AddrSpaceCast) => builder.convert(open(0), constant.ty()),
+        _ => {
+            let cause = "the JIT cannot follow a thread-local variable's address through this constant";
+            return refuse(user, cause, "take the address with llvm.threadlocal.address");
+        }
+    })
+}

@@ -1,0 +1,124 @@
+//! ORC as a plain loader of finished objects, all in one name space in front of the process's own.
+
+use std::ffi::c_void;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::null_mut;
+
+use llvm_sys::core::LLVMCreateMemoryBufferWithMemoryRangeCopy;
+use llvm_sys::error::LLVMErrorRef;
+use llvm_sys::orc2::lljit::*;
+use llvm_sys::orc2::*;
+
+use super::machine::initialize_targets;
+use super::{c_string, take_error};
+
+/// Links objects into this process and registers their unwind tables. It runs none of their code.
+#[derive(Debug)]
+pub struct Loader {
+    raw: LLVMOrcLLJITRef,
+    /// The causes of a failed lookup, which ORC reports apart from the failure itself.
+    causes: *mut Vec<String>,
+}
+
+/// Objects that are unloaded together. It goes back to the [`Loader`] that made it.
+#[derive(Debug)]
+pub struct Group(LLVMOrcResourceTrackerRef);
+
+// ORC ties nothing to a thread, and with no compile threads it works only during our calls.
+unsafe impl Send for Loader {}
+unsafe impl Send for Group {}
+
+extern "C" fn on_error(causes: *mut c_void, error: LLVMErrorRef) {
+    unsafe { (*causes.cast::<Vec<String>>()).extend(take_error(error).err()) }
+}
+
+impl Loader {
+    /// A loader that knows only the symbols that the process exports.
+    pub fn new() -> Result<Self, String> {
+        initialize_targets();
+        let mut raw = null_mut();
+        unsafe {
+            take_error(LLVMOrcCreateLLJIT(&mut raw, null_mut()))?;
+            let loader = Self { raw, causes: Box::into_raw(Box::default()) };
+            LLVMOrcExecutionSessionSetErrorReporter(loader.session(), on_error, loader.causes.cast());
+            // ORC's own `atexit` keeps handlers that `exit` would never run.
+            take_error(LLVMOrcJITDylibClear(loader.library())).map(|()| loader)
+        }
+    }
+
+    fn session(&self) -> LLVMOrcExecutionSessionRef {
+        unsafe { LLVMOrcLLJITGetExecutionSession(self.raw) }
+    }
+
+    fn library(&self) -> LLVMOrcJITDylibRef {
+        unsafe { LLVMOrcLLJITGetMainJITDylib(self.raw) }
+    }
+
+    /// Gives a name to an address of the host.
+    pub fn define(&mut self, name: &str, address: usize) -> Result<(), String> {
+        let exported = LLVMJITSymbolGenericFlags::LLVMJITSymbolGenericFlagsExported as u8;
+        let flags = LLVMJITSymbolFlags { GenericFlags: exported, TargetFlags: 0 };
+        unsafe {
+            let mut symbol = LLVMOrcCSymbolMapPair {
+                Name: LLVMOrcExecutionSessionIntern(self.session(), c_string(name).as_ptr()),
+                Sym: LLVMJITEvaluatedSymbol { Address: address as u64, Flags: flags },
+            };
+            let unit = LLVMOrcAbsoluteSymbols(&mut symbol, 1);
+            take_error(LLVMOrcJITDylibDefine(self.library(), unit))
+                .inspect_err(|_| LLVMOrcDisposeMaterializationUnit(unit))
+        }
+    }
+
+    /// Looks in a static library for symbols that nothing else defines.
+    pub fn search_archive(&mut self, path: &Path) -> Result<(), String> {
+        let (mut search, path) = (null_mut(), c_string(path.as_os_str().as_bytes()));
+        unsafe {
+            let layer = LLVMOrcLLJITGetObjLinkingLayer(self.raw);
+            take_error(LLVMOrcCreateStaticLibrarySearchGeneratorForPath(&mut search, layer, path.as_ptr()))?;
+            LLVMOrcJITDylibAddGenerator(self.library(), search);
+        }
+        Ok(())
+    }
+
+    /// An empty group.
+    pub fn group(&mut self) -> Group {
+        Group(unsafe { LLVMOrcJITDylibCreateResourceTracker(self.library()) })
+    }
+
+    /// Adds an object, which is linked when one of its symbols is first looked up.
+    pub fn add(&mut self, group: &Group, name: &str, object: &[u8]) -> Result<(), String> {
+        let (start, name) = (object.as_ptr().cast(), c_string(name));
+        unsafe {
+            let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(start, object.len(), name.as_ptr());
+            take_error(LLVMOrcLLJITAddObjectFileWithRT(self.raw, group.0, buffer))
+        }
+    }
+
+    /// The address of a symbol that was defined or added.
+    pub fn lookup(&mut self, name: &str) -> Result<usize, String> {
+        let mut address = 0;
+        let found = unsafe { take_error(LLVMOrcLLJITLookup(self.raw, &mut address, c_string(name).as_ptr())) };
+        let cause = std::mem::take(unsafe { &mut *self.causes }).into_iter().next();
+        found.map(|()| address as usize).map_err(|failure| cause.unwrap_or(failure))
+    }
+
+    /// Frees a group's memory and names.
+    pub fn unload(&mut self, group: Group) -> Result<(), String> {
+        unsafe {
+            let removed = take_error(LLVMOrcResourceTrackerRemove(group.0));
+            LLVMOrcReleaseResourceTracker(group.0);
+            LLVMOrcSymbolStringPoolClearDeadEntries(LLVMOrcExecutionSessionGetSymbolStringPool(self.session()));
+            removed
+        }
+    }
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        unsafe {
+            drop(take_error(LLVMOrcDisposeLLJIT(self.raw)));
+            drop(Box::from_raw(self.causes));
+        }
+    }
+}
