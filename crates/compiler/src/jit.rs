@@ -60,7 +60,8 @@ pub(crate) fn adapt(unit: &Unit, serial: u64) -> Fallible {
 
     let registration = module.function(symbol::REGISTER).and_then(|register| register.users().next());
     let description = registration.expect("every module registers itself").operand(0);
-    let [constructors, destructors] = ["llvm.global_ctors", "llvm.global_dtors"].map(|name| steps(module, name));
+    let [constructors, destructors] =
+        ["llvm.global_ctors", "llvm.global_dtors"].map(|name| steps(module, name));
     let contents = module.record(&[description, handle, constructors, destructors]);
     module.add_variable(&format!("{TABLE_PREFIX}{serial}"), contents.ty()).set_initializer(contents);
     Ok(())
@@ -106,7 +107,9 @@ fn reach_far(module: &Module) {
             new.set_convention(old.convention());
             let parameters = (0..old.parameters().len()).map(Position::Parameter);
             for position in [Position::Function, Position::Result].into_iter().chain(parameters) {
-                old.attributes(position).into_iter().for_each(|attribute| new.add_attribute(position, attribute));
+                old.attributes(position)
+                    .into_iter()
+                    .for_each(|attribute| new.add_attribute(position, attribute));
             }
             new
         } else {
@@ -175,7 +178,8 @@ fn address(builder: &Builder, control: Value, like: Value) -> Value {
 
 /// A variable with the constants that are made from it, and the instructions that use any of them.
 fn dependents(variable: Value) -> (FxHashSet<Value>, Vec<Value>) {
-    let (mut seen, mut pending, mut instructions) = (FxHashSet::from_iter([variable]), vec![variable], Vec::new());
+    let (mut seen, mut pending, mut instructions) =
+        (FxHashSet::from_iter([variable]), vec![variable], Vec::new());
     while let Some(constant) = pending.pop() {
         for user in constant.users().filter(|&user| !user.is_variable() && seen.insert(user)) {
             if user.is_instruction() { instructions.push(user) } else { pending.push(user) }

@@ -98,7 +98,8 @@ impl Loader {
     /// The address of a symbol that was defined or added.
     pub fn lookup(&mut self, name: &str) -> Result<usize, String> {
         let mut address = 0;
-        let found = unsafe { take_error(LLVMOrcLLJITLookup(self.raw, &mut address, c_string(name).as_ptr())) };
+        let found =
+            unsafe { take_error(LLVMOrcLLJITLookup(self.raw, &mut address, c_string(name).as_ptr())) };
         let cause = std::mem::take(unsafe { &mut *self.causes }).into_iter().next();
         found.map(|()| address as usize).map_err(|failure| cause.unwrap_or(failure))
     }
@@ -108,7 +109,9 @@ impl Loader {
         unsafe {
             let removed = take_error(LLVMOrcResourceTrackerRemove(group.0));
             LLVMOrcReleaseResourceTracker(group.0);
-            LLVMOrcSymbolStringPoolClearDeadEntries(LLVMOrcExecutionSessionGetSymbolStringPool(self.session()));
+            LLVMOrcSymbolStringPoolClearDeadEntries(LLVMOrcExecutionSessionGetSymbolStringPool(
+                self.session(),
+            ));
             removed
         }
     }

@@ -39,6 +39,8 @@ pub use arch::thread_offset;
 /// Every function of this heap, for a JIT.
 pub fn symbols() -> Vec<(&'static str, usize)> {
     use arch::{rootward_abi_poll, rootward_abi_refill, rootward_abi_remember, rootward_abi_suspend};
+    // Keys are destroyed in order, and a thread must leave before a JIT's thread-local roots are freed.
+    std::sync::LazyLock::force(&world::EXIT_KEY);
     let stubs =
         symbol_table![rootward_abi_poll, rootward_abi_refill, rootward_abi_remember, rootward_abi_suspend];
     [stubs, abi::symbols(), api::symbols()].concat()

@@ -164,24 +164,22 @@ pub fn collect(thread: &'static Thread, cause: Cause) {
     while !try_collect(thread, cause) {}
 }
 
+pub static EXIT_KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
+    let mut key = 0;
+    // SAFETY: the callbacks are ours, and may run on any thread.
+    let failed = unsafe {
+        libc::pthread_key_create(&mut key, Some(thread_ends)) != 0
+            || libc::pthread_atfork(Some(before_fork), Some(after_fork::<false>), Some(after_fork::<true>))
+                != 0
+    };
+    if failed {
+        give_up!("cannot watch for threads that end: the process has too many thread-specific keys");
+    }
+    key
+});
+
 #[cold]
 fn attach(thread: &'static Thread) {
-    static EXIT_KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
-        let mut key = 0;
-        // SAFETY: the callbacks are ours, and may run on any thread.
-        let failed = unsafe {
-            libc::pthread_key_create(&mut key, Some(thread_ends)) != 0
-                || libc::pthread_atfork(
-                    Some(before_fork),
-                    Some(after_fork::<false>),
-                    Some(after_fork::<true>),
-                ) != 0
-        };
-        if failed {
-            give_up!("cannot watch for threads that end: the process has too many thread-specific keys");
-        }
-        key
-    });
     // SAFETY: the key is valid, and any value but null has its destructor called.
     unsafe { libc::pthread_setspecific(*EXIT_KEY, std::ptr::from_ref(thread).cast()) };
     let mut heap = heap();
