@@ -38,7 +38,10 @@ pub unsafe fn objects(start: *const *mut Output, count: usize) -> Result<Vec<roo
 /// A copy of a module of LLVM 22, whose context no other thread is using. The module is not changed.
 /// `name` is for messages.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn rootward_input_from_module(name: *const c_char, module: LLVMModuleRef) -> Option<Box<Input>> {
+pub unsafe extern "C" fn rootward_input_from_module(
+    name: *const c_char,
+    module: LLVMModuleRef,
+) -> Option<Box<Input>> {
     let name = unsafe { text(name, "name") }.unwrap_or_default();
     (!module.is_null()).then(|| Box::new(Input(unsafe { rootward::Input::from_module(name, module) })))
 }
@@ -51,7 +54,10 @@ pub unsafe extern "C" fn rootward_input_from_bytes(
     size: usize,
 ) -> Option<Box<Input>> {
     let name = unsafe { text(name, "name") }.unwrap_or_default();
-    Some(Box::new(Input(rootward::Input::new(name, unsafe { array(bytes.cast::<u8>(), size, "bytes") }.ok()?))))
+    Some(Box::new(Input(rootward::Input::new(
+        name,
+        unsafe { array(bytes.cast::<u8>(), size, "bytes") }.ok()?,
+    ))))
 }
 
 #[unsafe(no_mangle)]
@@ -80,7 +86,9 @@ pub unsafe extern "C" fn rootward_compile(
     options: Option<&Options>,
     report: *mut *mut Report,
 ) -> Option<Box<Output>> {
-    unsafe { produce(input, report, |input| rootward::compile(input, &Options::or_default(options).compiler)) }
+    unsafe {
+        produce(input, report, |input| rootward::compile(input, &Options::or_default(options).compiler))
+    }
 }
 
 /// Standard gc.statepoint IR: bitcode, or text if "emit" is "llvm-ir".
@@ -90,7 +98,9 @@ pub unsafe extern "C" fn rootward_rewrite(
     options: Option<&Options>,
     report: *mut *mut Report,
 ) -> Option<Box<Output>> {
-    unsafe { produce(input, report, |input| rootward::rewrite(input, &Options::or_default(options).compiler)) }
+    unsafe {
+        produce(input, report, |input| rootward::rewrite(input, &Options::or_default(options).compiler))
+    }
 }
 
 /// The bytes, which last as long as the output. Text does not end in NUL.

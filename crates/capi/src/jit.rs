@@ -15,8 +15,13 @@ use crate::report::{Report, reporting};
 pub struct Jit(rootward::Jit);
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn rootward_jit_new(options: Option<&Options>, report: *mut *mut Report) -> Option<Box<Jit>> {
-    unsafe { reporting(report, |_| rootward::Jit::new(&Options::or_default(options).compiler)) }.map(Jit).map(Box::new)
+pub unsafe extern "C" fn rootward_jit_new(
+    options: Option<&Options>,
+    report: *mut *mut Report,
+) -> Option<Box<Jit>> {
+    unsafe { reporting(report, |_| rootward::Jit::new(&Options::or_default(options).compiler)) }
+        .map(Jit)
+        .map(Box::new)
 }
 
 /// Lets modules use a function or variable of the host by this name.
@@ -77,7 +82,11 @@ pub unsafe extern "C" fn rootward_jit_lookup(
 /// Runs the objects' destructors, then forgets their code, maps and global roots. None of their code
 /// may be on a stack or run later. It is refused while objects loaded later use their symbols.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn rootward_jit_unload(jit: Option<&Jit>, loaded: u64, report: *mut *mut Report) -> bool {
+pub unsafe extern "C" fn rootward_jit_unload(
+    jit: Option<&Jit>,
+    loaded: u64,
+    report: *mut *mut Report,
+) -> bool {
     unsafe { reporting(report, |_| given(jit, "jit")?.0.unload(Loaded(loaded))) }.is_some()
 }
 

@@ -24,7 +24,10 @@ impl Options {
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let bad = |remedy: &str| misuse(format!("the option {name:?} cannot be {value:?}"), remedy);
         let choice = |names: &[&str]| {
-            names.iter().position(|&name| name == value).ok_or_else(|| bad(&format!("give one of {}", names.join(", "))))
+            names
+                .iter()
+                .position(|&name| name == value)
+                .ok_or_else(|| bad(&format!("give one of {}", names.join(", "))))
         };
         let switch = || choice(&["0", "1"]).map(|index| index == 1);
         let old = self.compiler.clone();
@@ -74,8 +77,10 @@ pub unsafe extern "C" fn rootward_options_set(
     value: *const c_char,
     report: *mut *mut Report,
 ) -> bool {
-    unsafe { reporting(report, |_| given(options, "options")?.set(&text(name, "name")?, &text(value, "value")?)) }
-        .is_some()
+    unsafe {
+        reporting(report, |_| given(options, "options")?.set(&text(name, "name")?, &text(value, "value")?))
+    }
+    .is_some()
 }
 
 #[unsafe(no_mangle)]

@@ -75,11 +75,17 @@ pub unsafe fn reporting<T>(
 ) -> Option<T> {
     let mut findings = Vec::new();
     let result = catch_unwind(AssertUnwindSafe(|| work(&mut findings))).unwrap_or_else(|_| {
-        Err(rootward::Diagnostic::new("internal", "Rootward failed an internal check", "report this as a bug").into())
+        Err(rootward::Diagnostic::new(
+            "internal",
+            "Rootward failed an internal check",
+            "report this as a bug",
+        )
+        .into())
     });
     let value = result.map_err(|error| findings.extend_from_slice(error.diagnostics())).ok();
     if !report.is_null() {
-        let made = if findings.is_empty() { null_mut() } else { Box::into_raw(Box::new(Report::new(&findings))) };
+        let made =
+            if findings.is_empty() { null_mut() } else { Box::into_raw(Box::new(Report::new(&findings))) };
         unsafe { report.write(made) };
     }
     value

@@ -6,7 +6,12 @@ use std::process::Command;
 #[track_caller]
 fn output(command: &mut Command) -> String {
     let ended = command.env("ROOTWARD_STRESS", "1").output().unwrap();
-    assert!(ended.status.success(), "{command:?}: {}\n{}", ended.status, String::from_utf8_lossy(&ended.stderr));
+    assert!(
+        ended.status.success(),
+        "{command:?}: {}\n{}",
+        ended.status,
+        String::from_utf8_lossy(&ended.stderr)
+    );
     String::from_utf8(ended.stdout).unwrap()
 }
 
@@ -18,7 +23,13 @@ fn client(source: &str, folder: &Path) -> Command {
     let llvm = output(Command::new("llvm-config-22").args(["--cflags", "--ldflags", "--libs"]));
     let mut cc = Command::new("cc");
     cc.args(["-Wall", "-Wextra", "-Werror", "-Wl,-rpath,$ORIGIN", "-I"]).arg(here.join("include"));
-    output(cc.arg(here.join(source)).arg(library).args(llvm.split_whitespace()).arg("-o").arg(folder.join("client")));
+    output(
+        cc.arg(here.join(source))
+            .arg(library)
+            .args(llvm.split_whitespace())
+            .arg("-o")
+            .arg(folder.join("client")),
+    );
     let mut client = Command::new(folder.join("client"));
     client.current_dir(folder);
     client
@@ -27,7 +38,10 @@ fn client(source: &str, folder: &Path) -> Command {
 #[test]
 fn the_example_runs_in_the_jit_and_as_an_executable() {
     let folder = tempfile::tempdir().unwrap();
-    assert_eq!(output(client("../../examples/c-client/client.c", folder.path()).arg("box")), "the host got 42\n");
+    assert_eq!(
+        output(client("../../examples/c-client/client.c", folder.path()).arg("box")),
+        "the host got 42\n"
+    );
     assert_eq!(output(&mut Command::new(folder.path().join("box"))), "it held 42\n");
 }
 

@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rootward_compiler::Destination;
 use rootward_compiler::jit::{Group, Loader, Table};
-use rootward_runtime::{counted, tracing};
+use rootward_runtime::tracing;
 
 use crate::{Diagnostic, Emit, Error, Heap, Input, Options, Output, Result};
 use lifetime::Lifetime;
@@ -76,8 +76,8 @@ impl Jit {
         let mut loader = Loader::new().map_err(failure)?;
         let runtime = match options.0.heap {
             Heap::Tracing => tracing::symbols(),
-            Heap::Counted => counted::symbols(),
-            Heap::External => Vec::new(),
+
+            Heap::Counted | Heap::External => Vec::new(),
         };
         for (name, address) in runtime.into_iter().chain(lifetime::symbols()) {
             loader.define(name, address).map_err(failure)?;
@@ -100,7 +100,8 @@ impl Jit {
         let path = path.as_ref();
         let bytes = std::fs::read(path).unwrap_or_default();
         let added = if bytes.starts_with(b"!<") {
-            native::check_object(&bytes).and_then(|()| self.state().loader.search_archive(path).map_err(failure))
+            native::check_object(&bytes)
+                .and_then(|()| self.state().loader.search_archive(path).map_err(failure))
         } else {
             // SAFETY: the caller's obligation.
             unsafe { native::open_library(path, self.options.0.heap) }
@@ -115,7 +116,8 @@ impl Jit {
             return Ok(Output::native(input));
         }
         let mut options = self.options.clone();
-        options.0.destination = Destination::Jit { thread_offset: tracing::thread_offset(), serial: serial() };
+        options.0.destination =
+            Destination::Jit { thread_offset: tracing::thread_offset(), serial: serial() };
         crate::compile(input, &options)
     }
 
@@ -185,7 +187,12 @@ impl State {
         }
     }
 
-    fn link_in(&mut self, group: &Group, objects: Vec<Output>, heap: Heap) -> Result<(Vec<Symbols>, Lifetime)> {
+    fn link_in(
+        &mut self,
+        group: &Group,
+        objects: Vec<Output>,
+        heap: Heap,
+    ) -> Result<(Vec<Symbols>, Lifetime)> {
         let mut all = Vec::new();
         for Output { name, mut bytes, .. } in objects {
             let symbols = Symbols::read(&name, &mut bytes)?;

@@ -21,8 +21,10 @@ impl Symbols {
     /// Also makes the object's pointer to its personality function a local symbol. It is a weak one,
     /// which would tie every module with a landing pad to the first such module.
     pub fn read(file: &str, object: &mut [u8]) -> Result<Self> {
-        let refusal = |cause| Error::from(Diagnostic::new("jit", cause, "give what Jit::compile made").in_file(file));
-        let parsed = ElfFile64::<LittleEndian>::parse(&*object).ok().filter(|it| it.kind() == ObjectKind::Relocatable);
+        let refusal =
+            |cause| Error::from(Diagnostic::new("jit", cause, "give what Jit::compile made").in_file(file));
+        let parsed =
+            ElfFile64::<LittleEndian>::parse(&*object).ok().filter(|it| it.kind() == ObjectKind::Relocatable);
         let parsed = parsed.ok_or_else(|| refusal("this is not a whole 64-bit ELF object"))?;
         let mut symbols = Self { file: file.to_owned(), defined: Vec::new(), undefined: Vec::new() };
         let table = parsed.section_by_index(parsed.elf_symbol_table().section());
@@ -64,7 +66,8 @@ impl Symbols {
 
 /// The error for a message that came while `linking` was linked, which may be about any of `all`.
 pub fn blame(all: &[Symbols], linking: &Symbols, message: String) -> Error {
-    let Some(list) = message.strip_prefix("Symbols not found: [ ").and_then(|rest| rest.strip_suffix(" ]")) else {
+    let Some(list) = message.strip_prefix("Symbols not found: [ ").and_then(|rest| rest.strip_suffix(" ]"))
+    else {
         return failure(message).in_file(&linking.file);
     };
     let mut missing: Vec<_> = list.split(", ").collect();
@@ -116,7 +119,10 @@ impl Names {
     pub fn remove(&mut self, loaded: Loaded) -> Result<()> {
         let refusal = |cause: String, remedy| Err(Diagnostic::new("jit", cause, remedy).into());
         let Some(entry) = self.loads.get(&loaded) else {
-            return refusal("those objects are not loaded".to_owned(), "unload once, in the JIT that loaded them");
+            return refusal(
+                "those objects are not loaded".to_owned(),
+                "unload once, in the JIT that loaded them",
+            );
         };
         if let Some((file, name)) = entry.users.values().next() {
             return refusal(format!("cannot unload @{name}, since {file} uses it"), "unload its users first");

@@ -35,8 +35,11 @@ pub unsafe fn open_library(path: &Path, heap: Heap) -> Result<()> {
     unsafe {
         let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
         if library.is_null() {
-            let cause = format!("cannot load the library: {}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
-            return Err(Diagnostic::new("jit", cause, "install the library, or name its folder with -L").into());
+            let cause =
+                format!("cannot load the library: {}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
+            return Err(
+                Diagnostic::new("jit", cause, "install the library, or name its folder with -L").into()
+            );
         }
         if heap != Heap::External && !libc::dlsym(library, register.as_ptr()).is_null() {
             let cause = "the library has a heap of its own, which would not see the JIT's roots";

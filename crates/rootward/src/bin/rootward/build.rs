@@ -47,6 +47,9 @@ fn linker_arguments(arguments: &Build) -> impl Iterator<Item = OsString> {
     let folders = arguments.libraries.folders.iter().map(|folder| ("-L", folder.as_os_str()));
     let names = arguments.libraries.names.iter().map(|name| ("-l", name.as_os_str()));
     let linker = arguments.fuse_ld.iter().map(|name| ("-fuse-ld=", name.as_ref()));
+    // Debian keeps the plain name of LLVM 22's lld out of the PATH.
+    let tools = (arguments.fuse_ld.as_deref() == Some("lld")).then(|| ("-B", env!("LLVM_TOOLS").as_ref()));
+    let linker = linker.chain(tools);
     let flags =
         folders.chain(names).chain(linker).map(|(flag, value)| OsString::from_iter([flag.as_ref(), value]));
     arguments.link_arg.iter().cloned().chain(flags)
@@ -63,7 +66,11 @@ fn link(linker: &Linker, output: &Path) -> Result<Vec<Diagnostic>> {
 }
 
 /// The objects in the order of the inputs, or the error of the first input that has one.
-pub fn compile_all(inputs: Vec<Input>, jobs: Option<NonZeroUsize>, compile: impl Fn(Input) -> Result<Output> + Sync) -> Result<Vec<Output>> {
+pub fn compile_all(
+    inputs: Vec<Input>,
+    jobs: Option<NonZeroUsize>,
+    compile: impl Fn(Input) -> Result<Output> + Sync,
+) -> Result<Vec<Output>> {
     let jobs = jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let (count, done) = (inputs.len(), AtomicUsize::new(0));
     let mut results: Vec<_> = inputs.iter().map(|_| None).collect();
@@ -95,7 +102,8 @@ pub fn compile(arguments: &Compile) -> Result<()> {
         files::spare_terminal(&path)?;
     }
     let options = arguments.reports.ask(arguments.code.options()).emit(emit);
-    let outputs = compile_all(vec![files::read(&arguments.input)?], None, |input| rootward::compile(input, &options))?;
+    let outputs =
+        compile_all(vec![files::read(&arguments.input)?], None, |input| rootward::compile(input, &options))?;
     arguments.reports.show(&outputs)?;
     files::write(&path, &outputs[0].bytes)
 }

@@ -28,12 +28,14 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
         let input = files::read(path)?;
         if is_library(&input) { libraries.push(Path::new(".").join(path)) } else { inputs.push(input) }
     }
-    let named = arguments.libraries.names.iter().filter(|&name| PRESENT.iter().all(|present| name != present));
+    let named =
+        arguments.libraries.names.iter().filter(|&name| PRESENT.iter().all(|present| name != present));
     libraries.extend(named.map(|name| find_library(name, &arguments.libraries.folders)));
     let objects = build::compile_all(inputs, None, |input| jit.compile(input))?;
     arguments.reports.show(&objects)?;
 
-    let words = [arguments.inputs[0].as_os_str()].into_iter().chain(arguments.arguments.iter().map(AsRef::as_ref));
+    let words =
+        [arguments.inputs[0].as_os_str()].into_iter().chain(arguments.arguments.iter().map(AsRef::as_ref));
     let words = words.map(|word| CString::new(word.as_bytes()).expect("arguments hold no NUL").into_raw());
     let mut argv: Vec<_> = words.chain([std::ptr::null_mut()]).collect();
     // SAFETY: running this program is what the user asked for, and the JIT is never dropped after it
@@ -50,12 +52,14 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
 
 fn is_library(input: &Input) -> bool {
     const SHARED_OBJECT: &[u8] = &[3, 0];
-    files::is_machine_code(input) && (input.bytes()[0] == b'!' || input.bytes().get(16..18) == Some(SHARED_OBJECT))
+    files::is_machine_code(input)
+        && (input.bytes()[0] == b'!' || input.bytes().get(16..18) == Some(SHARED_OBJECT))
 }
 
 /// The library in the first folder that has it, or else a name for the system to look up.
 fn find_library(name: &OsStr, folders: &[PathBuf]) -> PathBuf {
-    let [shared, archive] = [".so", ".a"].map(|ending| OsString::from_iter(["lib".as_ref(), name, ending.as_ref()]));
+    let [shared, archive] =
+        [".so", ".a"].map(|ending| OsString::from_iter(["lib".as_ref(), name, ending.as_ref()]));
     let mut candidates = folders.iter().flat_map(|folder| [folder.join(&shared), folder.join(&archive)]);
     candidates.find(|path| path.exists()).unwrap_or_else(|| shared.clone().into())
 }
