@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rootward_compiler::Destination;
 use rootward_compiler::jit::{Group, Loader, Table};
-use rootward_runtime::tracing;
+use rootward_runtime::{counted, tracing};
 
 use crate::{Diagnostic, Emit, Error, Heap, Input, Options, Output, Result};
 use lifetime::Lifetime;
@@ -77,7 +77,8 @@ impl Jit {
         let runtime = match options.0.heap {
             Heap::Tracing => tracing::symbols(),
 
-            Heap::Counted | Heap::External => Vec::new(),
+            Heap::Counted => counted::symbols(),
+            Heap::External => Vec::new(),
         };
         for (name, address) in runtime.into_iter().chain(lifetime::symbols()) {
             loader.define(name, address).map_err(failure)?;
