@@ -26,16 +26,20 @@ pub struct Step {
     base: Saved,
 }
 
-/// Where the caller's value of a register is.
+/// Where the caller's value of a register is. Zero from the CFA means that it is still in place.
 #[derive(Clone, Copy, Debug, Default)]
-enum Saved {
-    #[default]
-    InPlace,
-    FromCfa(i32),
-    FromFrameRegister(i32),
+#[repr(Rust, packed)]
+struct Saved {
+    offset: i32,
+    from_frame_register: bool,
 }
 
 impl Step {
+    /// Whether it has only the rules that LLVM writes.
+    pub fn is_plain(&self) -> bool {
+        !(self.cfa_is_saved || self.frame.from_frame_register || self.base.from_frame_register)
+    }
+
     /// Where the frame whose caller has this `sp` keeps its return address, if that may be replaced.
     pub fn return_address_word(&self, sp: usize) -> Option<*mut usize> {
         (!self.is_signed).then_some(sp.wrapping_add_signed(self.return_address_offset as isize) as *mut usize)
@@ -45,17 +49,31 @@ impl Step {
     /// `at` is a live frame at the return address that this step was made for.
     #[inline(always)]
     pub unsafe fn caller(&self, at: &Anchor) -> Anchor {
+        // SAFETY: the caller's obligation.
+        unsafe { self.apply::<false>(at) }
+    }
+
+    /// # Safety
+    /// As for [`Self::caller`], and the step is plain.
+    #[inline(always)]
+    pub unsafe fn plain_caller(&self, at: &Anchor) -> Anchor {
+        // SAFETY: the caller's obligation.
+        unsafe { self.apply::<true>(at) }
+    }
+
+    #[inline(always)]
+    unsafe fn apply<const PLAIN: bool>(&self, at: &Anchor) -> Anchor {
         // SAFETY: the unwind table says that the frame has a word at each address read below.
         let read = |from: usize, offset: i32| unsafe { *(from as *const usize).byte_offset(offset as isize) };
         let origin = at.register(self.cfa_register);
-        let sp = match self.cfa_is_saved {
+        let sp = match !PLAIN && self.cfa_is_saved {
             false => origin.wrapping_add_signed(self.cfa_offset as isize),
             true => read(origin, self.cfa_offset),
         };
-        let restore = |saved, value| match saved {
-            Saved::InPlace => value,
-            Saved::FromCfa(offset) => read(sp, offset),
-            Saved::FromFrameRegister(offset) => read(at.frame, offset),
+        let restore = |Saved { offset, from_frame_register }, value| match offset {
+            _ if !PLAIN && from_frame_register => read(at.frame, offset),
+            0 => value,
+            _ => read(sp, offset),
         };
         Anchor {
             pc: strip_signature(read(sp, self.return_address_offset)),
@@ -130,10 +148,12 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
         CfaRule::Expression(rule) => expression(rule)?,
     };
     let saved = |register: Register| match row.register(DWARF_REGISTERS[register as usize]) {
-        None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Ok(Saved::InPlace),
-        Some(RegisterRule::Offset(offset)) => Ok(Saved::FromCfa(narrow(offset)?)),
+        None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Ok(Saved::default()),
+        Some(RegisterRule::Offset(offset)) if offset != 0 => {
+            Ok(Saved { offset: narrow(offset)?, from_frame_register: false })
+        }
         Some(RegisterRule::Expression(rule)) => match expression(rule)? {
-            (Register::Frame, offset, false) => Ok(Saved::FromFrameRegister(offset)),
+            (Register::Frame, offset, false) => Ok(Saved { offset, from_frame_register: true }),
             _ => Err(Cause::UnusualFrame),
         },
         Some(_) => Err(Cause::UnusualFrame),

@@ -57,8 +57,8 @@ unsafe extern "C" fn compare(context: *mut c_void, comparison: *mut c_void) -> c
             return CONTINUE;
         }
         // A frame that we cannot decode is for the walk to report, if it lies within its bounds.
-        let step = comparison.cache.site(system).ok().and_then(|site| site.step);
-        comparison.ours = step.map(|step| step.caller(&system));
+        let site = comparison.cache.site(system).ok().filter(|site| !site.is_outermost);
+        comparison.ours = site.map(|site| site.step.caller(&system));
         if comparison.ours.is_some() { CONTINUE } else { STOP }
     }
 }

@@ -7,10 +7,10 @@ use rootward_map::record::{self, HEADER_BYTES, Location, MARKER_BYTES, Record};
 use crate::cfi::{self, Step};
 use crate::error::Cause;
 use crate::process::{self, PAGE};
-use crate::{Anchor, marks, visit_region};
+use crate::{Anchor, RootKind, marks, visit_region};
 
 /// How a frame holds a root.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Only the frame's own code writes it.
     Slot,
@@ -20,20 +20,46 @@ pub enum Kind {
     Memory,
 }
 
+impl From<Kind> for RootKind {
+    #[inline(always)]
+    fn from(kind: Kind) -> Self {
+        if kind == Kind::Pinning { Self::Pinning } else { Self::Movable }
+    }
+}
+
 /// The usual frame is described within one cache line.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[repr(align(64))]
 pub struct Site {
     /// Zero in an empty place of the cache.
     pub pc: usize,
-    /// `None` in the outermost frame of a stack.
-    pub step: Option<Step>,
+    pub step: Step,
+    /// The frame has no caller, and `step` means nothing.
+    pub is_outermost: bool,
+    /// Neither outermost nor a mark, with a plain step and no roots but `slots`.
+    pub is_plain: bool,
     /// The return address is a mark, and all else describes its target.
     pub is_mark: bool,
     location: Location,
     /// Bit `i` is set if slot `i` is live and does not pin.
     slots: u64,
     rest: Option<Box<Rest>>,
+}
+
+impl Default for Site {
+    fn default() -> Self {
+        let (step, location) = Default::default();
+        Self {
+            pc: 0,
+            step,
+            is_outermost: true,
+            is_plain: false,
+            is_mark: false,
+            location,
+            slots: 0,
+            rest: None,
+        }
+    }
 }
 
 const _: () = assert!(size_of::<Site>() == 64);
@@ -61,7 +87,8 @@ impl Site {
             Err(Cause::NoUnwindInformation) if process::is_first_frame(sp) => return Ok(site),
             unwind => unwind?,
         };
-        site.step = unwind.step;
+        (site.step, site.is_outermost) = (unwind.step.unwrap_or_default(), unwind.step.is_none());
+        site.is_plain = !site.is_mark && !site.is_outermost && site.step.is_plain();
         // SAFETY: as above.
         let Some(record) = (unsafe { find_record(unwind.entry)? }) else { return Ok(site) };
         let safepoint = record.find((pc - unwind.entry) as u32)?.ok_or(Cause::NoSafepoint)?;
@@ -76,26 +103,37 @@ impl Site {
         }
         site.location = safepoint.location;
         site.rest = (rest != Rest::default()).then(|| Box::new(rest));
+        site.is_plain &= site.rest.is_none();
         Ok(site)
     }
 
-    /// # Safety
-    /// `at` is a live frame at this site.
     #[inline(always)]
-    pub unsafe fn visit(&self, at: &Anchor, visit: &mut impl FnMut(*mut usize, Kind)) {
-        let Location { register, offset } = self.location;
-        let frame = || (at.register(register) as *mut usize).wrapping_byte_offset(offset as isize);
+    fn frame(&self, at: &Anchor) -> *mut usize {
+        (at.register(self.location.register) as *mut usize)
+            .wrapping_byte_offset(self.location.offset as isize)
+    }
+
+    /// Visits all the roots of a plain site.
+    #[inline(always)]
+    pub fn visit_slots(&self, at: &Anchor, visit: &mut impl FnMut(*mut usize, Kind)) {
         let mut slots = self.slots;
         if slots != 0 {
-            let frame = frame();
+            let frame = self.frame(at);
             while slots != 0 {
                 visit(frame.wrapping_add(slots.trailing_zeros() as usize), Kind::Slot);
                 slots &= slots - 1;
             }
         }
+    }
+
+    /// # Safety
+    /// `at` is a live frame at this site.
+    #[inline(never)]
+    pub unsafe fn visit(&self, at: Anchor, mut visit: &mut dyn FnMut(*mut usize, Kind)) {
+        self.visit_slots(&at, &mut visit);
         if let Some(rest) = &self.rest {
             // SAFETY: the caller's obligation.
-            unsafe { rest.visit(frame(), visit) }
+            unsafe { rest.visit(self.frame(&at), visit) }
         }
     }
 }
@@ -103,8 +141,7 @@ impl Site {
 impl Rest {
     /// # Safety
     /// `frame` is the root block of a live frame at this site.
-    #[inline(never)]
-    unsafe fn visit(&self, frame: *mut usize, visit: &mut impl FnMut(*mut usize, Kind)) {
+    unsafe fn visit(&self, frame: *mut usize, visit: &mut dyn FnMut(*mut usize, Kind)) {
         let word = |index: usize| frame.wrapping_add(index);
         self.pinning_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Pinning));
         self.far_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Slot));

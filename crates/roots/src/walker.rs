@@ -67,12 +67,18 @@ impl Walker {
             // SAFETY: the first frame is live by the caller's word, and each next one is its caller.
             unsafe {
                 let site = self.cache.site(at)?;
-                site.visit(&at, &mut |word, kind| {
-                    visit(word, if kind == Kind::Pinning { RootKind::Pinning } else { RootKind::Movable });
-                });
+                let mut visit = |word, kind: Kind| visit(word, kind.into());
                 frames += 1;
-                let Some(step) = &site.step else { break };
-                at = step.caller(&at);
+                if site.is_plain {
+                    site.visit_slots(&at, &mut visit);
+                    at = site.step.plain_caller(&at);
+                } else {
+                    site.visit(at, &mut visit);
+                    if site.is_outermost {
+                        break;
+                    }
+                    at = site.step.caller(&at);
+                }
             }
         }
         Ok(frames)

@@ -80,28 +80,22 @@ impl Heap {
         }
     }
 
-    /// Finds the stacks' roots and pins what must not move, which has to be known before anything does.
+    /// Pins what must not move, which has to be known before anything does.
     fn begin_pass(&mut self, young_only: bool) -> Vec<Object> {
-        self.figures.scanned_frames += self.roots.walk_stacks(young_only);
         let pinned = self.roots.pinned(&mut self.spaces, young_only);
         pinned.iter().for_each(|object| object.set_flag(flag::PINNED));
         pinned
     }
 
-    fn end_pass(&mut self, pinned: &[Object]) {
+    fn end_pass(pinned: &[Object]) {
         pinned.iter().for_each(|object| object.clear_flag(flag::PINNED));
-        self.roots.forget_old(&self.spaces);
     }
 
     fn collect_young(&mut self, aging_bytes: usize, full_follows: bool) {
         let pinned = self.begin_pass(true);
         let occupied = self.spaces.nursery.occupied_bytes();
         let mut minor = Minor::new(&mut self.spaces, aging_bytes);
-        let mut roots = 0;
-        self.roots.for_each(true, |slot, _| {
-            roots += 1;
-            minor.visit_root(slot);
-        });
+        let roots = self.roots.visit(true, |slot, _| minor.visit_root(slot));
         pinned.iter().for_each(|&object| _ = minor.reach(object));
         self.finalizers.reach_due(&mut minor, true);
         if full_follows {
@@ -110,7 +104,7 @@ impl Heap {
         minor.visit_remembered();
         trace::complete(&mut minor, &mut self.finalizers, true);
         let moved = minor.finish();
-        self.end_pass(&pinned);
+        Self::end_pass(&pinned);
         self.figures.moved_bytes += moved;
         self.figures.peak_bytes = self.figures.peak_bytes.max(self.spaces.old.occupied_bytes + occupied);
         if std::mem::take(&mut self.nursery_taken) >= self.nursery_bytes {
@@ -158,17 +152,13 @@ impl Heap {
     fn mark_and_sweep(&mut self) -> usize {
         let pinned = self.begin_pass(false);
         let mut full = Full::new(&mut self.spaces);
-        let mut roots = 0;
-        self.roots.for_each(false, |slot, _| {
-            roots += 1;
-            full.visit_root(slot);
-        });
+        let roots = self.roots.visit(false, |slot, _| full.visit_root(slot));
         pinned.iter().for_each(|&object| _ = full.reach(object));
         self.finalizers.reach_due(&mut full, false);
         trace::complete(&mut full, &mut self.finalizers, false);
         self.figures.last_full = full.finish();
         self.figures.moved_bytes += self.figures.last_full.moved_bytes;
-        self.end_pass(&pinned);
+        Self::end_pass(&pinned);
         roots
     }
 }

@@ -185,8 +185,10 @@ impl<'a> Full<'a> {
 }
 
 impl Trace for Full<'_> {
-    fn visit_root(&mut self, slot: Slot) {
+    #[inline(never)]
+    fn visit_root(&mut self, slot: Slot) -> bool {
         self.visit(slot);
+        self.spaces.nursery.young.contains(self.spaces.words.probe(slot.get()))
     }
 
     fn visit_field(&mut self, slot: Slot) {

@@ -50,19 +50,17 @@ impl Handles {
         self.free.push(handle);
     }
 
-    pub fn slots(&self, young_only: bool) -> impl Iterator<Item = Slot> {
-        // SAFETY: a handle starts with its word, and pages are never freed.
-        if young_only { &self.young } else { &self.all }
-            .iter()
-            .map(|&handle| unsafe { Slot::at(handle as usize) })
-    }
-
-    pub fn forget_old(&mut self, is_young: impl Fn(usize) -> bool) {
-        self.young.retain(|&handle| {
-            // SAFETY: pages are never freed, and the world is stopped.
-            let cell = unsafe { &mut *handle };
-            cell.listed = is_young(cell.word);
-            cell.listed
-        });
+    /// `visit` returns whether it leaves a handle young.
+    pub fn visit(&mut self, young_only: bool, mut visit: impl FnMut(Slot) -> bool) {
+        // SAFETY: a handle starts with its word, pages are never freed, and the world is stopped.
+        unsafe {
+            self.young.retain(|&handle| {
+                (*handle).listed = visit(Slot::at(handle as usize));
+                (*handle).listed
+            });
+            if !young_only {
+                self.all.iter().for_each(|&handle| _ = visit(Slot::at(handle as usize)));
+            }
+        }
     }
 }

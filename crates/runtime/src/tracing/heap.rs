@@ -30,7 +30,6 @@ pub struct Figures {
     pub allocated_bytes: usize,
     pub peak_bytes: usize,
     pub moved_bytes: usize,
-    pub scanned_frames: usize,
     pub minor_collections: usize,
     pub full_collections: usize,
     pub pause_nanoseconds: usize,
@@ -187,7 +186,7 @@ impl Heap {
             Stat::MinorCollections => figures.minor_collections,
             Stat::FullCollections => figures.full_collections,
             Stat::MovedBytes => figures.moved_bytes,
-            Stat::ScannedFrames => figures.scanned_frames,
+            Stat::ScannedFrames => self.roots.scanned_frames,
             Stat::PendingFinalizers => self.finalizers.pending(),
             _ => return None,
         } as u64)

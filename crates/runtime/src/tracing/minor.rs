@@ -64,6 +64,12 @@ impl<'a> Minor<'a> {
     }
 
     #[inline(never)]
+    fn visit_young_root(&mut self, slot: Slot) -> bool {
+        self.visit::<false>(slot);
+        self.young.contains(self.spaces.words.probe(slot.get()))
+    }
+
+    #[inline(never)]
     fn remember(&mut self, slot: Slot) {
         self.spaces.remember(slot.address());
     }
@@ -152,9 +158,9 @@ impl<'a> Minor<'a> {
 }
 
 impl Trace for Minor<'_> {
-    #[inline]
-    fn visit_root(&mut self, slot: Slot) {
-        self.visit::<false>(slot);
+    #[inline(always)]
+    fn visit_root(&mut self, slot: Slot) -> bool {
+        self.young.contains(self.spaces.words.probe(slot.get())) && self.visit_young_root(slot)
     }
 
     fn visit_field(&mut self, slot: Slot) {

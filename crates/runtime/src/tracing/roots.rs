@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use rootward_roots::{Registry, Walker, flag};
+use rootward_roots::{Registry, RootKind, Walker, flag};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::handles::Handles;
@@ -18,6 +18,7 @@ pub struct Roots {
     /// Modules, root ranges and coroutine frames.
     pub registry: Registry,
     walker: Walker,
+    pub scanned_frames: usize,
     pub handles: Handles,
     /// How often each object is pinned: the young ones, then the old.
     pins: [FxHashMap<Object, usize>; 2],
@@ -43,6 +44,7 @@ impl Roots {
             fibers: <_>::default(),
             registry: Registry::new(rootward_roots::Heap::Tracing),
             walker,
+            scanned_frames: 0,
             handles: Handles::default(),
             pins: <_>::default(),
         }
@@ -75,51 +77,54 @@ impl Roots {
         }
     }
 
-    /// Finds the stacks' roots, and returns how many frames that took.
-    pub fn walk_stacks(&mut self, young_only: bool) -> usize {
-        // SAFETY: the world is stopped, so every stack is as its anchor says.
-        let walk =
-            |stack: &mut Stack| unsafe { stack.roots.walk(&mut self.walker, stack.anchor, young_only) };
-        Self::stacks(&self.threads, &self.fibers)
-            .map(walk)
-            .map(|frames| frames.unwrap_or_else(|error| fatal!("{error}")))
-            .sum()
+    /// `visit` returns whether it leaves a root young.
+    #[inline]
+    fn visit_stacks(&mut self, young_only: bool, mut visit: impl FnMut(Slot, RootKind) -> bool) {
+        for stack in Self::stacks(&self.threads, &self.fibers) {
+            let visit = |root, kind| visit(slot(root), kind);
+            // SAFETY: the world is stopped, so every stack is as its anchor says.
+            let frames = unsafe { stack.roots.visit(&mut self.walker, stack.anchor, young_only, visit) };
+            self.scanned_frames += frames.unwrap_or_else(|error| fatal!("{error}"));
+        }
     }
 
     /// The objects that must not move.
-    pub fn pinned(&self, spaces: &mut Spaces, young_only: bool) -> Vec<Object> {
+    pub fn pinned(&mut self, spaces: &mut Spaces, young_only: bool) -> Vec<Object> {
         let tables = &self.pins[..if young_only { 1 } else { 2 }];
         let mut pinned: Vec<_> = tables.iter().flat_map(|table| table.keys().copied()).collect();
         if self.registry.flags() & flag::PINNING_FRAMES != 0 {
-            for stack in Self::stacks(&self.threads, &self.fibers) {
-                pinned.extend(stack.roots.pinning().filter_map(|root| spaces.referent(slot(root).get())));
-            }
+            self.visit_stacks(young_only, |root, kind| {
+                if kind == RootKind::Pinning {
+                    pinned.extend(spaces.referent(root.get()));
+                }
+                spaces.is_young(root.get())
+            });
         }
         pinned
     }
 
-    /// Visits each root slot, with a name for its kind.
+    /// Visits each root, with a name for its kind. `visit` returns whether it leaves the root young,
+    /// and with `young_only`, roots that were last left old and have not changed may be skipped.
+    /// Returns the work done: the number of frames and of other roots.
     #[inline]
-    pub fn for_each(&mut self, young_only: bool, mut visit: impl FnMut(Slot, &'static str)) {
-        Self::stacks(&self.threads, &self.fibers)
-            .for_each(|stack| stack.roots.all().for_each(|root| visit(slot(root), "a stack slot")));
-        self.handles.slots(young_only).for_each(|slot| visit(slot, "a handle"));
-        self.registry.visit_globals(|root| visit(slot(root), "a global or root range"));
+    pub fn visit(&mut self, young_only: bool, mut visit: impl FnMut(Slot, &'static str) -> bool) -> usize {
+        let frames_before = self.scanned_frames;
+        self.visit_stacks(young_only, |root, _| visit(root, "a stack slot"));
+        let mut work = self.scanned_frames - frames_before;
+        let visit: &mut dyn FnMut(Slot, &'static str) -> bool = &mut |root, kind| {
+            work += 1;
+            visit(root, kind)
+        };
+        self.handles.visit(young_only, |root| visit(root, "a handle"));
+        self.registry.visit_globals(|root| _ = visit(slot(root), "a global or root range"));
         for thread in &self.threads {
             // SAFETY: the world is stopped, and this is the only registry.
             unsafe {
                 let private = thread.private();
-                private.thread_locals.visit(&self.registry, |root| visit(slot(root), "a thread-local"));
-                private.arguments.iter_mut().for_each(|root| visit(slot(root), "an argument"));
+                private.thread_locals.visit(&self.registry, |root| _ = visit(slot(root), "a thread-local"));
+                private.arguments.iter_mut().for_each(|root| _ = visit(slot(root), "an argument"));
             }
         }
-    }
-
-    /// Ends a pass: the next minor collection skips what is now known to be old.
-    pub fn forget_old(&mut self, spaces: &Spaces) {
-        self.handles.forget_old(|word| spaces.is_young(word));
-        for stack in Self::stacks(&self.threads, &self.fibers) {
-            stack.roots.settle(|root| spaces.is_young(slot(root).get()));
-        }
+        work
     }
 }

@@ -11,8 +11,9 @@ use super::object::{Object, Slot, flag};
 
 /// One pass over the condemned objects, which are the young ones or all.
 pub trait Trace {
-    /// Reaches what a root refers to, and updates it. A root may be visited more than once.
-    fn visit_root(&mut self, slot: Slot);
+    /// Reaches what a root refers to, updates it, and returns whether it may still be young. A root
+    /// may be visited more than once.
+    fn visit_root(&mut self, slot: Slot) -> bool;
     /// The same for a word of an object, which is remembered if need be.
     fn visit_field(&mut self, slot: Slot);
     /// Reaches an object, condemned or not, and returns where it now is.

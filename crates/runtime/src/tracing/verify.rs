@@ -21,18 +21,18 @@ struct Verifier<'a> {
 pub fn check(heap: &mut Heap, when: &'static str) {
     heap.spaces.nursery.mark_all_starts();
     heap.spaces.old.mark_all_starts();
-    heap.roots.walk_stacks(false);
     let mut verifier =
         Verifier { spaces: &mut heap.spaces, seen: <_>::default(), unscanned: Vec::new(), when };
-    heap.roots
-        .for_each(false, |slot, kind| verifier.visit(slot, || format!("{kind} at {:#x}", slot.address())));
+    heap.roots.visit(false, |slot, kind| {
+        verifier.visit(slot, || format!("{kind} at {:#x}", slot.address()));
+        verifier.spaces.is_young(slot.get())
+    });
     for object in heap.roots.pinned(verifier.spaces, false).into_iter().chain(heap.finalizers.objects()) {
         verifier.reach(object);
     }
     while let Some(object) = verifier.unscanned.pop() {
         object.for_each_slot(0..usize::MAX, |slot| verifier.visit_field(object, slot));
     }
-    heap.roots.forget_old(&heap.spaces);
 }
 
 impl Verifier<'_> {
