@@ -52,6 +52,11 @@ impl Flow {
         self.span[above].contains(&self.span[below].start)
     }
 
+    /// The immediate dominator of a block other than the entry.
+    pub fn parent(&self, block: Block) -> Block {
+        self.parent[block]
+    }
+
     /// The nearest dominator of `block`, itself included, that `accepts`. That must hold of the
     /// entry, and of the dominators of any block it holds of.
     pub fn nearest_dominator(&self, mut block: Block, accepts: impl Fn(Block) -> bool) -> Block {

@@ -7,7 +7,7 @@ use index_vec::{IndexVec, define_index_type};
 use rustc_hash::FxHashMap;
 
 use crate::set::NodeSet;
-use crate::{Block, Flow, Function, Node, Op};
+use crate::{Block, Flow, Function, Node, Op, Roots};
 
 define_index_type! {
     /// A set of references that are live over some safepoint.
@@ -42,6 +42,25 @@ impl Liveness {
         liveness.solve(function, flow);
         liveness.intern_safepoints(function);
         liveness
+    }
+
+    /// The liveness of every reference that may move, derived or not, beside that of the roots.
+    pub fn of_all(roots: &Roots) -> Self {
+        let keeps =
+            |node| [Some(node).filter(|&node| roots.bases.moves(node)), roots.liveness.keeps[node][0]];
+        Self::new(&roots.function, &roots.flow, roots.function.nodes().map(keeps).collect())
+    }
+
+    /// Each reference that is live in a block, with its definition and its last use if they are there.
+    pub fn stretches(&self, function: &Function, block: Block) -> Vec<(Node, Option<Node>, Option<Node>)> {
+        let nodes = function.nodes_in(block);
+        let deaths = nodes.iter().zip(self.deaths(function, block));
+        let last: FxHashMap<Node, Node> =
+            deaths.flat_map(|(&at, dead)| dead.into_iter().map(move |node| (node, at))).collect();
+        let entering = self.entering[block].iter().map(|node| (node, None));
+        let defined =
+            nodes.iter().filter(|&&node| self.keeps[node][0] == Some(node)).map(|&node| (node, Some(node)));
+        entering.chain(defined).map(|(node, first)| (node, first, last.get(&node).copied())).collect()
     }
 
     fn solve(&mut self, function: &Function, flow: &Flow) {

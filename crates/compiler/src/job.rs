@@ -104,6 +104,10 @@ impl Job {
         self.stage_start = Instant::now();
     }
 
+    pub fn forget_findings(&mut self) {
+        self.diagnostics.clear();
+    }
+
     /// Adds findings, and fails if one is an error.
     pub fn report(&mut self, mut findings: Vec<Diagnostic>) -> Fallible {
         findings.sort_by_key(|finding| finding.severity == Severity::Error);

@@ -117,6 +117,12 @@ pub struct Options {
     pub keep_stages: bool,
 }
 
+impl Options {
+    pub(crate) fn lowers_before_optimizer(&self) -> bool {
+        self.level > 0 && self.lower_first
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

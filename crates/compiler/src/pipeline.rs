@@ -6,24 +6,74 @@ use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::edges;
 use crate::job::Job;
 use crate::llvm::Module;
+use crate::lower::{self, Lowered};
 use crate::options::{Emit, Heap, Stage};
 use crate::prepare::{self, canonical};
 use crate::unit::Unit;
-use crate::{check, counting};
+use crate::{check, counting, object, registration};
 
 pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
-    let unit = prepared(job, job.options.emit != Emit::Object)?;
-    if unit.options.heap != Heap::Counted {
-        return Err(Diagnostic::unsupported("only --gc=rc is lowered", "use --gc=rc").into());
+    let keeps_names = job.options.emit != Emit::Object;
+    let (unit, lowered) = match lowered(job, keeps_names, false) {
+        // The message will quote an instruction, so it is worth having it again with its names.
+        Err(error) if !keeps_names && error.code == "unsupported" && error.instruction.is_some() => {
+            job.forget_findings();
+            return lowered(job, true, false).and(Err(error));
+        }
+        result => result?,
+    };
+    let module = &unit.module;
+    lower::add_markers(module);
+    if cfg!(debug_assertions) {
+        module.verify().map_err(Diagnostic::from_llvm)?;
     }
-    counting::run(&unit)?;
-    job.finish_stage(Stage::Lower, Some(&unit.module));
-    unit.optimize()?;
-    Ok(unit.machine.emit(&unit.module, false).map_err(Diagnostic::from_llvm)?)
+    let code = match unit.options.emit {
+        Emit::Ir => return Ok(module.to_text().into_bytes()),
+        Emit::Bitcode => return Ok(module.to_bitcode()),
+        emit => {
+            object::arrange(module);
+            unit.machine.emit(module, emit == Emit::Assembly).map_err(Diagnostic::from_llvm)?
+        }
+    };
+    job.finish_stage(Stage::Codegen, None);
+    if unit.options.emit == Emit::Assembly {
+        return Ok(code);
+    }
+    let object = object::write_maps(&code, &lowered.maps, unit.target)?;
+    job.finish_stage(Stage::Map, None);
+    Ok(object)
 }
 
-pub fn explain(_: &mut Job) -> Fallible<Vec<explain::Function>> {
-    Err(Diagnostic::unsupported("only --gc=rc is lowered", "use --gc=rc").into())
+pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {
+    if job.options.heap == Heap::Counted {
+        let remedy = "explain the module for --gc=tracing, or read the counting in --emit=llvm-ir";
+        return Err(Diagnostic::new("options", "counted code has no safepoints to explain", remedy).into());
+    }
+    Ok(lowered(job, true, true)?.1.explanations)
+}
+
+/// The stages up to the back end.
+fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, Lowered)> {
+    let unit = prepared(job, keeps_names)?;
+    let level = unit.options.level;
+    let mut lowered = Lowered::default();
+    if unit.options.heap == Heap::Counted {
+        counting::run(&unit)?;
+    } else {
+        // Even level 0 inlines what must be inlined.
+        unit.optimize(if unit.optimizes_first() { level } else { 0 })?;
+        if !unit.options.lowers_before_optimizer() {
+            job.finish_stage(Stage::Optimize, Some(&unit.module));
+        }
+        lowered = lower::run(&unit, explains)?;
+    }
+    registration::add(&unit, lowered.flags)?;
+    job.finish_stage(Stage::Lower, Some(&unit.module));
+    if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {
+        unit.optimize(level)?;
+        job.finish_stage(Stage::Optimize, Some(&unit.module));
+    }
+    Ok((unit, lowered))
 }
 
 pub fn rebuild(job: &mut Job) -> Fallible<Vec<u8>> {

@@ -51,8 +51,8 @@ impl Unit {
         self.options.level > 0 && self.options.heap != Heap::Counted && !self.options.lower_first
     }
 
-    pub fn optimize(&self) -> Fallible {
-        let passes = format!("default<O{}>", self.options.level);
+    pub fn optimize(&self, level: u8) -> Fallible {
+        let passes = format!("default<O{level}>");
         Ok(self.machine.optimize(&self.module, &passes).map_err(Diagnostic::from_llvm)?)
     }
 }

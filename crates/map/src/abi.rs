@@ -193,6 +193,11 @@ pub mod symbol {
     /// object's layout tells which are references. Never collects.
     pub const REMEMBER_RANGE: &str = "rootward_abi_remember_range";
 
+    /// `(word, base)`: with tags, `word` was computed from the reference `base` and is leaving its
+    /// function. Stops the program if it looks like an immediate, and otherwise acts on
+    /// [`super::flag::INTERIOR_POINTERS`] if their addresses differ. Never collects.
+    pub const ESCAPE: &str = "rootward_abi_escape";
+
     /// Cold, `()`: makes the thread a running one, and waits out any collection.
     pub const POLL: &str = "rootward_abi_poll";
     /// `(*mut [usize; ENTRY_WORDS]) -> bool`: the same, at the entry of a function that foreign code

@@ -143,6 +143,11 @@ impl Registry {
         self.flags
     }
 
+    /// Serves `rootward_abi_escape`, for a module that only finds out as it runs.
+    pub fn allow_interior_pointers(&mut self) {
+        self.flags |= flag::INTERIOR_POINTERS;
+    }
+
     /// The modules' tag scheme.
     #[inline]
     pub fn tags(&self) -> &Tags {

@@ -147,7 +147,8 @@ fn is_silent(function: Value) -> bool {
     let name = function.name();
     name.starts_with("llvm.")
         || name.starts_with(MARKER) && function.is_declaration()
-        || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE].contains(&&*name)
+        || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE, symbol::ESCAPE]
+            .contains(&&*name)
 }
 
 /// Whether a function takes or returns a reference, or a call passes or gets one, also in memory

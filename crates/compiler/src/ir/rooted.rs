@@ -81,6 +81,18 @@ impl<'m> Rooted<'m> {
         }
     }
 
+    /// What a phi reads on the edge of this operand.
+    pub fn phi_operand(&self, phi: Node, index: usize) -> Value {
+        let value = self.roots.function[phi].operands[index];
+        if value != Function::CONSTANT {
+            return self.values[value];
+        }
+        let from = self.blocks[self.roots.function.block_of_use(phi, index)];
+        let changed = self.phi_operands.get(&phi).and_then(|changed| changed.get(&from).copied());
+        let original = || self.values[phi].incoming().find(|edge| edge.1 == from).map(|edge| edge.0);
+        changed.or_else(original).expect("a phi has an operand for each predecessor")
+    }
+
     /// Changes the operands of a node other than a phi, in one pass over them.
     pub fn set_operands(&self, user: Node, values: &[Option<Value>]) {
         let instruction = self.values[user];

@@ -30,7 +30,7 @@ pub enum Memory {
     Inaccessible = 0b1100,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Attribute(LLVMAttributeRef);
 
 /// The number of an attribute that LLVM has a keyword for, or zero for a quoted one.
@@ -118,11 +118,14 @@ impl Value {
         self.attribute(Position::Function, name).is_some()
     }
 
-    /// The attributes of a call itself.
+    /// The attributes of a function, or of a call itself.
     pub fn attributes(self, position: Position) -> Vec<Attribute> {
-        let count = unsafe { LLVMGetCallSiteAttributeCount(self.0, position.index()) };
+        let count =
+            if self.is_function() { LLVMGetAttributeCountAtIndex } else { LLVMGetCallSiteAttributeCount };
+        let read = if self.is_function() { LLVMGetAttributesAtIndex } else { LLVMGetCallSiteAttributes };
+        let count = unsafe { count(self.0, position.index()) };
         let mut found = vec![std::ptr::null_mut(); count as usize];
-        unsafe { LLVMGetCallSiteAttributes(self.0, position.index(), found.as_mut_ptr()) };
+        unsafe { read(self.0, position.index(), found.as_mut_ptr()) };
         found.into_iter().map(Attribute).collect()
     }
 

@@ -17,6 +17,7 @@ pub struct Builder<'m> {
 pub enum Odds {
     Rare,
     Unlikely,
+    Usual,
 }
 
 impl<'m> Builder<'m> {
@@ -94,6 +95,26 @@ impl<'m> Builder<'m> {
         Value(unsafe { LLVMBuildAlloca(self.raw, ty.0, UNNAMED) })
     }
 
+    /// The C API cannot mark an alloca `swifterror`, so this copies one from a module in text.
+    pub fn swift_error_slot(&self) -> Value {
+        let text = c"define void @0() { alloca swifterror ptr ret void }";
+        let (context, mut sample, mut message) =
+            (self.module.context, std::ptr::null_mut(), std::ptr::null_mut());
+        unsafe {
+            let discards_names = LLVMContextShouldDiscardValueNames(context);
+            LLVMContextSetDiscardValueNames(context, 0);
+            let buffer = LLVMCreateMemoryBufferWithMemoryRange(text.as_ptr(), text.count_bytes(), UNNAMED, 1);
+            let failed =
+                llvm_sys::ir_reader::LLVMParseIRInContext2(context, buffer, &mut sample, &mut message);
+            assert!(failed == 0, "the sample is valid");
+            LLVMContextSetDiscardValueNames(context, discards_names);
+            let slot = self.copy(Value(LLVMGetFirstFunction(sample)).instructions()[0]);
+            LLVMDisposeModule(sample);
+            LLVMDisposeMemoryBuffer(buffer);
+            slot
+        }
+    }
+
     pub fn array_alloca(&self, ty: Type, count: Value) -> Value {
         Value(unsafe { LLVMBuildArrayAlloca(self.raw, ty.0, count.0, UNNAMED) })
     }
@@ -127,6 +148,15 @@ impl<'m> Builder<'m> {
 
     pub fn offset(&self, pointer: Value, bytes: u64) -> Value {
         if bytes == 0 { pointer } else { self.advance(pointer, self.module.i64(bytes)) }
+    }
+
+    /// An address within the same allocation.
+    pub fn field(&self, pointer: Value, bytes: u64) -> Value {
+        let (byte, mut bytes) = (self.module.int(8), self.module.i64(bytes));
+        if bytes.is_zero() {
+            return pointer;
+        }
+        Value(unsafe { LLVMBuildInBoundsGEP2(self.raw, byte.0, pointer.0, &mut bytes.0, 1, UNNAMED) })
     }
 
     pub fn binary(&self, opcode: Opcode, left: Value, right: Value) -> Value {
@@ -189,6 +219,23 @@ impl<'m> Builder<'m> {
         Value(unsafe { LLVMBuildExtractElement(self.raw, vector.0, self.module.i32(index).0, UNNAMED) })
     }
 
+    /// A lane that is chosen as the program runs.
+    pub fn lane_at(&self, vector: Value, index: Value) -> Value {
+        Value(unsafe { LLVMBuildExtractElement(self.raw, vector.0, index.0, UNNAMED) })
+    }
+
+    /// `scalar` in as many lanes as `like` has, or itself if that is no vector.
+    pub fn splat_like(&self, scalar: Value, like: Value) -> Value {
+        let ty = like.ty().with_lane(scalar.ty());
+        if ty == scalar.ty() {
+            return scalar;
+        }
+        let first = unsafe {
+            LLVMBuildInsertElement(self.raw, ty.poison().0, scalar.0, self.module.i32(0).0, UNNAMED)
+        };
+        self.shuffle(Value(first), ty.poison(), ty.with_lane(self.module.int(32)).zero())
+    }
+
     pub fn shuffle(&self, first: Value, second: Value, mask: Value) -> Value {
         Value(unsafe { LLVMBuildShuffleVector(self.raw, first.0, second.0, mask.0, UNNAMED) })
     }
@@ -229,15 +276,19 @@ impl<'m> Builder<'m> {
 
     pub fn branch(&self, condition: Value, odds: Odds, then: Block, otherwise: Block) {
         let branch = Value(unsafe { LLVMBuildCondBr(self.raw, condition.0, then.0, otherwise.0) });
-        let against = match odds {
-            Odds::Rare => 2000,
-            Odds::Unlikely => 3,
+        let (taken, against) = match odds {
+            Odds::Rare => (1, 2000),
+            Odds::Unlikely => (1, 3),
+            Odds::Usual => (2000, 1),
         };
         unsafe {
             let name = LLVMMDStringInContext2(self.module.context, c"branch_weights".as_ptr(), 14);
             let weight = |weight| LLVMValueAsMetadata(self.module.i32(weight).0);
-            let node =
-                LLVMMDNodeInContext2(self.module.context, [name, weight(1), weight(against)].as_mut_ptr(), 3);
+            let node = LLVMMDNodeInContext2(
+                self.module.context,
+                [name, weight(taken), weight(against)].as_mut_ptr(),
+                3,
+            );
             branch.set_metadata("prof", Some(Value(LLVMMetadataAsValue(self.module.context, node))));
         }
     }

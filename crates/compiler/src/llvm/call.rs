@@ -5,7 +5,7 @@ use llvm_sys::core::*;
 
 use super::{Block, Builder, Module, Position, Type, UNNAMED, Value, array, bytes, op};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Convention(u32);
 
 impl Convention {

@@ -102,10 +102,14 @@ impl Value {
         }
     }
 
+    pub fn share_comdat(self, with: Value) {
+        unsafe { comdat::LLVMSetComdat(self.0, comdat::LLVMGetComdat(with.0)) }
+    }
+
     /// Has the linker keep or drop this variable together with `function`.
     pub fn associate_with(self, function: Value) {
+        self.share_comdat(function);
         unsafe {
-            comdat::LLVMSetComdat(self.0, comdat::LLVMGetComdat(function.0));
             let node = LLVMMDNodeInContext2(self.context(), &mut LLVMValueAsMetadata(function.0), 1);
             LLVMGlobalSetMetadata(self.0, self.metadata_kind("associated"), node);
         }
@@ -133,6 +137,10 @@ impl Value {
     pub fn has_statepoint_strategy(self) -> bool {
         let name = unsafe { LLVMGetGC(self.0) };
         !name.is_null() && [c"statepoint-example", c"coreclr"].contains(&unsafe { CStr::from_ptr(name) })
+    }
+
+    pub fn has_strategy(self) -> bool {
+        !unsafe { LLVMGetGC(self.0) }.is_null()
     }
 
     pub fn clear_strategy(self) {

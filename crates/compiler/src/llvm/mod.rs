@@ -28,7 +28,7 @@ pub use builder::{Builder, Odds};
 pub use call::{Bundle, Call, Convention, Tail};
 pub use debug::{DebugValue, DebugWriter};
 pub use llvm_sys::LLVMIntPredicate::{
-    LLVMIntEQ as EQ, LLVMIntNE as NE, LLVMIntUGT as UGT, LLVMIntULT as ULT,
+    LLVMIntEQ as EQ, LLVMIntNE as NE, LLVMIntUGE as UGE, LLVMIntUGT as UGT, LLVMIntULT as ULT,
 };
 pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};
 pub use machine::{Machine, host_cpu};

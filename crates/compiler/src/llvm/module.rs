@@ -108,6 +108,12 @@ impl Module {
         self.functions().into_iter().filter(|function| !function.is_declaration()).collect()
     }
 
+    /// The functions whose code will be in the object.
+    pub fn emitted_functions(&self) -> Vec<Value> {
+        let is_emitted = |function: &Value| function.linkage() != Linkage::LLVMAvailableExternallyLinkage;
+        self.definitions().into_iter().filter(is_emitted).collect()
+    }
+
     pub fn variables(&self) -> Vec<Value> {
         list(unsafe { LLVMGetFirstGlobal(self.raw) }, LLVMGetNextGlobal).map(Value).collect()
     }

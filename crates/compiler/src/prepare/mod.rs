@@ -1,5 +1,6 @@
 //! Gets a module ready for LLVM's optimizer, which knows nothing of objects that move.
 
+mod admit;
 pub mod aggregates;
 pub mod canonical;
 pub mod copies;
@@ -63,9 +64,7 @@ pub fn run(unit: &Unit) -> Fallible {
     let module = &unit.module;
     let optimizes_first = unit.optimizes_first();
     for function in module.definitions() {
-        if function.has_statepoint_strategy() {
-            function.clear_strategy();
-        }
+        admit::run(module, function)?;
         move_stack_objects(module, function);
         tail_calls::secure(module, function, false);
         edges::remove_unreachable(module, function)?;

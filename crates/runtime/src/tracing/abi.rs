@@ -98,6 +98,22 @@ exports! {
         }
     }
 
+    pub extern "C" fn rootward_abi_escape(word: usize, base: usize) {
+        static ALLOWS_INTERIOR: AtomicBool = AtomicBool::new(false);
+        let address = Words::shared_address(word);
+        if address == Words::shared_address(base) || address != 0 && ALLOWS_INTERIOR.load(Ordering::Acquire) {
+            return;
+        }
+        let mut heap = heap();
+        if address != 0 {
+            heap.roots.registry.allow_interior_pointers();
+            heap.spaces.words = Words::new(*heap.roots.registry.tags(), true);
+            ALLOWS_INTERIOR.store(true, Ordering::Release);
+        } else if heap.spaces.referent(base).is_some() {
+            fatal!("the untagged address {word:#x} was passed, returned or stored, and would be taken for an immediate; tag it first");
+        }
+    }
+
     pub unsafe extern "C" fn rootward_abi_enter(entry: *mut Entry) -> bool {
         let outer = world::enter(Thread::current());
         // SAFETY: the caller's buffer is large enough, as asserted above.

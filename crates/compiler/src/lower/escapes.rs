@@ -1,0 +1,152 @@
+//! Derived pointers that leave their function: as arguments, as results, or into memory.
+//!
+//! There they are taken for bases, so the collector must find their objects from them alone. That
+//! works for a pointer into its object or one past it, which with tags also has a reference's tag.
+
+use rootward_analysis::{Bases, Op};
+use rootward_map::abi::symbol;
+use rustc_hash::FxHashSet;
+
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::calls::{self, Allocation, Calls, Reach};
+use crate::ir::graph::{Graph, reference_operands};
+use crate::ir::place::{self, Place};
+use crate::ir::rooted;
+use crate::llvm::{Builder, EQ, Kind, Odds, Position, Value, op};
+use crate::options::Heap;
+use crate::unit::Unit;
+
+/// No object is this large, so a constant offset of this size is a tag or a mistake.
+const FAR: u64 = 1 << 40;
+
+/// With tags, a new object's address may look like an immediate. So it is tagged at once, and the
+/// front end's address is derived from that word. Returns the words that count as bases.
+pub fn hold_new_objects_tagged(unit: &Unit, function: Value) -> FxHashSet<Value> {
+    let (module, mut bases) = (&unit.module, FxHashSet::default());
+    let Some(first_tag) = unit.tags.reference_tags().next().filter(|_| unit.tags.is_declared()) else {
+        return bases;
+    };
+    let instructions = function.instructions();
+    for &tagged in instructions.iter().filter(|at| at.is(op::Gep) && at.ty().kind() == Kind::Reference) {
+        let Place { root, offset, .. } = Place::of(module, tagged);
+        if calls::is_allocation(root) && unit.tags.reference_tags().any(|tag| offset == Some(tag as i64)) {
+            bases.insert(tagged);
+        }
+    }
+    for object in
+        instructions.into_iter().filter(|&at| first_tag != 0 && calls::is_allocation(at) && at.is_used())
+    {
+        let builder = Builder::after(module, object);
+        let held = builder.offset(object, first_tag).named_after(object, ".tagged");
+        object.replace_uses(builder.offset(held, first_tag.wrapping_neg()).named_after(object, ".untagged"));
+        held.set_operand(0, object);
+        bases.insert(held);
+    }
+    bases
+}
+
+/// Whether the function may hand on a pointer to the middle of an object. With tags, arithmetic on
+/// immediates looks the same, so what cannot be told here is checked as the program runs.
+pub fn has_interior_pointers(
+    unit: &Unit,
+    calls: &Calls,
+    function: Value,
+    bases: &FxHashSet<Value>,
+) -> Fallible<bool> {
+    let module = &unit.module;
+    let graph = Graph::new(function, bases, |_| None);
+    let inferred = Bases::new(&graph.function);
+    let mut found = false;
+    for node in graph.function.nodes().skip(1) {
+        let user = graph.values[node];
+        if graph.function[node].op == Op::Source && user.is_instruction() {
+            found |= adopts_any_address(unit, calls, user);
+        }
+        if graph.function[node].operands.is_empty() {
+            continue;
+        }
+        let escaping = reference_operands(user)
+            .filter(|&index| escapes(calls, user, index))
+            .map(|index| user.operand(index));
+        for value in escaping.filter(|&value| inferred.is_derived(graph.node(value))).collect::<Vec<_>>() {
+            let place = Place::of(module, value);
+            let is_known = calls::is_allocation(place.root) && place.offset.is_some();
+            if unit.options.heap == Heap::External {
+                found = true;
+            } else if place.is_fixed() {
+                // It points to no object.
+            } else if is_known || !unit.tags.is_declared() {
+                found |= is_interior(unit, user, place)?;
+            } else {
+                check_at_run_time(unit, user, value);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Whether a reference is made of a raw address, which may be any of a pinned object's.
+fn adopts_any_address(unit: &Unit, calls: &Calls, source: Value) -> bool {
+    let is_cast = source.is(op::AddrSpaceCast) && !Place::of(&unit.module, source).is_fixed();
+    is_cast || source.is_call() && source.is_used() && calls.reach(source) == Reach::Library
+}
+
+fn escapes(calls: &Calls, user: Value, index: usize) -> bool {
+    match user.opcode() {
+        Some(op::Ret | op::InsertValue) => true,
+        Some(op::Store | op::AtomicRmw) => !place::is_address_operand(user, index),
+        Some(op::CmpXchg) => index == 2,
+        _ if user.calls("llvm.masked.store") || user.calls("llvm.masked.scatter") => index == 0,
+        _ if !user.is_call() || index >= user.argument_count() => false,
+        _ if user.attribute(Position::Parameter(index), "byval").is_some() => false,
+        _ => match calls.reach(user) {
+            Reach::Intrinsic => user.callee().is_inline_assembly() && user.ty().holds_references(),
+            Reach::Library => false,
+            Reach::Inferred | Reach::Promised => user
+                .attribute(Position::Parameter(index), "captures")
+                .is_none_or(|captures| captures.number() != 0),
+            Reach::Collects | Reach::Unknown => true,
+        },
+    }
+}
+
+/// Refuses a pointer from which its object surely cannot be found.
+fn is_interior(unit: &Unit, user: Value, place: Place) -> Fallible<bool> {
+    let Some(word) = place.offset else { return Ok(true) };
+    let Some(offset) = unit.tags.address(word as u64).map(|offset| offset as i64) else {
+        let cause = format!(
+            "an address with no reference's tag leaves the function, and in `{}` it is an immediate",
+            unit.tags
+        );
+        return refuse(user, cause, "tag the address before it is passed, returned or stored");
+    };
+    let size = Allocation::of(place.root).and_then(Allocation::bytes);
+    let is_outside = calls::is_allocation(place.root) && offset < 0 || size.is_some_and(|size| offset > size);
+    if is_outside || offset.unsigned_abs() >= FAR {
+        let cause = format!("a pointer {offset} bytes from its object, and outside it, leaves the function");
+        return refuse(
+            user,
+            cause,
+            "hand on the object and the offset apart; if the offset is a tag, declare it with --tags",
+        );
+    }
+    Ok(offset != 0 || !calls::is_allocation(place.root))
+}
+
+fn check_at_run_time(unit: &Unit, user: Value, value: Value) {
+    let module = &unit.module;
+    let lanes = if let Kind::Vector(lanes) = value.ty().kind() { lanes } else { 1 };
+    let builder = Builder::before(module, user);
+    let bases = rooted::base_of(&builder, value);
+    for lane in 0..lanes {
+        builder.go_before(user);
+        let [word, base] = [value, bases].map(|vector| builder.bits(builder.lane(vector, lane)));
+        let tag = builder.binary(op::And, base, module.i64(unit.tags.mask()));
+        let is_reference =
+            unit.tags.reference_tags().map(|wanted| builder.compare(EQ, tag, module.i64(wanted)));
+        let is_reference =
+            is_reference.reduce(|any, next| builder.binary(op::Or, any, next)).expect("a scheme has a tag");
+        builder.only_if(user, is_reference, Odds::Rare);
+        module.mark(builder.call_named(symbol::ESCAPE, module.void(), &[word, base]), &["nounwind"]);
+    }
+}

@@ -1,0 +1,164 @@
+//! The one block of stack memory that holds a function's roots.
+//!
+//! Its words are, in order: pinning slots, shared slots, lasting slots, and the memory that
+//! [`super::memory`] moves in.
+
+use rootward_analysis::Slots;
+use rootward_map::abi::{Run, WORD};
+use rootward_map::record::{self, MAX_FRAME_WORDS};
+use rustc_hash::FxHashMap;
+
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::calls::Calls;
+use crate::ir::place::Place;
+use crate::ir::rooted;
+use crate::llvm::{Builder, Module, Position, Tail, Value, op};
+use crate::unit::Unit;
+
+/// `uwtable(async)`.
+const UNWIND_TABLE: u64 = 2;
+
+pub struct Frame<'m> {
+    module: &'m Module,
+    pub function: Value,
+    /// The alloca, which gets its size in [`Self::finish`].
+    pub block: Value,
+    pub layout: record::Frame,
+    /// How many pinning slots each call fills.
+    pub pins: FxHashMap<Value, u32>,
+    words: u64,
+}
+
+impl<'m> Frame<'m> {
+    pub fn new(module: &'m Module, function: Value) -> Self {
+        let block = Builder::at_entry(module, function).array_alloca(module.reference(), module.i64(0));
+        block.set_name("roots");
+        Self {
+            module,
+            function,
+            block,
+            layout: record::Frame::default(),
+            pins: FxHashMap::default(),
+            words: 0,
+        }
+    }
+
+    pub fn word(&self, builder: &Builder, index: u64) -> Value {
+        builder.field(self.block, index * WORD)
+    }
+
+    /// The address of a slot that the analysis chose.
+    pub fn slot(&self, builder: &Builder, slot: u32) -> Value {
+        self.word(builder, self.slot_word(slot).into())
+    }
+
+    pub fn slot_word(&self, slot: u32) -> u32 {
+        self.layout.pinning_slots + slot
+    }
+
+    pub fn holds_roots(&self) -> bool {
+        self.words > 0
+    }
+
+    /// Pins the objects whose addresses a callee gets where no map reaches: as raw pointers, or
+    /// among variadic arguments. Returns whether there were any.
+    pub fn pin_arguments(&mut self, calls: &Calls) -> Fallible<bool> {
+        for call in self.function.instructions().into_iter().filter(|&call| calls.may_collect(call)) {
+            let fixed = call.call_type().parameter_count();
+            let hidden = call.arguments().enumerate().filter_map(|(index, value)| match () {
+                () if call.attribute(Position::Parameter(index), "byval").is_some() => None,
+                () if value.is_reference() => (index >= fixed).then_some(value),
+                () => {
+                    (value.is(op::AddrSpaceCast) && value.operand(0).is_reference()).then(|| value.operand(0))
+                }
+            });
+            let pinned = Vec::from_iter(
+                hidden.filter(|&value| !value.is_constant() && Place::of(self.module, value).may_be_heap()),
+            );
+            if pinned.is_empty() {
+                continue;
+            }
+            match call.tail() {
+                Tail::Must => {
+                    return refuse(
+                        call,
+                        "a tail call leaves no frame to pin this argument's object",
+                        "pass it as a fixed `ptr addrspace(1)` argument",
+                    );
+                }
+                Tail::May => call.set_tail(Tail::No),
+                Tail::No => {}
+            }
+            let (builder, mut count) = (Builder::before(self.module, call), 0);
+            for value in pinned {
+                builder
+                    .store(rooted::base_of(&builder, value), self.word(&builder, count))
+                    .aligned(WORD as u32);
+                count += self.module.size_of(value.ty()).unwrap_or(WORD) / WORD;
+            }
+            self.pins.insert(call, count as u32);
+            self.layout.pinning_slots = self.layout.pinning_slots.max(count as u32);
+        }
+        Ok(!self.pins.is_empty())
+    }
+
+    pub fn add_slots(&mut self, slots: &Slots) {
+        self.layout.slots = self.slot_word(slots.shared);
+        self.words = self.layout.slots.into();
+        if slots.total > slots.shared {
+            let count = slots.total - slots.shared;
+            self.add_memory(u64::from(count) * WORD, WORD as u32, &[Run { offset: 0, count, stride: 1 }]);
+        }
+    }
+
+    /// Adds memory whose references are roots at every safepoint, and returns its first word.
+    pub fn add_memory(&mut self, bytes: u64, alignment: u32, references: &[Run]) -> u64 {
+        let first = self.words.next_multiple_of(u64::from(alignment).div_ceil(WORD));
+        self.words = first.saturating_add(bytes.div_ceil(WORD));
+        self.block.aligned(self.block.alignment().max(alignment));
+        self.layout.memory.extend(
+            references.iter().map(|run| Run { offset: run.offset.wrapping_add(first as u32), ..*run }),
+        );
+        first
+    }
+
+    /// Gives the block its size, and clears what is always reported.
+    pub fn finish(self) -> Fallible {
+        if self.words > MAX_FRAME_WORDS.into() {
+            return refuse(
+                self.function,
+                "the function has over 1 GB of roots on the stack",
+                "allocate the large arrays on the heap",
+            );
+        }
+        if !self.block.is_used() {
+            self.block.erase();
+            return Ok(());
+        }
+        self.block.set_operand(0, self.module.i64(self.words));
+        let slots = u64::from(self.layout.slots);
+        if self.words > slots {
+            let builder = Builder::before(self.module, self.function.entry().first_point());
+            builder.clear(self.word(&builder, slots), self.module.i64((self.words - slots) * WORD));
+        }
+        Ok(())
+    }
+}
+
+/// Whether a call may return with the stack pointer where the walker cannot follow it: a `tailcc`
+/// callee may jump on to a function with more arguments on the stack.
+pub fn may_shift_stack(call: Value) -> bool {
+    call.is_call() && call.convention().guarantees_tail_calls() && call.tail() != Tail::Must
+}
+
+/// Lets the stack walker step over a function, whether or not it has roots.
+pub fn make_walkable(unit: &Unit, function: Value) {
+    let module = &unit.module;
+    if !function.has_attribute("uwtable") {
+        function.add_attribute(Position::Function, module.attribute("uwtable", UNWIND_TABLE));
+    }
+    let shifts = function.blocks().into_iter().any(|block| block.instructions().any(may_shift_stack));
+    if shifts || unit.target.has_scalable_frames(function, &unit.options.features) {
+        function.add_attribute(Position::Function, module.text_attribute("frame-pointer", "all"));
+    }
+}

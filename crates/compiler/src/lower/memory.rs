@@ -1,0 +1,196 @@
+//! Stack memory that holds references: allocas, and arguments passed by value.
+//!
+//! What has a fixed size moves into the frame's block of roots. Each allocation of variable size
+//! goes on a list that starts there.
+
+use std::collections::BTreeSet;
+
+use rootward_map::abi::{DynamicRoots, Run, WORD};
+use rustc_hash::FxHashMap;
+
+use super::frame::Frame;
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::place::{self, Place};
+use crate::ir::{calls, edges, layout, regions};
+use crate::llvm::{Builder, Kind, Module, Odds, Position, ULT, Value, op};
+use crate::options::Heap;
+use crate::unit::Unit;
+
+const TRIM: &str = "rootward.trim_dynamic_roots";
+
+pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
+    let (module, function) = (&unit.module, frame.function);
+    copy_arguments(module, function);
+    let instructions = function.instructions();
+    let undeclared = undeclared_references(unit, frame, &instructions)?;
+    let holds_roots =
+        |alloca: &Value| alloca.allocated_type().holds_references() || undeclared.contains_key(alloca);
+    let allocas = instructions.iter().copied().filter(|&at| at.is(op::Alloca) && at != frame.block);
+    let (fixed, dynamic): (Vec<Value>, Vec<Value>) =
+        allocas.filter(holds_roots).partition(|alloca| alloca.is_static_alloca());
+    if !dynamic.is_empty() {
+        list_dynamic(module, frame, &dynamic, &instructions)?;
+    }
+    for alloca in fixed {
+        let is_error_slot = |user: Value| {
+            user.is_call()
+                && super::thunks::swift_error(user).is_some_and(|index| user.operand(index) == alloca)
+        };
+        if alloca.users().any(is_error_slot) {
+            return refuse(
+                alloca,
+                "a `swifterror` slot holds a reference",
+                "return the error as a result, or through an ordinary alloca",
+            );
+        }
+        let ty = alloca.allocated_type().array(alloca.operand(0).integer().unwrap_or(1) as u64);
+        let mut runs = layout::runs(module, ty, alloca)?;
+        runs.extend(undeclared.get(&alloca).into_iter().flatten().map(|&offset| Run {
+            offset,
+            count: 1,
+            stride: 1,
+        }));
+        let first = frame.add_memory(module.size_of(ty).unwrap_or(0), alloca.alignment(), &runs);
+        erase_lifetime_markers(alloca);
+        alloca.replace_uses(
+            frame
+                .word(&Builder::before(module, function.entry().first_point()), first)
+                .named_after(alloca, ".root"),
+        );
+        alloca.erase();
+    }
+    Ok(())
+}
+
+/// A root is scanned for as long as its frame lasts, so it must never become undefined.
+fn erase_lifetime_markers(alloca: Value) {
+    alloca
+        .users()
+        .filter(|user| user.calls("llvm.lifetime"))
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(Value::erase);
+}
+
+/// The caller's copy of an argument is in no map.
+fn copy_arguments(module: &Module, function: Value) {
+    for (index, parameter) in function.parameters().into_iter().enumerate() {
+        let ty = function.attribute(Position::Parameter(index), "byval").map(|attribute| attribute.ty());
+        let Some(ty) = ty.filter(|ty| ty.holds_references() && parameter.is_used()) else { continue };
+        let copy = Builder::at_entry(module, function).alloca(ty);
+        let alignment =
+            function.attribute(Position::Parameter(index), "align").map_or(1, |align| align.number() as u32);
+        let builder = Builder::before(module, function.entry().first_point());
+        parameter
+            .replace_uses(builder.convert(copy.aligned(copy.alignment().max(alignment)), parameter.ty()));
+        builder.copy_memory(copy, parameter, module.i64(module.size_of(ty).unwrap_or(0)));
+    }
+}
+
+/// The words of each alloca to which references are stored although its type has none there. The
+/// optimizer makes such allocas when it splits one.
+fn undeclared_references(
+    unit: &Unit,
+    frame: &Frame,
+    instructions: &[Value],
+) -> Fallible<FxHashMap<Value, BTreeSet<u32>>> {
+    let module = &unit.module;
+    let mut words: FxHashMap<Value, BTreeSet<u32>> = FxHashMap::default();
+    for &store in instructions {
+        let Some((address, value)) =
+            place::written(store).filter(|(_, value)| value.is_reference() && !value.is_constant())
+        else {
+            continue;
+        };
+        let place = Place::of(module, address);
+        let lanes = if let Kind::Vector(lanes) = value.ty().kind() { i64::from(lanes) } else { 1 };
+        for further in (0..lanes).map(|lane| lane * WORD as i64) {
+            if !place.root.is(op::Alloca)
+                || place.root == frame.block
+                || !place.is_declared_plain(module, further)
+            {
+                continue;
+            }
+            let size = module
+                .size_of(place.root.allocated_type())
+                .zip(place.root.operand(0).integer())
+                .map(|(size, count)| size * count as u64);
+            match place
+                .offset
+                .map(|offset| (offset + further) as u64)
+                .filter(|_| place.root.is_static_alloca())
+            {
+                Some(offset)
+                    if offset.is_multiple_of(WORD)
+                        && size.is_some_and(|size| offset < size / WORD * WORD) =>
+                {
+                    words.entry(place.root).or_default().insert((offset / WORD) as u32);
+                }
+                _ if unit.options.heap == Heap::External => {}
+                _ => {
+                    return refuse(
+                        store,
+                        "a reference is stored in stack memory whose type has none",
+                        "give the alloca a type with `ptr addrspace(1)` in that place",
+                    );
+                }
+            }
+        }
+    }
+    Ok(words)
+}
+
+fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value], instructions: &[Value]) -> Fallible {
+    let head = frame.add_memory(WORD, WORD as u32, &[]);
+    frame.layout.dynamic_list = Some(head as u32);
+    for &alloca in allocas {
+        erase_lifetime_markers(alloca);
+        let (builder, ty) = (Builder::after(module, alloca), alloca.allocated_type());
+        let count = builder.bits(alloca.aligned(alloca.alignment().max(WORD as u32)).operand(0));
+        let region = regions::fields(module, alloca, count, ty, alloca)?;
+        builder.clear(alloca, builder.multiply(count, module.i64(module.size_of(ty).unwrap_or(0))));
+        // Its size is hidden so that it lies beside the allocation, and is freed with it.
+        let entry = builder
+            .array_alloca(module.word(), builder.freeze(module.i64(size_of::<DynamicRoots>() as u64 / WORD)));
+        let next = builder.load(module.pointer(), frame.word(&builder, head));
+        regions::store(&builder, &[&[next], &region[..]].concat(), entry);
+        builder.store(entry, frame.word(&builder, head));
+    }
+    let reentries = Vec::from_iter(instructions.iter().copied().filter(|&call| calls::returns_twice(call)));
+    edges::isolate_returns(
+        module,
+        &Vec::from_iter(reentries.iter().copied().filter(|call| call.is(op::Invoke))),
+    );
+    for call in reentries {
+        let (before, after) = (Builder::before(module, call), Builder::after(module, call));
+        after.store(before.load(module.pointer(), frame.word(&before, head)), frame.word(&after, head));
+    }
+    for &restore in instructions.iter().filter(|call| call.calls("llvm.stackrestore")) {
+        let builder = Builder::before(module, restore);
+        builder.call(trim_function(module), &[frame.word(&builder, head), restore.operand(0)]);
+    }
+    Ok(())
+}
+
+/// `(list, stack pointer)`: drops the entries that lie below the stack pointer.
+fn trim_function(module: &Module) -> Value {
+    module.function(TRIM).unwrap_or_else(|| {
+        let function = module.add_function(TRIM, module.void().function(&[module.pointer(); 2]));
+        module.mark(function, &["nounwind"]);
+        let [entry, test, drop_first, done] = [(); 4].map(|()| function.add_block());
+        let (parameters, builder) = (function.parameters(), Builder::at_end(module, entry));
+        builder.jump(test);
+        builder.go_to(test);
+        let first = builder.load(module.pointer(), parameters[0]);
+        // Null wraps around, and so ends the loop.
+        let is_freed =
+            builder.compare(ULT, builder.offset(first, u64::MAX), builder.offset(parameters[1], u64::MAX));
+        builder.branch(is_freed, Odds::Unlikely, drop_first, done);
+        builder.go_to(drop_first);
+        builder.store(builder.load(module.pointer(), first), parameters[0]);
+        builder.jump(test);
+        builder.go_to(done);
+        builder.ret(None);
+        function
+    })
+}

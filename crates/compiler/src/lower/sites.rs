@@ -1,0 +1,153 @@
+//! Has the back end report each safepoint, and keeps what the GC map will say of it.
+//!
+//! A safepoint stays an ordinary call. A `deopt` bundle names the frame's block of roots, and its ID
+//! picks the function and the live slots from [`Maps`]. So no call grows with its live references.
+
+use rootward_analysis::{LiveSet, Slots};
+use rootward_map::SlotSet;
+use rootward_map::record::{self, MARKER_BYTES, MARKER_MAGIC};
+use rustc_hash::FxHashMap;
+
+use super::frame::{self, Frame};
+use super::thunks::{self, Thunks};
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::calls::Calls;
+use crate::ir::edges;
+use crate::ir::rooted::Rooted;
+use crate::llvm::{Builder, Bundle, Call, Module, Position, Tail, Value, op};
+use crate::unit::Unit;
+
+/// The attribute that holds a function's index in [`Maps::functions`].
+const INDEX: &str = "rootward-map";
+
+#[derive(Default)]
+pub struct Maps {
+    pub functions: Vec<FunctionMap>,
+    /// For each ID, an index into `functions` and the live slots.
+    pub sites: Vec<(usize, SlotSet)>,
+}
+
+pub struct FunctionMap {
+    pub name: String,
+    pub frame: record::Frame,
+    /// Whether its roots cannot be found from the stack pointer.
+    pub shifts_stack: bool,
+}
+
+/// A function's calls that need a record, each with an index into the distinct live sets.
+#[derive(Default)]
+pub struct Sites {
+    calls: Vec<(Value, usize)>,
+    live: Vec<SlotSet>,
+}
+
+impl Sites {
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+}
+
+/// A jump leaves no frame behind.
+pub fn is_safepoint(calls: &Calls, call: Value) -> bool {
+    calls.may_collect(call) && call.tail() != Tail::Must
+}
+
+pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sites {
+    let (roots, mut sites) = (&rooted.roots, Sites::default());
+    let mut known: FxHashMap<(LiveSet, u32), usize> = FxHashMap::default();
+    for node in roots.function.nodes() {
+        let call = rooted.values[node];
+        let Some(set) = roots.liveness.over(node).filter(|_| is_safepoint(calls, call)) else { continue };
+        let pins = frame.pins.get(&call).copied().unwrap_or(0);
+        let index = *known.entry((set, pins)).or_insert_with(|| {
+            sites.live.push(
+                (0..pins).chain(slots.reported(roots, set).map(|slot| frame.slot_word(slot))).collect(),
+            );
+            sites.live.len() - 1
+        });
+        sites.calls.push((call, index));
+    }
+    sites
+}
+
+impl Maps {
+    pub(super) fn record(
+        &mut self,
+        unit: &Unit,
+        frame: &Frame,
+        sites: Sites,
+        thunks: &mut Thunks,
+    ) -> Fallible {
+        let (module, function) = (&unit.module, frame.function);
+        if function.has_prefix() {
+            let cause =
+                "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
+            return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
+        }
+        let shifts_stack =
+            frame.holds_roots() && sites.calls.iter().any(|&(call, _)| frame::may_shift_stack(call));
+        if shifts_stack {
+            // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
+            let builder = Builder::before(module, function.entry().first_point());
+            let nothing = builder.array_alloca(module.int(8), builder.freeze(module.i64(0)));
+            builder.opaque(module.void(), "X", nothing);
+        }
+        let awkward = Vec::from_iter(
+            sites.calls.iter().map(|site| site.0).filter(|&call| thunks::is_awkward(module, call)),
+        );
+        edges::isolate_returns(
+            module,
+            &Vec::from_iter(awkward.into_iter().filter(|call| call.is(op::Invoke))),
+        );
+        let always_has_roots = !frame.layout.memory.is_empty() || frame.layout.dynamic_list.is_some();
+        for (mut call, live) in sites.calls {
+            if thunks::is_awkward(module, call) {
+                call = thunks.wrap(call, thunks::Purpose::Simplify);
+            }
+            let roots =
+                Vec::from_iter((always_has_roots || !sites.live[live].is_empty()).then_some(frame.block));
+            let call =
+                Call { bundles: vec![Bundle::new("deopt", roots)], ..Call::of(call) }.replace(module, call);
+            call.add_attribute(
+                Position::Function,
+                module.text_attribute("statepoint-id", &(self.sites.len() + live).to_string()),
+            );
+            call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes"]);
+            if unit.options.lowers_before_optimizer() {
+                module.mark(call, &["noduplicate"]);
+            }
+            if call.is(op::Call) {
+                call.set_tail(Tail::No);
+            }
+        }
+        let index = self.functions.len();
+        function.add_attribute(Position::Function, module.text_attribute(INDEX, &index.to_string()));
+        self.sites.extend(sites.live.into_iter().map(|live| (index, live)));
+        self.functions.push(FunctionMap {
+            name: function.name().into_owned(),
+            frame: frame.layout.clone(),
+            shifts_stack,
+        });
+        Ok(())
+    }
+}
+
+/// Gives each function with a map its marker, and a section that holds its index until
+/// [`crate::object`] puts the record there.
+pub fn add_markers(module: &Module) {
+    for function in module.emitted_functions() {
+        let Some(index) =
+            function.attribute(Position::Function, INDEX).and_then(|index| index.text().parse().ok())
+        else {
+            continue;
+        };
+        let placeholder = module.add_constant("rootward.map", module.i32(index)).aligned(1);
+        placeholder.set_section(record::SECTION);
+        placeholder.associate_with(function);
+        // It is the prefix that LLVM aligns.
+        let padding =
+            module.int(8).array(u64::from(function.alignment()).saturating_sub(MARKER_BYTES as u64));
+        let distance = placeholder.distance_from(function, module.int(32));
+        function.set_prefix(module.record(&[padding.zero(), distance, module.i32(MARKER_MAGIC)]));
+    }
+}

@@ -1,0 +1,41 @@
+//! Makes undefined references null. Otherwise a root could hold whatever a register last did.
+
+use crate::llvm::{Builder, Kind, Module, Value, op};
+
+pub fn clear(module: &Module, function: Value) {
+    for instruction in function.instructions() {
+        for index in 0..instruction.operand_count() {
+            let operand = instruction.operand(index);
+            if operand.ty().holds_references() && operand.is_constant() {
+                instruction.set_operand(index, defined(operand));
+            }
+        }
+        if instruction.is(op::ShuffleVector)
+            && instruction.is_reference()
+            && instruction.ty().kind() != Kind::ScalableVector
+        {
+            let mask = instruction.shuffle_mask();
+            if mask.contains(&None) {
+                let mask = Value::vector(&Vec::from_iter(
+                    mask.into_iter().map(|lane| module.i32(lane.unwrap_or(0))),
+                ));
+                instruction.replace(Builder::before(module, instruction).shuffle(
+                    instruction.operand(0),
+                    instruction.operand(1),
+                    mask,
+                ));
+            }
+        }
+    }
+}
+
+fn defined(constant: Value) -> Value {
+    let or_null = |value: Value| if value.is_undefined() { value.ty().zero() } else { value };
+    let parts = |count| {
+        (0..count).map(|index| constant.constant_lane(index).map(or_null)).collect::<Option<Vec<_>>>()
+    };
+    match constant.ty().kind() {
+        Kind::Vector(lanes) => parts(lanes).map_or(constant, |lanes| Value::vector(&lanes)),
+        _ => or_null(constant),
+    }
+}

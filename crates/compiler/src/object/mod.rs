@@ -1,0 +1,71 @@
+//! Turns the back end's stack maps into GC maps. All that is particular to ELF is in [`elf`].
+
+mod elf;
+mod stack_maps;
+
+use rootward_map::abi::WORD;
+use rootward_map::record::{self, Location, Register, Safepoint};
+
+use crate::diagnostic::{Diagnostic, Fallible};
+use crate::llvm::{Linkage, Module};
+use crate::lower::Maps;
+use crate::target::Target;
+
+/// Settles where a module's code goes, just before the back end runs.
+pub fn arrange(module: &Module) {
+    // The linker can then drop each function, and its map goes with it.
+    for function in module.emitted_functions().into_iter().filter(|function| !function.has_section()) {
+        function.set_section(&elf::text_section(&function.name()));
+    }
+    // Through the C API, LLVM would list these in `.ctors` and `.dtors`, which lld does not run.
+    for (list, is_start) in [("llvm.global_ctors", true), ("llvm.global_dtors", false)] {
+        for entry in module.take_array(list).into_iter().filter(|entry| !entry.is_zero()) {
+            let [priority, function, owner] = [0, 1, 2].map(|field| entry.operand(field));
+            let owner = Some(owner).filter(|owner| owner.is_variable() || owner.is_function());
+            if owner.is_some_and(|owner| owner.is_declaration()) {
+                continue;
+            }
+            let pointer = module.add_variable("rootward.constructor", function.ty()).aligned(WORD as u32);
+            pointer.set_initializer(function);
+            pointer.set_linkage(Linkage::LLVMPrivateLinkage);
+            pointer.set_section(&elf::constructor_section(is_start, priority.integer().unwrap_or(0)));
+            owner.into_iter().for_each(|owner| pointer.share_comdat(owner));
+        }
+    }
+}
+
+pub fn write_maps(object: &[u8], maps: &Maps, target: Target) -> Fallible<Vec<u8>> {
+    let unexpected = |what: &str| Box::new(Diagnostic::from_llvm(format!("its object has {what}")));
+    let file = elf::File::parse(object).ok_or_else(|| unexpected("a damaged structure"))?;
+    let mut safepoints = vec![Vec::new(); maps.functions.len()];
+    for site in stack_maps::read(file.stack_maps()).ok_or_else(|| unexpected("unreadable stack maps"))? {
+        let (function, live) =
+            maps.sites.get(site.id as usize).ok_or_else(|| unexpected("a stack map that is not ours"))?;
+        let known: &mut Vec<Safepoint> = &mut safepoints[*function];
+        let location = match site.frame.map(|(register, offset)| (target.register(register), offset)) {
+            // It means nothing here, and repeating it takes the fewest bits.
+            None => known.last().map(|last| last.location).unwrap_or_default(),
+            Some((Some(register), offset))
+                if register != Register::Stack || !maps.functions[*function].shifts_stack =>
+            {
+                Location { register, offset }
+            }
+            Some(_) => {
+                return Err(unexpected(&format!(
+                    "the roots of @{} out of the walker's reach",
+                    maps.functions[*function].name
+                )));
+            }
+        };
+        known.push(Safepoint { offset: site.offset, location, live: live.clone() });
+    }
+    let records = maps.functions.iter().zip(safepoints).map(|(function, mut safepoints)| {
+        safepoints.sort_by_key(|safepoint| safepoint.offset);
+        record::encode(&function.frame, &safepoints).map_err(|error| {
+            let error = Diagnostic::unsupported(error.to_string(), "split the function");
+            Box::new(Diagnostic { function: Some(function.name.clone()), ..error })
+        })
+    });
+    file.with_records(&records.collect::<Fallible<Vec<_>>>()?)
+        .ok_or_else(|| unexpected("a section of Rootward's that it did not make"))
+}

@@ -1,0 +1,85 @@
+//! Refuses what no lowering handles, and drops what only the front end understands.
+
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::calls::STATEPOINT;
+use crate::llvm::{Builder, Call, Kind, Module, Value, op};
+
+/// The operand bundles that the back end acts on.
+const MACHINE_BUNDLES: [&str; 2] = ["kcfi", "ptrauth"];
+/// These write `.llvm_stackmaps` for a runtime that is not ours.
+const STACK_MAP_INTRINSICS: [&str; 4] = [
+    "llvm.experimental.stackmap",
+    "llvm.experimental.patchpoint",
+    "llvm.experimental.deoptimize",
+    "llvm.experimental.guard",
+];
+
+pub fn run(module: &Module, function: Value) -> Fallible {
+    if !function.has_statepoint_strategy() && function.has_strategy() {
+        let remedy = "drop the `gc` attribute, and keep references as `ptr addrspace(1)`";
+        return refuse(
+            function,
+            "the function has a GC strategy that Rootward does not stand in for",
+            remedy,
+        );
+    }
+    function.clear_strategy();
+    let instructions = function.instructions();
+    for &instruction in &instructions {
+        refuse_unsupported(instruction)?;
+    }
+    for instruction in instructions {
+        if instruction.is(op::LandingPad) && instruction.ty().kind() == Kind::Token {
+            make_ordinary_pad(module, instruction);
+        } else if instruction.is_call() && !instruction.is(op::CallBr) && !instruction.calls("llvm.") {
+            drop_bundles(module, instruction);
+        }
+    }
+    Ok(())
+}
+
+fn refuse_unsupported(instruction: Value) -> Fallible {
+    let is_token = |value: Value| value.ty().kind() == Kind::Token;
+    let (cause, remedy) = match instruction.opcode() {
+        Some(op::CatchSwitch | op::CatchPad | op::CleanupPad) => {
+            ("Windows funclets are not supported", "use landing pads")
+        }
+        Some(op::Resume)
+            if is_token(instruction.operand(0)) && !instruction.operand(0).is(op::LandingPad) =>
+        {
+            ("this token holds no exception to resume", "resume the `{ ptr, i32 }` that a landing pad gives")
+        }
+        Some(op::LandingPad) if is_token(instruction) && instruction.users().any(|user| user.is_call()) => {
+            ("the token of a landing pad is passed on", "give the landing pad the type `{ ptr, i32 }`")
+        }
+        Some(op::CallBr) if instruction.ty().holds_references() => {
+            ("an `asm goto` has a reference as an output", "have it write the reference to a variable")
+        }
+        _ if instruction.calls(STATEPOINT) => (
+            "the module already has statepoints",
+            "give Rootward the IR from before rewrite-statepoints-for-gc",
+        ),
+        _ if STACK_MAP_INTRINSICS.iter().any(|name| instruction.calls(name)) => {
+            ("this intrinsic needs LLVM's own stack maps", "use `rootward rewrite`, or remove the call")
+        }
+        _ => return Ok(()),
+    };
+    refuse(instruction, cause, remedy)
+}
+
+/// A token only served `gc.relocate`, and the inliner cannot mix the two kinds of pad.
+fn make_ordinary_pad(module: &Module, pad: Value) {
+    let ty = module.structure(&[module.pointer(), module.int(32)]);
+    let ordinary = Builder::before(module, pad).landing_pad(ty, Some(pad));
+    pad.users().collect::<Vec<_>>().into_iter().for_each(|resume| resume.set_operand(0, ordinary));
+    pad.erase();
+}
+
+fn drop_bundles(module: &Module, call: Value) {
+    let bundles = call.bundles();
+    let kept =
+        Vec::from_iter(bundles.iter().filter(|bundle| MACHINE_BUNDLES.contains(&&*bundle.tag)).cloned());
+    if kept.len() < bundles.len() {
+        Call { bundles: kept, ..Call::of(call) }.replace(module, call);
+    }
+}

@@ -1,0 +1,110 @@
+//! Tells the runtime of a module and its global roots, and keeps unlike modules from linking.
+
+use rootward_map::abi::{self, WORD, flag, symbol};
+
+use crate::diagnostic::Fallible;
+use crate::ir::regions;
+use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value};
+use crate::options::{Destination, Heap};
+use crate::unit::Unit;
+
+/// Every object defines it in a COMDAT that is named for its configuration. So the linker keeps one
+/// copy if all agree, and otherwise finds a duplicate.
+const GUARD: &str = "rootward_abi_one_configuration";
+
+/// `flags` are those that lowering found.
+pub fn add(unit: &Unit, flags: u32) -> Fallible {
+    let (module, options) = (&unit.module, &unit.options);
+    let heap = match options.heap {
+        Heap::Tracing => flag::TRACING,
+        Heap::Counted => flag::COUNTED,
+        Heap::External => 0,
+    };
+    let roots = module.variables().into_iter().filter(|&variable| is_root(variable));
+    let (thread_locals, globals): (Vec<Value>, Vec<Value>) = roots.partition(|root| root.is_thread_local());
+    let region = |&global: &Value| {
+        regions::fields(
+            module,
+            global.constant_cast(module.pointer()),
+            module.i64(1),
+            global.value_type(),
+            global,
+        )
+    };
+    let globals =
+        globals.iter().map(|global| Ok(module.record(&region(global)?))).collect::<Fallible<Vec<_>>>()?;
+    let table =
+        globals.first().map(|first| module.add_constant("rootward.globals", first.ty().array_of(&globals)));
+    let descriptor = module.record(&[
+        module.i32(abi::VERSION),
+        module.i32(flags | heap | if options.threads { flag::THREADS } else { 0 }),
+        module.int(16).array_of(&Vec::from_iter(
+            unit.tags.to_halfwords().map(|half| module.int(16).constant(half.into())),
+        )),
+        table.unwrap_or(module.pointer().zero()),
+        module.i64(globals.len() as u64),
+        list_thread_locals(module, &thread_locals)?,
+        module.i64(thread_locals.len() as u64),
+    ]);
+    let descriptor = module.add_constant("rootward.module", descriptor);
+    for (list, name) in [("llvm.global_ctors", symbol::REGISTER), ("llvm.global_dtors", symbol::UNREGISTER)] {
+        let entry =
+            module.record(&[module.i32(0), caller_of(unit, name, descriptor), module.pointer().zero()]);
+        let others = module.take_array(list);
+        module.append_to_array(list, &[&[entry], &others[..]].concat());
+    }
+    if options.heap != Heap::External && !matches!(options.destination, Destination::Jit { .. }) {
+        let guard = module.add_constant(GUARD, module.int(8).zero());
+        guard.set_linkage(Linkage::LLVMExternalLinkage);
+        guard.hide();
+        let threads = if options.threads { "threads" } else { "one-thread" };
+        guard.set_comdat(module, &format!("rootward.{}.{threads}.{}", options.heap.name(), unit.tags));
+    }
+    Ok(())
+}
+
+/// A variable that is only declared counts too, as native code may define it.
+fn is_root(variable: Value) -> bool {
+    let is_present = !variable.is_declaration()
+        || variable.is_used() && variable.linkage() != Linkage::LLVMExternalWeakLinkage;
+    variable.value_type().holds_references()
+        && !variable.is_read_only()
+        && is_present
+        && !variable.name().starts_with("llvm.")
+}
+
+fn list_thread_locals(module: &Module, variables: &[Value]) -> Fallible<Value> {
+    if variables.is_empty() {
+        return Ok(module.pointer().zero());
+    }
+    let function = module.add_function("rootward.thread_locals", module.void().function(&[module.pointer()]));
+    let builder = Builder::at_end(module, function.add_block());
+    for (index, &variable) in (0..).zip(variables) {
+        let address =
+            builder.call(module.intrinsic("llvm.threadlocal.address", &[variable.ty()]), &[variable]);
+        let fields = regions::fields(module, address, module.i64(1), variable.value_type(), variable)?;
+        regions::store(
+            &builder,
+            &fields,
+            builder.offset(function.parameters()[0], index * regions::WORDS * WORD),
+        );
+    }
+    builder.ret(None);
+    Ok(function)
+}
+
+/// A function that passes the descriptor to the runtime. The user's own collector may not want it.
+fn caller_of(unit: &Unit, name: &str, descriptor: Value) -> Value {
+    let module = &unit.module;
+    let callee = module.declare(name, module.void().function(&[module.pointer()]));
+    let function = module.add_function(&name.replace("_abi_", "."), module.void().function(&[]));
+    let builder = Builder::at_end(module, function.add_block());
+    let end = builder.ret(None);
+    builder.go_before(end);
+    if unit.options.heap == Heap::External && callee.is_declaration() {
+        callee.set_linkage(Linkage::LLVMExternalWeakLinkage);
+        builder.only_if(end, builder.compare(NE, callee, callee.ty().zero()), Odds::Usual);
+    }
+    builder.call(callee, &[descriptor]);
+    function
+}
