@@ -9,7 +9,7 @@ use crate::unit::Unit;
 /// The address of the field at this offset.
 pub fn field(unit: &Unit, builder: &Builder, offset: usize) -> Value {
     let module = &unit.module;
-    if let Destination::Jit { thread_offset } = unit.options.destination {
+    if let Destination::Jit { thread_offset, .. } = unit.options.destination {
         let thread = builder.call(module.intrinsic("llvm.thread.pointer", &[module.pointer()]), &[]);
         return builder.offset(thread, (thread_offset + offset as isize) as u64);
     }
