@@ -7,10 +7,10 @@ use crate::ir::edges;
 use crate::job::Job;
 use crate::llvm::Module;
 use crate::lower::{self, Lowered};
-use crate::options::{Emit, Heap, Stage};
+use crate::options::{Destination, Emit, Heap, Stage};
 use crate::prepare::{self, canonical};
 use crate::unit::Unit;
-use crate::{check, counting, object, registration};
+use crate::{check, counting, jit, object, registration};
 
 pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
     let keeps_names = job.options.emit != Emit::Object;
@@ -23,6 +23,9 @@ pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
         result => result?,
     };
     let module = &unit.module;
+    if let Destination::Jit { serial, .. } = unit.options.destination {
+        jit::adapt(&unit, serial)?;
+    }
     lower::add_markers(module);
     if cfg!(debug_assertions) {
         module.verify().map_err(Diagnostic::from_llvm)?;

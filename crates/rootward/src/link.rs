@@ -1,11 +1,12 @@
 //! Joins objects with the embedded runtime, through the system's C compiler.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
+use object::{Architecture, Object, ObjectComdat};
 use rootward_archives::Library;
 use rootward_compiler::Target;
 use rootward_map::abi::symbol;
@@ -82,7 +83,7 @@ impl Linker {
 
     /// Writes the file, and gives what the linker warned of.
     pub fn link(&self, output: impl AsRef<Path>) -> Result<Vec<Diagnostic>> {
-        let (output, target) = (output.as_ref(), self.target()?);
+        let (output, target) = (output.as_ref(), self.examine()?);
         let folder =
             tempfile::tempdir().map_err(|cause| Error::cannot_write(&std::env::temp_dir(), cause))?;
         let mut names = Vec::new();
@@ -126,17 +127,32 @@ impl Linker {
         kind.iter().copied().chain(["-Wl,--eh-frame-hdr", "-Wl,--gc-sections"])
     }
 
-    /// The target that was asked for, or else that of the first object.
-    fn target(&self) -> Result<Target> {
+    /// Checks the objects against the heap, and gives the target that was asked for or else theirs.
+    fn examine(&self) -> Result<Target> {
         let mut found = None;
         for item in &self.items {
-            found = found.or(match item {
-                Item::Object { bytes, .. } => target_of(bytes),
+            let (name, bytes) = match item {
+                Item::Object { name, bytes } => (Cow::from(name), Cow::from(bytes)),
                 Item::File(path) => {
-                    target_of(&header(path).map_err(|cause| Error::cannot_read(path, cause))?)
+                    let bytes = fs::read(path).map_err(|cause| Error::cannot_read(path, cause))?;
+                    (path.to_string_lossy(), Cow::from(bytes))
                 }
-                Item::Argument(_) => None,
+                Item::Argument(_) => continue,
+            };
+            let Ok(object) = object::File::parse(&*bytes) else { continue };
+            found = found.or(match object.architecture() {
+                Architecture::X86_64 => Some(Target::X86_64),
+                Architecture::Aarch64 => Some(Target::AArch64),
+                _ => None,
             });
+            if let Some(theirs) = heap_of(&object).filter(|&heap| heap != self.heap) {
+                let (theirs, ours) = (theirs.name(), self.heap.name());
+                let cause =
+                    format!("the object was compiled with --gc={theirs}, and is linked with --gc={ours}");
+                return Err(Diagnostic::new("mismatch", cause, "compile and link alike")
+                    .in_file(&name)
+                    .into());
+            }
         }
         match &self.target {
             Some(triple) => Target::parse(triple).map_err(|refusal| Error::from(*refusal)),
@@ -160,17 +176,12 @@ pub(crate) fn runtime(heap: Heap, target: Target) -> Result<&'static [u8]> {
     })
 }
 
-fn header(path: &Path) -> io::Result<Vec<u8>> {
-    let mut header = Vec::new();
-    fs::File::open(path)?.take(20).read_to_end(&mut header).map(|_| header)
-}
-
-fn target_of(header: &[u8]) -> Option<Target> {
-    match header.strip_prefix(b"\x7fELF")?.get(14..16)? {
-        [62, 0] => Some(Target::X86_64),
-        [183, 0] => Some(Target::AArch64),
-        _ => None,
-    }
+/// The guard's group is named for the object's configuration, starting with its heap.
+fn heap_of(object: &object::File) -> Option<Heap> {
+    let has_group = |prefix: String| {
+        object.comdats().any(|group| group.name().is_ok_and(|name| name.starts_with(&prefix)))
+    };
+    [Heap::Tracing, Heap::Counted].into_iter().find(|heap| has_group(format!("rootward.{}.", heap.name())))
 }
 
 /// A C compiler takes `-x` for an option and `@x` for a file of options.
@@ -207,6 +218,8 @@ fn failure(said: &str) -> Diagnostic {
         "define the symbol in one input only, or give it internal linkage"
     } else if says(&["cannot find -l", "unable to find library"]) {
         "install the library, or name its folder with -L"
+    } else if says(&["cannot open output file"]) {
+        "see that its folder exists, and that you may write there"
     } else if says(&["cannot find 'ld'", "invalid linker name"]) {
         "install the linker (on Debian: apt install binutils, or lld for -fuse-ld=lld)"
     } else {

@@ -48,7 +48,9 @@ fn bad_input_gives_one_message_and_no_output() {
 #[test]
 fn wrong_usage_has_status_2() {
     let scratch = with_list();
-    for arguments in ["", "link", "build", "build list.ll -O4", "run list.ll --gc=boehm", "check list.ll --tags=odd"] {
+    for arguments in
+        ["", "link", "build", "build list.ll -O4", "run list.ll --gc=boehm", "check list.ll --tags=odd"]
+    {
         let ended = scratch.rootward(&Vec::from_iter(arguments.split_whitespace())).exits(2);
         assert!(ended.stderr.contains("--help"), "{ended:?}");
     }
@@ -60,7 +62,8 @@ fn input_as_people_save_it_gives_the_same_object() {
     scratch.rootward(&["compile", "list.ll"]).ok();
     scratch.write("crlf.ll", LIST.replace('\n', "\r\n")).write("mark.ll", format!("\u{feff}{LIST}"));
     scratch.write("liste déjà vue.ll", LIST).write("no-extension", LIST);
-    scratch.write("triple.ll", format!("target triple = \"{}-pc-linux-gnu\"\n{LIST}", std::env::consts::ARCH));
+    scratch
+        .write("triple.ll", format!("target triple = \"{}-pc-linux-gnu\"\n{LIST}", std::env::consts::ARCH));
     for input in ["crlf.ll", "mark.ll", "liste déjà vue.ll", "no-extension", "triple.ll"] {
         scratch.rootward(&["compile", input, "-o", "saved.o"]).ok();
         assert!(scratch.read("saved.o") == scratch.read("list.o"), "{input}");
@@ -80,7 +83,14 @@ fn a_dash_is_a_standard_stream() {
     let scratch = with_list();
     for (verb, file) in [("compile", "piped.o"), ("build", "piped")] {
         let (input, output) = (File::open(scratch.path("list.ll")), File::create(scratch.path(file)));
-        Ended::of(scratch.command(ROOTWARD).args([verb, "-", "-o", "-"]).stdin(input.unwrap()).stdout(output.unwrap())).ok();
+        Ended::of(
+            scratch
+                .command(ROOTWARD)
+                .args([verb, "-", "-o", "-"])
+                .stdin(input.unwrap())
+                .stdout(output.unwrap()),
+        )
+        .ok();
         scratch.rootward(&[verb, "list.ll", "-o", "named"]).ok();
         assert!(scratch.read(file) == scratch.read("named"), "{verb}");
     }
@@ -91,7 +101,9 @@ fn outputs_that_cannot_be_written_are_named() {
     let scratch = with_list();
     for verb in ["compile", "build"] {
         scratch.rootward(&[verb, "list.ll", "-o", "./list.ll"]).refused(&["would overwrite an input"]);
-        scratch.rootward(&[verb, "list.ll", "-o", "absent/out"]).refused(&["absent/out", "its folder exists"]);
+        scratch
+            .rootward(&[verb, "list.ll", "-o", "absent/out"])
+            .refused(&["absent/out", "its folder exists"]);
     }
     assert_eq!(scratch.read("list.ll"), LIST.as_bytes());
 }
@@ -99,15 +111,22 @@ fn outputs_that_cannot_be_written_are_named() {
 #[test]
 fn flags_of_clang_and_llc_are_understood() {
     let scratch = with_list();
-    let emitted = |flags: &[&str]| scratch.rootward(&[&["compile", "list.ll", "-o", "-"], flags].concat()).ok();
+    let emitted =
+        |flags: &[&str]| scratch.rootward(&[&["compile", "list.ll", "-o", "-"], flags].concat()).ok();
     assert!(emitted(&["-S", "-c", "-g", "-fPIC", "-O0", "-O3"]).contains("main:"));
     assert_eq!(emitted(&["-filetype=asm"]), emitted(&["--emit=asm"]));
     assert!(emitted(&["-S", "-emit-llvm"]).contains("@rootward_abi_refill"));
     assert!(emitted(&["-S", "-target", "aarch64-linux-gnu"]).contains("x30"));
 
-    scratch.write("count.ll", "define i64 @f(i64 %n) {\n %c = call i64 @llvm.ctpop.i64(i64 %n)\n ret i64 %c\n}");
-    let counts = |flag| scratch.rootward(&["compile", "count.ll", "-S", "-o-", "-mtriple=x86_64-linux-gnu", flag]).ok();
-    assert_eq!(["-O2", "-mcpu=haswell", "-mattr=+popcnt"].map(|flag| counts(flag).contains("popcnt")), [false, true, true]);
+    scratch
+        .write("count.ll", "define i64 @f(i64 %n) {\n %c = call i64 @llvm.ctpop.i64(i64 %n)\n ret i64 %c\n}");
+    let counts = |flag| {
+        scratch.rootward(&["compile", "count.ll", "-S", "-o-", "-mtriple=x86_64-linux-gnu", flag]).ok()
+    };
+    assert_eq!(
+        ["-O2", "-mcpu=haswell", "-mattr=+popcnt"].map(|flag| counts(flag).contains("popcnt")),
+        [false, true, true]
+    );
 }
 
 #[test]
@@ -127,7 +146,10 @@ fn stages_can_be_timed_and_dumped() {
 #[test]
 fn link_failures_name_the_cause_and_the_remedy() {
     let scratch = with_list();
-    scratch.write("lonely.ll", "declare void @absent()\ndefine i32 @main() {\n call void @absent()\n ret i32 0\n}");
+    scratch.write(
+        "lonely.ll",
+        "declare void @absent()\ndefine i32 @main() {\n call void @absent()\n ret i32 0\n}",
+    );
     scratch.write("no-main.ll", "define void @f() { ret void }");
     scratch.rootward(&["compile", "no-main.ll", "--tags=low:1"]).ok();
     scratch.rootward(&["compile", "list.ll", "--gc=rc"]).ok();
@@ -141,7 +163,9 @@ fn link_failures_name_the_cause_and_the_remedy() {
         ("list.ll --linker absent-cc", ["absent-cc", "apt install gcc"]),
         ("list.ll --gc=external", ["rootward_alloc", "collector"]),
     ] {
-        scratch.rootward(&Vec::from_iter(["build"].into_iter().chain(arguments.split(' ')))).refused(&phrases);
+        scratch
+            .rootward(&Vec::from_iter(["build"].into_iter().chain(arguments.split(' '))))
+            .refused(&phrases);
         assert!(!scratch.path("a.out").exists(), "{arguments}");
     }
 }
@@ -153,7 +177,9 @@ fn every_kind_of_link_runs() {
         scratch.rootward(&[&["build", "list.ll"], flags].concat()).ok();
         assert_eq!(scratch.run("a.out", &[], &[]).ok(), SUM);
     }
-    scratch.write("renamed.ll", LIST.replace("@main", "@sum")).write("host.c", "int sum(); int main() { return sum(); }");
+    scratch
+        .write("renamed.ll", LIST.replace("@main", "@sum"))
+        .write("host.c", "int sum(); int main() { return sum(); }");
     scratch.rootward(&["build", "renamed.ll", "-shared", "-o", "libsum.so"]).ok();
     scratch.tool("cc", &["host.c", "-L.", "-lsum", "-Wl,-rpath,$ORIGIN"]).ok();
     assert_eq!(scratch.run("a.out", &[], &[]).ok(), SUM);

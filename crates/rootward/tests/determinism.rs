@@ -50,7 +50,9 @@ fn folding_leaves_no_trace_thanks_to_canonicalization() {
     scratch.write("spelled.ll", SPELLED_OUT).write("folded.ll", folded());
     for level in LEVELS {
         for mode in ["--gc=tracing", "--gc=rc", "--lower-first"] {
-            assert!(scratch.rootward(&["diff", level, mode, "spelled.ll", "folded.ll"]).ok().starts_with("OK"));
+            assert!(
+                scratch.rootward(&["diff", level, mode, "spelled.ll", "folded.ll"]).ok().starts_with("OK")
+            );
         }
     }
     scratch.rootward(&["diff", "-O0", "--no-canonicalize", "spelled.ll", "folded.ll"]).exits(1);
@@ -71,7 +73,10 @@ fn a_real_difference_is_located() {
     let scratch = Scratch::new();
     scratch.write("one.ll", SPELLED_OUT).write("other.ll", SPELLED_OUT.replace("21, 3", "22, 3"));
     let report = scratch.rootward(&["diff", "one.ll", "other.ll", "--dump", "sides"]).exits(1).stdout;
-    assert!(report.contains("section .text") && report.contains("first function that differs: f"), "{report}");
+    assert!(
+        report.contains("section .text") && report.contains("first function that differs: f"),
+        "{report}"
+    );
     assert_ne!(scratch.read("sides/first.1-parse.ll"), scratch.read("sides/second.1-parse.ll"));
 }
 
@@ -82,7 +87,12 @@ fn form_names_use_lists_and_folder_do_not_matter() {
         here.write("text.ll", generated(seed)).rootward(&["compile", level, "text.ll"]).ok();
         let text = here.path("text.ll").display().to_string();
         there.tool("llvm-as-22", &[&text, "-o", "same.bc"]).ok();
-        there.tool("opt-22", &["-passes=instnamer", "--preserve-ll-uselistorder", "-S", "same.bc", "-o", "named.ll"]).ok();
+        there
+            .tool(
+                "opt-22",
+                &["-passes=instnamer", "--preserve-ll-uselistorder", "-S", "same.bc", "-o", "named.ll"],
+            )
+            .ok();
         for other in ["same.bc", "named.ll"] {
             there.rootward(&["compile", level, other, "-o", "other.o"]).ok();
             assert!(there.read("other.o") == here.read("text.o"), "{other}");
@@ -95,10 +105,12 @@ fn the_number_of_jobs_does_not_matter() {
     let scratch = Scratch::new();
     let names: Vec<_> = (0..6).map(|index| format!("{index}.ll")).collect();
     for (index, name) in names.iter().enumerate() {
-        scratch.write(name, SPELLED_OUT.replace("@f", &format!("@f{index}")).replace("21", &index.to_string()));
+        scratch
+            .write(name, SPELLED_OUT.replace("@f", &format!("@f{index}")).replace("21", &index.to_string()));
     }
     for jobs in ["-j1", "-j6"] {
-        let arguments = ["build", "-shared", jobs, "-o", &jobs[1..]].into_iter().chain(names.iter().map(String::as_str));
+        let arguments =
+            ["build", "-shared", jobs, "-o", &jobs[1..]].into_iter().chain(names.iter().map(String::as_str));
         scratch.rootward(&Vec::from_iter(arguments)).ok();
     }
     assert!(scratch.read("j1") == scratch.read("j6"));
@@ -124,7 +136,8 @@ fn cases_agree_with_their_rebuilt_selves() {
     let cases = support::files_in(&cases, ".ll");
     let verdicts = cases.iter().flat_map(|case| [0, 2].map(|level| (case, level)));
     let compiled = verdicts.filter_map(|(case, level)| {
-        agrees_with_its_rebuilt_self(Input::read(case).unwrap(), level).map(|same| assert!(same, "{case} -O{level}"))
+        agrees_with_its_rebuilt_self(Input::read(case).unwrap(), level)
+            .map(|same| assert!(same, "{case} -O{level}"))
     });
     assert!(compiled.count() > cases.len() * 3 / 2);
 }
@@ -135,7 +148,10 @@ fn real_modules_agree_with_their_rebuilt_selves() {
     let Some(real) = support::shared("real") else { return };
     for packed in support::files_in(&real, ".bc.xz") {
         let scratch = Scratch::new();
-        scratch.write("module.bc.xz", std::fs::read(&packed).unwrap()).tool("xz", &["-d", "module.bc.xz"]).ok();
+        scratch
+            .write("module.bc.xz", std::fs::read(&packed).unwrap())
+            .tool("xz", &["-d", "module.bc.xz"])
+            .ok();
         scratch.rootward(&["diff", "--gc=external", "module.bc"]).ok();
     }
 }

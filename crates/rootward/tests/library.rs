@@ -53,7 +53,8 @@ fn unload(jit: &Jit, loaded: Loaded) -> rootward::Result<()> {
 
 fn call(jit: &Jit, name: &str, argument: i64) -> i64 {
     // SAFETY: every function that the tests call takes at most an integer, and returns one.
-    let function: extern "C-unwind" fn(i64) -> i64 = unsafe { std::mem::transmute(jit.lookup(name).unwrap()) };
+    let function: extern "C-unwind" fn(i64) -> i64 =
+        unsafe { std::mem::transmute(jit.lookup(name).unwrap()) };
     function(argument)
 }
 
@@ -70,7 +71,10 @@ fn alone(test: impl FnOnce()) {
     }
     let (scratch, name) = (Scratch::new(), std::thread::current().name().unwrap().to_owned());
     let mut again = scratch.command(std::env::current_exe().unwrap());
-    again.args([&name, "--exact", "--include-ignored", "--nocapture"]).env(INSIDE, "1").envs(STRESS.iter().copied());
+    again
+        .args([&name, "--exact", "--include-ignored", "--nocapture"])
+        .env(INSIDE, "1")
+        .envs(STRESS.iter().copied());
     let said = Ended::of(&mut again).ok();
     assert!(said.contains("1 passed"), "{said}");
     print!("{said}");
@@ -78,7 +82,9 @@ fn alone(test: impl FnOnce()) {
 
 #[test]
 fn threads_compile_at_once_and_agree() {
-    let compile = |level| rootward::compile(Input::new("m", holder("a", 1)), &Options::new().level(level)).unwrap().bytes;
+    let compile = |level| {
+        rootward::compile(Input::new("m", holder("a", 1)), &Options::new().level(level)).unwrap().bytes
+    };
     let expected = [0, 1, 2, 3].map(compile);
     std::thread::scope(|scope| {
         for (level, expected) in (0..).zip(&expected) {

@@ -8,7 +8,8 @@ use support::{Scratch, checkout};
 #[test]
 fn the_example_collector_grows_a_list() {
     let scratch = Scratch::new();
-    let collector = scratch.native_c(checkout("examples/semispace/semispace.c"), &["-Wall", "-Wextra", "-Werror"]);
+    let collector =
+        scratch.native_c(checkout("examples/semispace/semispace.c"), &["-Wall", "-Wextra", "-Werror"]);
     scratch.rootward(&["build", "--gc=external", &checkout("examples/list.ll"), &collector]).ok();
     assert_eq!(scratch.run("a.out", &[], &[]).ok(), "the sum is 500000500000\n");
 }
@@ -24,7 +25,8 @@ fn generated_programs_survive_a_move_at_every_allocation() {
     let library = built.path("libsemispace.so");
     support::for_each(&support::seeds(8), |&seed| {
         // Without pinning: `memory` and `calls` pass addresses to code that has no map.
-        let (scratch, options) = (Scratch::new(), Options { memory: false, calls: false, ..Options::for_seed(seed) });
+        let (scratch, options) =
+            (Scratch::new(), Options { memory: false, calls: false, ..Options::for_seed(seed) });
         let expected = scratch.generate(seed, &options);
         let flags = ["generated.ll", "--gc=external", &format!("-O{}", seed % 4)];
         scratch.rootward(&[&["build", collector][..], &flags].concat()).ok();

@@ -68,7 +68,10 @@ fn threads_have_roots_of_their_own() {
     let scratch = Scratch::new();
     let module = scratch.managed_c(program("threads.c"), &[]);
     for level in ["-O0", "-O2"] {
-        assert_eq!(both_ways(&scratch, &[&module, level, "--threads"], &[]), (0, "1005 2005 3005 5\n".into()));
+        assert_eq!(
+            both_ways(&scratch, &[&module, level, "--threads"], &[]),
+            (0, "1005 2005 3005 5\n".into())
+        );
     }
 }
 
@@ -96,7 +99,8 @@ fn thread_local_addresses_may_be_constants() {
 #[test]
 fn exceptions_and_collections_cross_native_frames() {
     let scratch = Scratch::new();
-    let (module, native) = (scratch.managed_c(program("catcher.cpp"), &[]), scratch.native_c(program("relay.cpp"), &[]));
+    let (module, native) =
+        (scratch.managed_c(program("catcher.cpp"), &[]), scratch.native_c(program("relay.cpp"), &[]));
     scratch.tool("c++", &["-shared", &native, "-o", "librelay.so"]).ok();
     scratch.tool("ar", &["rc", "librelay_static.a", &native]).ok();
     let expected = "relay unwound\ncaught 3 holding 11\nstatic destroyed\n";
@@ -109,7 +113,10 @@ fn exceptions_and_collections_cross_native_frames() {
 #[test]
 fn what_cannot_run_is_refused() {
     let scratch = Scratch::new();
-    scratch.write("lonely.ll", "declare void @absent()\ndefine i32 @main() {\n call void @absent()\n ret i32 0\n}");
+    scratch.write(
+        "lonely.ll",
+        "declare void @absent()\ndefine i32 @main() {\n call void @absent()\n ret i32 0\n}",
+    );
     scratch.write("other.ll", "define void @absent() { ret void }");
     scratch.write("tagged.ll", "@rootward_tags = constant [6 x i8] c\"low:1\\00\"");
     scratch.rootward(&["compile", "other.ll"]).ok();

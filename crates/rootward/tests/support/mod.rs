@@ -89,7 +89,8 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("timeout");
         command.arg(TIME_LIMIT).arg(program).current_dir(self.0.path()).stdin(Stdio::null());
-        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOTWARD_")) {
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOTWARD_"))
+        {
             command.env_remove(name);
         }
         command
@@ -133,6 +134,14 @@ impl Scratch {
     #[track_caller]
     pub fn native_c(&self, source: impl AsRef<Path>, flags: &[&str]) -> String {
         self.c("clang-22", &["-c", "-O1", "-fPIC", "-DROOTWARD_NATIVE"], source.as_ref(), flags, "o")
+    }
+
+    /// Writes `generated.ll`, and gives what it prints when nothing is ever freed or moved.
+    pub fn generate(&self, seed: u64, options: &rootward_generator::Options) -> String {
+        self.write("generated.ll", rootward_generator::generate(seed, options));
+        self.write("calloc.c", rootward_generator::CALLOC_RUNTIME);
+        self.tool("clang-22", &["-w", "generated.ll", "calloc.c", "-o", "reference"]).ok();
+        self.run("reference", &[], &[]).ok()
     }
 
     #[track_caller]
@@ -206,10 +215,12 @@ pub fn for_each<T: Sync + std::fmt::Debug>(items: &[T], test: impl Fn(&T) + Sync
     let next = AtomicUsize::new(0);
     let work = || -> Vec<_> {
         let mine = std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)));
-        mine.filter(|item| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(item))).is_err()).collect()
+        mine.filter(|item| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(item))).is_err())
+            .collect()
     };
     let failed: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> =
+            (0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failed.is_empty(), "{} of {} failed: {failed:#?}", failed.len(), items.len());
