@@ -9,4 +9,5 @@ mod library;
 pub mod place;
 pub mod regions;
 pub mod rooted;
+pub mod statepoint;
 pub mod timeline;

@@ -118,6 +118,13 @@ impl Value {
         self.attribute(Position::Function, name).is_some()
     }
 
+    /// Whether this function, or this call itself, has any attribute there.
+    pub fn has_attributes(self, position: Position) -> bool {
+        let count =
+            if self.is_function() { LLVMGetAttributeCountAtIndex } else { LLVMGetCallSiteAttributeCount };
+        unsafe { count(self.0, position.index()) != 0 }
+    }
+
     /// The attributes of a function, or of a call itself.
     pub fn attributes(self, position: Position) -> Vec<Attribute> {
         let count =
@@ -135,6 +142,9 @@ impl Value {
     }
 
     pub fn remove_attributes(self, position: Position, names: &[&str]) {
+        if !self.has_attributes(position) {
+            return;
+        }
         for name in names {
             let (at, text, len) = (position.index(), name.as_ptr().cast(), name.len() as u32);
             unsafe {

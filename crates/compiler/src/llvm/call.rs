@@ -216,9 +216,12 @@ impl Value {
         self.set_convention(from.convention());
         let parameters = (0..from.argument_count()).map(Position::Parameter);
         for position in [Position::Function, Position::Result].into_iter().chain(parameters) {
-            from.attributes(position)
-                .into_iter()
-                .for_each(|attribute| self.add_attribute(position, attribute));
+            self.copy_attributes(from, position, position);
         }
+    }
+
+    /// Takes the attributes that another call has at `there`, and puts them `here`.
+    pub fn copy_attributes(self, from: Value, there: Position, here: Position) {
+        from.attributes(there).into_iter().for_each(|attribute| self.add_attribute(here, attribute));
     }
 }

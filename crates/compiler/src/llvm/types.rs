@@ -183,6 +183,20 @@ impl Type {
         Type(unsafe { LLVMFunctionType(self.0, array(parameters), parameters.len() as u32, 0) })
     }
 
+    /// This function type with another result.
+    pub fn with_result(self, result: Type) -> Type {
+        let mut parameters = vec![std::ptr::null_mut(); self.parameter_count()];
+        unsafe {
+            LLVMGetParamTypes(self.0, parameters.as_mut_ptr());
+            Type(LLVMFunctionType(
+                result.0,
+                parameters.as_mut_ptr(),
+                parameters.len() as u32,
+                self.is_variadic().into(),
+            ))
+        }
+    }
+
     pub fn parameter_count(self) -> usize {
         unsafe { LLVMCountParamTypes(self.0) as usize }
     }

@@ -1,0 +1,211 @@
+//! References in memory that no collector scans.
+//!
+//! On the stack that is harmless between two safepoints, where it is how C puns a type. Anywhere
+//! else the write itself is the fault.
+
+use rootward_map::abi::WORD;
+
+use super::accesses::{self, Effect, grouped};
+use super::carriers::{Arrivals, History};
+use super::findings::{Findings, Loss, Rule, called};
+use super::subject::Subject;
+use super::words;
+use crate::ir::place::{self, Place};
+use crate::ir::{addresses, calls};
+use crate::llvm::{Kind, Module, Position, Value, op};
+use crate::options::Heap;
+
+const C_ALLOCATORS: [&str; 6] = ["malloc", "calloc", "realloc", "aligned_alloc", "_Znwm", "_Znam"];
+
+const CODE: &str = "untyped-memory";
+const DECLARED: Rule =
+    Rule { code: CODE, remedy: "give the memory a type that has `ptr addrspace(1)` in this place" };
+const OBJECT: Rule = Rule {
+    code: CODE,
+    remedy: "allocate the object with `rootward_alloc` and a mask that has this word's bit",
+};
+const NATIVE: Rule = Rule {
+    code: CODE,
+    remedy: "keep the reference in a `rootward_handle`, or register the memory with `rootward_add_roots`",
+};
+
+/// Memory that is known not to be scanned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unscanned {
+    Stack,
+    Variable,
+    Object,
+    Native,
+}
+
+impl Unscanned {
+    pub fn at(module: &Module, place: &Place) -> Option<Self> {
+        match place.root {
+            // The definition has the type that counts.
+            root if root.is_variable() && root.is_declaration() => None,
+            root if place.is_declared_plain(module, 0) => {
+                Some(if root.is_variable() { Self::Variable } else { Self::Stack })
+            }
+            _ if words::is_allocated_plain(place) => Some(Self::Object),
+            root => C_ALLOCATORS.iter().any(|name| root.calls_exactly(name)).then_some(Self::Native),
+        }
+    }
+
+    fn rule(self) -> &'static Rule {
+        match self {
+            Self::Stack | Self::Variable => &DECLARED,
+            Self::Object => &OBJECT,
+            Self::Native => &NATIVE,
+        }
+    }
+
+    fn describe(self, root: Value) -> String {
+        match self {
+            Self::Stack => format!("{}, whose type has no reference there", called(root, "stack memory")),
+            Self::Variable => format!("{}, whose type has no reference there", called(root, "a variable")),
+            Self::Object => {
+                format!("a word of {} that was allocated as plain data", called(root, "an object"))
+            }
+            Self::Native => format!("memory from `{}`", root.callee().name()),
+        }
+    }
+}
+
+/// Gives the integers that are loaded from where a reference was put.
+pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Arrivals {
+    let mut arrivals = Arrivals::default();
+    for subject in subjects {
+        let module = subject.module;
+        let is_used = |name| module.function(name).is_some_and(Value::is_used);
+        // Which memory such a program looks after by itself cannot be told from here.
+        let manages_memory =
+            is_used("rootward_add_roots") || heap == Heap::Counted && is_used("rootward_retain");
+        let mut on_stack = Vec::new();
+        for write in subject.having(&[op::Store, op::AtomicRmw, op::CmpXchg, op::Call]) {
+            let Some((place, loss)) = hidden_by(module, write) else { continue };
+            match Unscanned::at(module, &place) {
+                Some(Unscanned::Stack)
+                    if manages_memory
+                        && accesses::users(place.root).any(|(user, _)| user.calls("rootward_add_roots")) => {}
+                Some(Unscanned::Stack) => on_stack.push((place.root, ((place.offset, loss), write))),
+                Some(Unscanned::Native | Unscanned::Variable) if manages_memory => {}
+                Some(memory) if loss == Loss::Certain => findings.add(memory.rule(), loss, write, || {
+                    format!(
+                        "a reference is put in {}, so the collector cannot see it",
+                        memory.describe(place.root)
+                    )
+                }),
+                _ => {}
+            }
+        }
+        for (root, writes) in grouped(on_stack) {
+            check_stack(subject, root, writes, &mut arrivals, findings);
+        }
+        check_filled_by_callees(subject, findings);
+    }
+    arrivals
+}
+
+/// Where an instruction puts a reference that may move, and how sure it is that it is one.
+fn hidden_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
+    if let Some((address, value)) = place::written(write) {
+        let is_immediate = || value.is(op::IntToPtr) && addresses::is_number(value.operand(0));
+        let moves = !value.is_constant()
+            && value.ty().holds_references()
+            && !is_immediate()
+            && !Place::of(module, value).is_fixed();
+        let place = moves.then(|| Place::of(module, address))?;
+        // An aggregate need not start with its reference.
+        return (value.is_reference() || place.is_free_of_references()).then_some((place, Loss::Certain));
+    }
+    let [to, from] =
+        calls::is_copy(write).then(|| [0, 1].map(|side| Place::of(module, write.operand(side))))?;
+    let bytes = write.operand(2).integer();
+    let is_all_plain = to.is_free_of_references() || to.declared_type().is_none() && is_plain_throughout(&to);
+    if !is_all_plain || bytes.is_some_and(|bytes| bytes < WORD as i64) || words::is_allocated_plain(&from) {
+        return None;
+    }
+    let is_aligned =
+        write.attribute(Position::Parameter(1), "align").is_some_and(|align| align.number() >= WORD);
+    let is_bytes = to.declared_type().is_some_and(|ty| !ty.contains(|ty| ty.kind() != Kind::Integer(8)));
+    match words::is_seen_as_reference(module, &from, bytes) {
+        true => Some((to, Loss::Certain)),
+        false => (from.may_be_heap() && is_aligned && is_bytes).then_some((to, Loss::Possible)),
+    }
+}
+
+fn is_plain_throughout(place: &Place) -> bool {
+    !calls::is_allocation(place.root) || words::is_allocated_plain(&Place { offset: None, ..*place })
+}
+
+type Writes = Vec<((Option<i64>, Loss), Value)>;
+
+fn check_stack(
+    subject: &Subject,
+    root: Value,
+    writes: Writes,
+    arrivals: &mut Arrivals,
+    findings: &mut Findings,
+) {
+    let accesses = Vec::from_iter(accesses::of(subject.module, root));
+    for ((offset, loss), writes) in grouped(writes) {
+        // Of a copy, it is not known which word is the reference.
+        let is_copy = writes.iter().any(|write| write.is_call());
+        let offset = offset.filter(|_| {
+            !is_copy
+                || writes
+                    .iter()
+                    .all(|&write| write.is_call() && write.operand(2).integer() == Some(WORD as i64))
+        });
+        for read in accesses::reached(subject, &accesses, offset, &writes) {
+            let at = read.at;
+            let is_kept_by_callee = at.is_call() && subject.is_safepoint(at);
+            if at.is(op::Load) && !at.ty().holds_references() {
+                if !is_copy {
+                    arrivals.insert(at, History::loaded(read.is_late));
+                }
+            } else if read.is_late || is_kept_by_callee {
+                let loss = if at.ty().holds_references() && at.is(op::Load) { Loss::Certain } else { loss };
+                findings.add(&DECLARED, loss, at, || {
+                    let what = if loss == Loss::Certain {
+                        "a reference"
+                    } else {
+                        "a copy of heap words, which may be references,"
+                    };
+                    let call = if read.is_late {
+                        subject.last_safepoint(at)
+                    } else {
+                        "this call, which may collect".to_owned()
+                    };
+                    format!("{what} is kept over {call}, in {}", Unscanned::Stack.describe(root))
+                });
+                break;
+            }
+        }
+    }
+}
+
+/// A callee may fill untyped stack memory, which shows when a reference is loaded from it.
+fn check_filled_by_callees(subject: &Subject, findings: &mut Findings) {
+    let module = subject.module;
+    for root in subject.having(&[op::Alloca]).filter(|root| !root.allocated_type().holds_references()) {
+        if !accesses::users(root).any(|(user, _)| user.is(op::Load) && user.is_reference()) {
+            continue;
+        }
+        let accesses = Vec::from_iter(accesses::of(module, root));
+        let calls = accesses.iter().filter(|access| access.effect == Effect::Both && access.at.is_call());
+        let calls = Vec::from_iter(calls.map(|access| access.at));
+        if calls.is_empty() || accesses.iter().any(|access| access.at.calls("rootward_add_roots")) {
+            continue;
+        }
+        let reads = accesses::reached(subject, &accesses, None, &calls);
+        if let Some(read) =
+            reads.iter().find(|read| read.is_late && read.at.is(op::Load) && read.at.is_reference())
+        {
+            findings.add(&DECLARED, Loss::Certain, read.at, || {
+                let memory = Unscanned::Stack.describe(root);
+                format!("a reference is kept over {}, in {memory}", subject.last_safepoint(read.at))
+            });
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Builds statepoints, results and relocates.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::limits::TRANSITION;
+use crate::ir::calls::STATEPOINT;
+use crate::ir::statepoint::{self, LIVE, RELOCATE, RESULT};
+use crate::llvm::{Builder, Bundle, Call, Convention, Kind, Module, Position, Type, Value, op};
+
+const DEFAULT_ID: u64 = 0xabcd_ef00;
+const ID: &str = "statepoint-id";
+const PATCH_BYTES: &str = "statepoint-num-patch-bytes";
+const TRANSITION_FLAG: u32 = 1;
+const LIVE_IN_FLAG: u32 = 2;
+/// The positions of the callee and of its first argument among a statepoint's.
+const CALLEE: usize = 2;
+const FIRST_ARGUMENT: usize = 5;
+
+/// Consumed, or about a result and arguments that a statepoint has elsewhere.
+const DROPPED: [&str; 5] = [ID, PATCH_BYTES, "allocsize", "allockind", "builtin"];
+/// A plain call takes these from its callee, but a statepoint has to spell them out.
+const PASSING: [&str; 8] =
+    ["zeroext", "signext", "inreg", "byval", "sret", "nest", "swiftself", "swiftasync"];
+
+pub struct Wrapper<'m> {
+    pub module: &'m Module,
+    /// Looking an overload up in LLVM means spelling its name.
+    overloads: RefCell<FxHashMap<(&'static str, Type), Value>>,
+}
+
+/// A call that has become a statepoint.
+pub struct Wrapped {
+    pub token: Value,
+    pub result: Option<Value>,
+}
+
+impl<'m> Wrapper<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        Self { module, overloads: RefCell::default() }
+    }
+
+    fn overload(&self, name: &'static str, ty: Type) -> Value {
+        *self.overloads.borrow_mut().entry((name, ty)).or_insert_with(|| self.module.intrinsic(name, &[ty]))
+    }
+
+    /// Replaces a call, which may be a statepoint already, by one that lists `live`.
+    pub fn wrap(&self, old: Value, mut live: Vec<Value>) -> Wrapped {
+        let module = self.module;
+        live.extend(statepoint::listed_memory(old));
+        if statepoint::is_statepoint(old) {
+            return Wrapped { token: statepoint::set_live(module, old, live), result: None };
+        }
+        let builder = Builder::before(module, old);
+        let mut call = Call::of(old);
+        call.take_bundle(LIVE);
+        call.bundles.extend((!live.is_empty()).then(|| Bundle::new(LIVE, live)));
+        // The back end would call the first field of the struct, whichever one this is.
+        let callee = if call.callee.is(op::ExtractValue) { builder.freeze(call.callee) } else { call.callee };
+        let head = [
+            module.i64(directive(old, ID).unwrap_or(DEFAULT_ID)),
+            module.i32(directive(old, PATCH_BYTES).unwrap_or(0)),
+            callee,
+            module.i32(call.arguments.len() as u32),
+            module.i32(flags(old, &call)),
+        ];
+        call.arguments = [&head[..], &call.arguments, &[module.i32(0); 2]].concat();
+        call.callee = self.overload(STATEPOINT, callee.ty());
+        call.ty = call.callee.value_type();
+        let token = builder.emit(&call);
+        token.set_name("statepoint_token");
+        self.describe(token, old);
+
+        let result = old.is_used().then(|| {
+            let result = Builder::after(module, old).call(self.overload(RESULT, old.ty()), &[token]);
+            result.copy_attributes(old, Position::Result, Position::Result);
+            result
+        });
+        match result {
+            Some(result) => old.replace(result),
+            None => old.erase(),
+        }
+        Wrapped { token, result }
+    }
+
+    fn describe(&self, token: Value, old: Value) {
+        // Only a variadic function that returns nothing can be wrapped. Its result was not used.
+        let ty = old.call_type();
+        let ty = if ty.is_variadic() && old.ty().kind() != Kind::Void {
+            ty.with_result(self.module.void())
+        } else {
+            ty
+        };
+        token.add_attribute(Position::Parameter(CALLEE), self.module.type_attribute("elementtype", ty));
+        token.set_convention(old.convention());
+        if token.is(op::Call) {
+            token.set_tail(old.tail());
+        }
+        token.copy_attributes(old, Position::Function, Position::Function);
+        token.remove_attributes(Position::Function, &DROPPED);
+        let declared = old.called_function().filter(|callee| callee.value_type() == old.call_type());
+        for index in 0..old.argument_count() {
+            let (there, here) = (Position::Parameter(index), Position::Parameter(FIRST_ARGUMENT + index));
+            if let Some(callee) = declared.filter(|callee| callee.has_attributes(there)) {
+                let size = callee.own_attribute(there, "byval").and(callee.own_attribute(there, "align"));
+                let passing = PASSING.iter().filter_map(|name| callee.own_attribute(there, name));
+                passing.chain(size).for_each(|attribute| token.add_attribute(here, attribute));
+            }
+            token.copy_attributes(old, there, here);
+            token.remove_attributes(here, &["returned"]);
+        }
+    }
+
+    /// Builds the relocate of two entries of `gc-live`.
+    pub fn relocate(&self, builder: &Builder, token: Value, ty: Type, [base, derived]: [u32; 2]) -> Value {
+        let indices = [base, derived].map(|index| self.module.i32(index));
+        let relocate = builder.call(self.overload(RELOCATE, ty), &[token, indices[0], indices[1]]);
+        // So that the register allocator does not take it for a call that clobbers registers.
+        relocate.set_convention(Convention::COLD);
+        relocate
+    }
+}
+
+fn directive<Number: std::str::FromStr>(call: Value, name: &str) -> Option<Number> {
+    call.own_attribute(Position::Function, name)?.text().parse().ok()
+}
+
+fn flags(old: Value, call: &Call) -> u32 {
+    let is_transition = call.bundles.iter().any(|bundle| bundle.tag == TRANSITION);
+    let is_live_in =
+        old.attribute(Position::Function, "deopt-lowering").is_some_and(|how| how.text() == "live-in");
+    u32::from(is_transition) * TRANSITION_FLAG + u32::from(is_live_in) * LIVE_IN_FLAG
+}
