@@ -13,6 +13,7 @@ mod epochs;
 mod flow;
 mod graph;
 mod liveness;
+pub mod ownership;
 mod roots;
 mod set;
 mod slots;

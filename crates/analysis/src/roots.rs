@@ -14,6 +14,8 @@ pub enum Carry {
     Bases,
     /// Also derived pointers that are not cheap to rebuild, each beside its base.
     DerivedPointers,
+    /// Only bases, and from their definition to every use, as counting needs them.
+    Counts,
 }
 
 /// A use in another epoch than its value's definition is rebuilt from that value's *carrier*, and
@@ -39,7 +41,7 @@ impl Roots {
         let flow = Flow::new(&function);
         let mut epochs = Epochs::new(&function);
         let mut bases = Bases::new(&function);
-        let wanted = stale_values(&function, &epochs).collect();
+        let wanted = stale_values(&function, &epochs, carry).collect();
         bases.add_twins(&mut function, wanted);
         for &(_, merge) in &bases.twins {
             epochs.before.push(epochs.before[merge]);
@@ -56,7 +58,7 @@ impl Roots {
             .collect();
         let kept_by_use = |node: Node| [carrier[node], carrier[node].and(bases.of(node))];
         let mut is_root = function.table(false);
-        stale_values(&function, &epochs)
+        stale_values(&function, &epochs, carry)
             .flat_map(kept_by_use)
             .flatten()
             .for_each(|root| is_root[root] = true);
@@ -93,10 +95,10 @@ impl Roots {
     }
 }
 
-fn stale_values(function: &Function, epochs: &Epochs) -> impl Iterator<Item = Node> {
+fn stale_values(function: &Function, epochs: &Epochs, carry: Carry) -> impl Iterator<Item = Node> {
     function
         .uses()
-        .filter(|&(user, index, _)| epochs.is_stale(function, user, index))
+        .filter(move |&(user, index, _)| carry == Carry::Counts || epochs.is_stale(function, user, index))
         .map(|(.., value)| value)
 }
 

@@ -44,6 +44,15 @@ impl NodeSet {
         });
     }
 
+    pub fn without(&self, other: &Self) -> Self {
+        let rest = |&(index, word): &(u32, u64)| match other.words.binary_search_by_key(&index, |word| word.0)
+        {
+            Ok(at) => (index, word & !other.words[at].1),
+            Err(_) => (index, word),
+        };
+        Self { words: self.words.iter().map(rest).filter(|word| word.1 != 0).collect() }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Node> {
         self.words.iter().flat_map(|&(index, word)| {
             std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|&rest| rest != 0))

@@ -235,4 +235,8 @@ pub mod symbol {
     /// Counted heap, `(low, high)`: pops the regions that start below `high`. Those below `low`, the
     /// stack pointer, are gone already, and what they held is not released.
     pub const TRIM_REGIONS: &str = "rootward_abi_trim_regions";
+    /// Counted heap, two words that objects define weakly: the callee of the `musttail` call that is
+    /// under way, and the array that holds a count of each of its arguments, a word for each word of an
+    /// argument with references. A function that makes such calls reads and clears the first on entry.
+    pub const TAIL_CALL: &str = "rootward_abi_tail_call";
 }

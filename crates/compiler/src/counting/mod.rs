@@ -1,8 +1,113 @@
-//! Places reference counting.
+//! Places reference counting, before the optimizer, which then sees ordinary calls.
+//!
+//! Arguments are borrowed, except in `tailcc`, and results are owned. Every reference word of an
+//! object, a variable or stack memory owns a count of what it holds.
 
-use crate::diagnostic::{Diagnostic, Fallible};
+mod copies;
+mod effects;
+mod frame;
+mod roles;
+mod simplify;
+mod steps;
+mod stores;
+mod tail_calls;
+mod unwinding;
+
+use rootward_analysis::Carry;
+use rootward_analysis::ownership::Ownership;
+use rootward_map::abi::symbol;
+
+use crate::diagnostic::Fallible;
+use crate::ir::rooted::Rooted;
+use crate::ir::{calls, edges};
+use crate::llvm::{Builder, Kind, Memory, Module, Type, Value, op};
 use crate::unit::Unit;
+use effects::Effects;
+use frame::Frame;
+use stores::Stores;
 
-pub fn run(_: &Unit) -> Fallible {
-    Err(Diagnostic::unsupported("this build cannot count references", "use --gc=tracing").into())
+pub fn run(unit: &Unit) -> Fallible {
+    let module = &unit.module;
+    let functions = module.definitions();
+    for &function in &functions {
+        copies::count(module, function)?;
+        simplify::run(module, function)?;
+    }
+    let effects = Effects::new(module);
+    effects.withdraw_promises(module);
+    functions.into_iter().try_for_each(|function| count_function(unit, &effects, function))
+}
+
+fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
+    let module = &unit.module;
+    let mut frame = Frame::new(module, function);
+    let stores = Stores::new(module, function);
+    if calls::handles_references(function) {
+        edges::hoist_allocas(module, function);
+        unwinding::stop_at_every_pad(module, function);
+        edges::isolate_reference_edges(module, function);
+        let (graph, mut roles) = roles::assign(unit, effects, &frame, &stores, function);
+        let mut rooted = Rooted::new(module, graph, Carry::Counts);
+        rooted.finish(&mut |rooted, root, _| rooted.values[root]);
+        roles.resize(rooted.values.len(), Default::default());
+        let plan = Ownership::new(&rooted.roots, &roles);
+
+        steps::place_at_nodes(&rooted, &plan, &mut frame)?;
+        let detours = steps::place_on_edges(&rooted, &plan);
+        let cleanups = unwinding::build_cleanups(&rooted, &plan, frame.holds_references());
+        rooted.resolve_base_queries();
+        detours.into_iter().for_each(|(block, detours)| block.add_detours(module, &detours));
+        cleanups.into_iter().for_each(|(call, pad)| unwinding::redirect(module, call, pad));
+    }
+    stores.count(module);
+    frame.count(module)?;
+    tail_calls::hand_over_arguments(module, function);
+    let is_marker =
+        |call: &Value| call.is(op::Call) && call.calls_exactly(symbol::KEEP_ALIVE) && !call.is_used();
+    function.instructions().into_iter().filter(is_marker).for_each(Value::erase);
+    Ok(())
+}
+
+/// Calls the runtime, which does not unwind.
+fn call_runtime(builder: &Builder, name: &str, arguments: &[Value]) -> Value {
+    let call = builder.call_named(name, builder.module.void(), arguments);
+    builder.module.mark(call, &["nounwind"]);
+    call
+}
+
+/// A reference, or each lane of a vector of them.
+fn lanes(builder: &Builder, references: Value) -> Vec<Value> {
+    let count = if let Kind::Vector(lanes) = references.ty().kind() { lanes } else { 1 };
+    (0..count).map(|lane| builder.lane(references, lane)).collect()
+}
+
+fn retain(builder: &Builder, references: Value) {
+    for reference in lanes(builder, references) {
+        builder.module.set_memory(call_runtime(builder, symbol::RETAIN, &[reference]), Memory::Inaccessible);
+    }
+}
+
+fn release(builder: &Builder, references: Value) {
+    for reference in lanes(builder, references) {
+        call_runtime(builder, symbol::RELEASE, &[reference]);
+    }
+}
+
+/// The references in a value that was built just before its use, or the value if it is one.
+fn references_in(value: Value) -> Vec<Value> {
+    let (mut found, mut pending) = (Vec::new(), vec![value]);
+    while let Some(part) = pending.pop() {
+        if part.is_reference() {
+            found.push(part);
+        } else if part.is(op::InsertValue) && part.ty().holds_references() {
+            // A nested part that is extracted to be added to is also in the chain that it came from.
+            pending.extend(part.operands());
+        }
+    }
+    found
+}
+
+/// The type of the landing pads that C and C++ use.
+fn exception_type(module: &Module) -> Type {
+    module.structure(&[module.pointer(), module.int(32)])
 }

@@ -311,6 +311,10 @@ impl<'m> Builder<'m> {
         })
     }
 
+    pub fn resume(&self, exception: Value) -> Value {
+        Value(unsafe { LLVMBuildResume(self.raw, exception.0) })
+    }
+
     pub fn unreachable(&self) -> Value {
         Value(unsafe { LLVMBuildUnreachable(self.raw) })
     }
@@ -332,7 +336,7 @@ impl<'m> Builder<'m> {
         self.go_to(block);
         let pad =
             self.landing_pad(self.module.structure(&[self.module.pointer(), self.module.int(32)]), None);
-        self.go_before(Value(unsafe { LLVMBuildResume(self.raw, pad.0) }));
+        self.go_before(self.resume(pad));
         block
     }
 

@@ -242,6 +242,15 @@ impl Value {
         unsafe { LLVMSetSuccessor(self.0, index as u32, block.0) }
     }
 
+    /// Whether a landing pad runs for the exceptions that it does not catch.
+    pub fn is_cleanup(self) -> bool {
+        unsafe { LLVMIsCleanup(self.0) != 0 }
+    }
+
+    pub fn set_cleanup(self) {
+        unsafe { LLVMSetCleanup(self.0, 1) }
+    }
+
     pub fn allocated_type(self) -> Type {
         Type(unsafe { LLVMGetAllocatedType(self.0) })
     }

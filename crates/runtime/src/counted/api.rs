@@ -119,6 +119,14 @@ exports! {
         }
     }
 
+    pub extern "C" fn rootward_tag(address: usize) -> usize {
+        address | heap().tags.reference_tags().next().unwrap_or(0) as usize
+    }
+
+    pub extern "C" fn rootward_address(word: usize) -> usize {
+        heap().tags.address(word as u64).unwrap_or(0) as usize
+    }
+
     pub unsafe extern "C" fn rootward_load(object: usize, index: usize) -> usize {
         // SAFETY: the program passes an object with such a word.
         let word = unsafe { field(object, index).read() };
@@ -198,7 +206,7 @@ exports! {
                 key.lower(flag::ACYCLIC);
             }
         }
-        ephemeron.payload() | heap.tags.reference_tags().next().unwrap_or(0) as usize
+        rootward_tag(ephemeron.payload())
     }
 
     pub unsafe extern "C" fn rootward_ephemeron_key(ephemeron: usize) -> usize {

@@ -162,10 +162,10 @@ impl Roots {
 }
 
 fn runs(region: &Region) -> &[Run] {
-    // SAFETY: a listed region's runs last until it is removed.
     if region.run_count == 0 {
         &[]
     } else {
+        // SAFETY: a listed region's runs last until it is removed.
         unsafe { std::slice::from_raw_parts(region.runs, region.run_count) }
     }
 }

@@ -1,0 +1,91 @@
+//! Which calls may free an object. One that cannot lets its caller use loaded references without
+//! counting them, so code that only reads a structure touches no count.
+
+use rootward_map::abi::symbol;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tail_calls;
+use crate::ir::calls::{self, Calls, Reach};
+use crate::llvm::{Module, Position, Value, op};
+use crate::prepare::promises;
+
+/// The runtime's calls that free nothing, without their prefix.
+const READERS: [&str; 11] = [
+    "retain",
+    "keep_alive",
+    "load",
+    "handle_new",
+    "handle_get",
+    "pin",
+    "weak_get",
+    "ephemeron_key",
+    "ephemeron_value",
+    "identity_hash",
+    "stat",
+];
+
+pub struct Effects {
+    /// Intrinsics and the C library, which know nothing of counts.
+    foreign: FxHashSet<Value>,
+    /// The other functions that free nothing.
+    quiet: FxHashSet<Value>,
+}
+
+impl Effects {
+    /// Takes time linear in the module.
+    pub fn new(module: &Module) -> Self {
+        let (declared, functions) = (Calls::declared(module, false), module.functions());
+        let is_foreign = |function: &Value| {
+            function.is_declaration()
+                && matches!(declared.of_function(*function), Reach::Intrinsic | Reach::Library)
+        };
+        let may_be_quiet = |function: &Value| match function.name().strip_prefix(symbol::PREFIX) {
+            Some(name) if function.is_declaration() => READERS.contains(&name),
+            _ => function.is_exact_definition(),
+        };
+        let mut effects = Self {
+            foreign: functions.iter().copied().filter(is_foreign).collect(),
+            quiet: functions.iter().copied().filter(may_be_quiet).collect(),
+        };
+        let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+        let mut freeing = Vec::new();
+        for function in module.definitions() {
+            let mut frees = tail_calls::owns_arguments(function) && calls::passes_references(function);
+            for instruction in function.instructions() {
+                frees |= instruction.is(op::Store) && instruction.operand(0).is_reference()
+                    || instruction.is_call() && effects.may_free(instruction)
+                    || tail_calls::needs_holder(instruction);
+                if let Some(callee) = instruction.called_function() {
+                    callers.entry(callee).or_default().push(function);
+                }
+            }
+            freeing.extend(frees.then_some(function));
+        }
+        while let Some(function) = freeing.pop() {
+            if effects.quiet.remove(&function) {
+                freeing.extend(callers.get(&function).into_iter().flatten());
+            }
+        }
+        effects
+    }
+
+    /// Whether the callee neither counts nor unwinds, and so gives no count with its result.
+    pub fn is_foreign(&self, call: Value) -> bool {
+        call.callee().is_inline_assembly() || self.foreign.contains(&call.callee())
+    }
+
+    pub fn may_free(&self, call: Value) -> bool {
+        !self.is_foreign(call) && !self.quiet.contains(&call.callee())
+    }
+
+    /// Any function may now change counts and run destructors, whatever its front end said of it.
+    pub fn withdraw_promises(&self, module: &Module) {
+        for function in module.functions().into_iter().filter(|function| !self.foreign.contains(function)) {
+            promises::withdraw_from_signature(function, true);
+            promises::withdraw_from_body(function, |call| !self.is_foreign(call));
+            if !self.quiet.contains(&function) && !function.name().starts_with("llvm.") {
+                function.remove_attributes(Position::Function, &["norecurse", "nocallback"]);
+            }
+        }
+    }
+}

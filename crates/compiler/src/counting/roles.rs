@@ -1,0 +1,152 @@
+//! Tells the analysis what each instruction does with references.
+
+use rootward_analysis::ownership::{Claim, Effect, Role};
+use rootward_analysis::{IndexVec, Node, Op, Safepoint};
+use rootward_map::abi::symbol;
+use rustc_hash::FxHashSet;
+
+use super::effects::Effects;
+use super::frame::Frame;
+use super::stores::Stores;
+use super::{references_in, tail_calls};
+use crate::ir::graph::Graph;
+use crate::ir::place::Place;
+use crate::ir::{addresses, calls};
+use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::unit::Unit;
+
+struct Roles<'a> {
+    module: &'a Module,
+    effects: &'a Effects,
+    frame: &'a Frame,
+    stores: &'a Stores,
+    /// With tags, the words that stand for new objects.
+    tagged: FxHashSet<Value>,
+}
+
+/// The graph of a function, in which an instruction's operands are all the references that must live
+/// until it, and the role of each node.
+pub fn assign(
+    unit: &Unit,
+    effects: &Effects,
+    frame: &Frame,
+    stores: &Stores,
+    function: Value,
+) -> (Graph, IndexVec<Node, Role>) {
+    let roles =
+        Roles { module: &unit.module, effects, frame, stores, tagged: tag_allocations(unit, function) };
+    let is_node = |call: Value| call.is_terminator() || roles.effect(call) != Effect::None;
+    let mut graph = Graph::new(function, &roles.tagged, |call| is_node(call).then_some(Safepoint::Hot));
+    for (index, block) in graph.blocks.iter_enumerated() {
+        let end = block.terminator();
+        if end.is(op::Ret) && end.operands().any(|result| result.ty().is_aggregate()) {
+            graph.function.push(index, Op::Use, None, 0);
+            graph.values.push(end);
+        }
+    }
+    let mut table = graph.function.table(Role::default());
+    for node in graph.function.nodes() {
+        let (value, op) = (graph.values[node], graph.function[node].op);
+        if op == Op::Source {
+            table[node].claim = roles.claim(value);
+        }
+        let is_result_only = op == Op::Source && (value.is_argument() || value.is_terminator());
+        if matches!(op, Op::Use | Op::Source) && !is_result_only {
+            let (taken, others) = operands(value);
+            table[node] = Role {
+                effect: roles.effect(value),
+                takes: taken.len(),
+                unwinds: roles.unwinds(value),
+                ..table[node]
+            };
+            let nodes = taken.into_iter().chain(others).map(|operand| graph.node(operand)).collect();
+            graph.function.set_operands(node, nodes);
+        }
+    }
+    (graph, table)
+}
+
+/// An allocator gives an untagged address, which the runtime may take for an immediate. So the tagged
+/// word becomes the base, and the program's address is derived from it.
+fn tag_allocations(unit: &Unit, function: Value) -> FxHashSet<Value> {
+    let module = &unit.module;
+    let Some(tag) = unit.tags.reference_tags().next().filter(|&tag| tag != 0) else {
+        return FxHashSet::default();
+    };
+    let retag = |object: Value| {
+        let builder = Builder::after(module, object);
+        let tagged = builder.offset(object, tag);
+        object.replace_uses(builder.offset(tagged, tag.wrapping_neg()));
+        tagged.set_operand(0, object);
+        tagged
+    };
+    function.instructions().into_iter().filter(|&value| calls::is_allocation(value)).map(retag).collect()
+}
+
+/// The references that an instruction takes a count of, and the others that it needs.
+fn operands(instruction: Value) -> (Vec<Value>, Vec<Value>) {
+    let takes = match instruction.opcode() {
+        Some(op::Store | op::Ret) => instruction.operand_count().min(1),
+        _ if instruction.is_call() && tail_calls::takes_arguments(instruction) => {
+            instruction.argument_count()
+        }
+        _ => 0,
+    };
+    let taken = instruction.operands().take(takes).flat_map(references_in).collect();
+    if !instruction.is_call() {
+        return (
+            taken,
+            instruction.operands().skip(takes).filter(|operand| operand.is_reference()).collect(),
+        );
+    }
+    // A callee may use an address that it is given as a raw pointer or an integer.
+    let is_address = |cast: &Value| {
+        (cast.is(op::AddrSpaceCast) || cast.is(op::PtrToInt) && !tail_calls::is_jump(instruction))
+            && cast.operand(0).ty().kind() == Kind::Reference
+    };
+    let exposed = instruction.arguments().filter(is_address).map(|cast| cast.operand(0));
+    (taken, instruction.operands().skip(takes).flat_map(references_in).chain(exposed).collect())
+}
+
+impl Roles<'_> {
+    fn claim(&self, source: Value) -> Claim {
+        let whole =
+            std::iter::successors(Some(source), |part| part.is(op::ExtractValue).then(|| part.operand(0)));
+        let whole = whole.last().unwrap_or(source);
+        match () {
+            () if self.tagged.contains(&source) => Claim::New,
+            () if calls::is_allocation(source) && self.tagged.is_empty() => Claim::New,
+            () if calls::is_allocation(source) => Claim::Inert,
+            () if whole.is_argument() && tail_calls::owns_arguments(whole.function()) => Claim::Given,
+            () if whole.is_argument() => Claim::Lent,
+            () if whole.is_call() && !self.effects.is_foreign(whole) => Claim::Given,
+            () if source.is(op::IntToPtr) && addresses::is_number(source.operand(0)) => Claim::Inert,
+            () if Place::of(self.module, source).is_fixed() => Claim::Inert,
+            () => Claim::Found,
+        }
+    }
+
+    fn effect(&self, instruction: Value) -> Effect {
+        match () {
+            () if instruction.is(op::Ret) || tail_calls::is_jump(instruction) => Effect::Leaves,
+            () if self.stores.overwrites(instruction) || self.frame.is_cleared_by(instruction) => {
+                Effect::Overwrites
+            }
+            () if !instruction.is_call() => Effect::None,
+            () if calls::returns_twice(instruction) => Effect::Reenters,
+            () if self.effects.may_free(instruction) => Effect::Frees,
+            () if instruction.is_terminator() => Effect::Observes,
+            () if instruction.calls("llvm.") || instruction.calls_exactly(symbol::KEEP_ALIVE) => Effect::None,
+            () => Effect::Observes,
+        }
+    }
+
+    fn unwinds(&self, call: Value) -> bool {
+        call.is(op::Call)
+            && matches!(self.effect(call), Effect::Observes | Effect::Frees)
+            && !self.effects.is_foreign(call)
+            && !call.calls("llvm.")
+            && !call.has_attribute("nounwind")
+            && !call.function().has_attribute("nounwind")
+    }
+}

@@ -1,0 +1,129 @@
+//! Reduces the ways in which a function can handle references to those that counting knows, and
+//! refuses the rest.
+
+use super::tail_calls;
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::ir::calls::{self, STATEPOINT};
+use crate::ir::place;
+use crate::llvm::{Builder, Call, EQ, Kind, Module, Tail, Type, Value, op};
+use crate::prepare::aggregates;
+
+/// LLVM can turn these into ordinary stores.
+const MASKED_STORES: [&str; 3] = ["llvm.masked.store", "llvm.masked.scatter", "llvm.masked.compressstore"];
+
+pub fn run(module: &Module, function: Value) -> Fallible {
+    let is_masked_store =
+        |call: &Value| MASKED_STORES.iter().any(|name| call.calls(name)) && call.operand(0).is_reference();
+    let is_managed = calls::handles_references(function);
+    if is_managed {
+        function.instructions().into_iter().try_for_each(check)?;
+    }
+    if function.instructions().iter().any(is_masked_store) {
+        module.transform(function, "scalarize-masked-mem-intrin").map_err(Diagnostic::from_llvm)?;
+    }
+    for instruction in function.instructions() {
+        define_operands(module, instruction);
+        match instruction.opcode() {
+            Some(op::AtomicRmw | op::CmpXchg) if instruction.operand(1).is_reference() => {
+                expand_atomic(module, instruction);
+            }
+            Some(op::ShuffleVector) if instruction.is_reference() => define_lanes(module, instruction),
+            Some(op::Call | op::Invoke) => {
+                if is_managed && instruction.tail() == Tail::May && !tail_calls::is_jump(instruction) {
+                    instruction.set_tail(Tail::No);
+                }
+                let mut call = Call::of(instruction);
+                if call.take_bundle("gc-transition").is_some() {
+                    call.replace(module, instruction);
+                }
+            }
+            _ => {}
+        }
+    }
+    aggregates::split(module, function)?;
+    function.instructions().into_iter().for_each(|instruction| define_operands(module, instruction));
+    Ok(())
+}
+
+fn check(instruction: Value) -> Fallible {
+    let is_scalable = |ty: Type| ty.contains(|ty| ty.kind() == Kind::ScalableVector && ty.is_reference());
+    let is_uncounting =
+        || instruction.calls("llvm.") || instruction.is_call() && instruction.callee().is_inline_assembly();
+    let writes_vector = || {
+        instruction
+            .called_function()
+            .is_some_and(|callee| ["store", "scatter"].iter().any(|verb| callee.name().contains(verb)))
+            && !MASKED_STORES.iter().any(|name| instruction.calls(name))
+            && instruction.arguments().next().is_some_and(Value::is_reference)
+    };
+    let (cause, remedy) = match instruction.opcode() {
+        _ if is_scalable(instruction.ty()) => ("a scalable vector of references", "use a fixed-width vector"),
+        Some(op::CatchSwitch | op::CleanupPad) => {
+            ("references in a function with funclets", "use landing pads")
+        }
+        _ if instruction.calls(STATEPOINT) => ("an explicit statepoint", "make it an ordinary call"),
+        _ if instruction.calls("llvm.experimental.deoptimize") => {
+            ("references in a frame that may be deoptimized", "call the deoptimizer as an ordinary function")
+        }
+        Some(op::Invoke) if calls::returns_twice(instruction) => {
+            ("references over an invoke that returns twice", "use a call, and mark it nounwind")
+        }
+        Some(op::Invoke | op::CallBr) if is_uncounting() && instruction.ty().holds_references() => (
+            "a reference from assembly or an intrinsic that jumps",
+            "have it store the reference, and load that",
+        ),
+        _ if is_uncounting() && instruction.ty().is_aggregate() && instruction.ty().holds_references() => {
+            ("references among several results of assembly or an intrinsic", "give each its own statement")
+        }
+        _ if instruction.calls("llvm.") && writes_vector() => {
+            ("references that this intrinsic stores", "use a store or llvm.masked.store")
+        }
+        _ => return Ok(()),
+    };
+    refuse(instruction, format!("--gc=rc cannot count {cause}"), remedy)
+}
+
+/// An undefined reference could be any stale address, and would be counted.
+fn define_operands(module: &Module, instruction: Value) {
+    for index in 0..instruction.operand_count() {
+        let operand = instruction.operand(index);
+        if !operand.is_constant() || !operand.ty().holds_references() || operand.is_zero() {
+            continue;
+        }
+        if operand.is_undefined() {
+            instruction.set_operand(index, operand.ty().zero());
+        } else if let Kind::Vector(lanes) = operand.ty().kind() {
+            let define = |lane: Value| if lane.is_undefined() { module.reference().zero() } else { lane };
+            let lanes: Option<Vec<Value>> =
+                (0..lanes).map(|lane| operand.constant_lane(lane).map(define)).collect();
+            lanes.into_iter().for_each(|lanes| instruction.set_operand(index, Value::vector(&lanes)));
+        }
+    }
+}
+
+fn define_lanes(module: &Module, shuffle: Value) {
+    let mask = shuffle.shuffle_mask();
+    if mask.contains(&None) {
+        let mask = Value::vector(&Vec::from_iter(mask.into_iter().map(|lane| module.i32(lane.unwrap_or(0)))));
+        shuffle.replace(Builder::before(module, shuffle).shuffle(
+            shuffle.operand(0),
+            shuffle.operand(1),
+            mask,
+        ));
+    }
+}
+
+/// With one thread, nothing can come between a load and a store.
+fn expand_atomic(module: &Module, atomic: Value) {
+    let Some((address, mut new)) = place::written(atomic) else { return };
+    let builder = Builder::before(module, atomic);
+    let old = builder.load(new.ty(), address).volatile(atomic.is_volatile());
+    let mut result = old;
+    if atomic.is(op::CmpXchg) {
+        let matches = builder.compare(EQ, old, atomic.operand(1));
+        new = builder.select(matches, new, old);
+        result = builder.insert(builder.insert(atomic.ty().zero(), old, 0), matches, 1);
+    }
+    builder.store(new, address).volatile(atomic.is_volatile());
+    atomic.replace(result);
+}

@@ -1,0 +1,114 @@
+//! Writes a plan's retains and releases into the function.
+
+use rootward_analysis::ownership::{Ownership, Step};
+use rootward_analysis::{self as analysis, IndexVec, Op};
+use rustc_hash::FxHashMap;
+
+use super::frame::Frame;
+use super::{release, retain, stores, tail_calls};
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::rooted::Rooted;
+use crate::llvm::{Block, Builder, Type, Value, op};
+
+/// An edge's source, and its steps.
+type Edge<'a> = (analysis::Block, &'a [Step]);
+
+pub fn place_at_nodes(rooted: &Rooted, plan: &Ownership, frame: &mut Frame) -> Fallible {
+    let module = rooted.module;
+    for (node, &value) in rooted.values.iter_enumerated() {
+        for &step in &plan.before[node] {
+            let builder = Builder::before(module, value);
+            if let Step::Shelve(base) = step {
+                let base = rooted.values[base];
+                let store = builder.store(base, frame.add_slot(module, base.ty()));
+                stores::release_overwritten(module, store.volatile(true));
+            }
+            place(rooted, &builder, &[step]);
+        }
+        if plan.after[node].is_empty() {
+            continue;
+        }
+        if tail_calls::is_jump(value) {
+            return refuse(
+                value,
+                "a tail call passes a raw address or a variadic reference, and nothing is left to keep the object alive",
+                "pass the reference itself in a call that is not variadic, or make this an ordinary call",
+            );
+        }
+        debug_assert!(!value.is_terminator() || rooted.roots.function[node].op == Op::Source);
+        place(rooted, &Builder::after(module, value), &plan.after[node]);
+    }
+    Ok(())
+}
+
+fn place(rooted: &Rooted, builder: &Builder, steps: &[Step]) {
+    for &step in steps {
+        match step {
+            Step::Retain(node) => retain(builder, rooted.values[node]),
+            Step::Release(node) => release(builder, rooted.values[node]),
+            Step::Shelve(_) => {}
+        }
+    }
+}
+
+/// Returns the new blocks that edges must yet be sent through, by their targets. That rebuilds phis,
+/// so it has to wait until nothing needs the graph's values.
+pub fn place_on_edges(rooted: &Rooted, plan: &Ownership) -> Vec<(Block, Vec<(Block, Block)>)> {
+    let (module, function) = (rooted.module, &rooted.roots.function);
+    let mut by_target: IndexVec<analysis::Block, Vec<Edge>> = function.block_table(Vec::new());
+    plan.edges.iter().for_each(|(from, to, steps)| by_target[*to].push((*from, steps)));
+    let mut detours = Vec::new();
+    for (to, edges) in by_target.iter_enumerated().filter(|(_, edges)| !edges.is_empty()) {
+        let target = rooted.blocks[to];
+        let (mut own, mut fixed) = (Vec::new(), Vec::new());
+        for &(from, steps) in edges {
+            let jump = rooted.blocks[from].terminator();
+            if function.predecessors(to).len() == 1 {
+                place(rooted, &Builder::before(module, target.first_point()), steps);
+            } else if function.successors(from).len() == 1 && !jump.is_call() {
+                place(rooted, &Builder::before(module, jump), steps);
+            } else if jump.is(op::IndirectBr) || jump.is(op::CallBr) || target.landing_pad().is_some() {
+                fixed.push((from, steps));
+            } else {
+                let detour = target.add_before();
+                place(rooted, &Builder::at_end(module, detour).located_like(jump), steps);
+                own.push((jump.block(), detour));
+            }
+        }
+        place_behind_phis(rooted, target, &fixed);
+        detours.extend((!own.is_empty()).then_some((target, own)));
+    }
+    detours
+}
+
+/// For edges that cannot be split: the target counts whatever some phis bring, which is null on the
+/// edges that have nothing to count.
+fn place_behind_phis(rooted: &Rooted, target: Block, edges: &[Edge]) {
+    let module = rooted.module;
+    let builder = Builder::before(module, target.first_point());
+    for retains in [true, false] {
+        // The n-th value of a type, on each edge.
+        let mut columns: Vec<(Type, FxHashMap<Block, Value>)> = Vec::new();
+        for &(from, steps) in edges {
+            let from = rooted.blocks[from];
+            for &step in steps {
+                let ((Step::Retain(node), true) | (Step::Release(node), false)) = (step, retains) else {
+                    continue;
+                };
+                let value = rooted.values[node];
+                match columns.iter_mut().find(|(ty, values)| *ty == value.ty() && !values.contains_key(&from))
+                {
+                    Some((_, values)) => _ = values.insert(from, value),
+                    None => columns.push((value.ty(), FxHashMap::from_iter([(from, value)]))),
+                }
+            }
+        }
+        for (ty, values) in columns {
+            let phi = Builder::phi_at_top(module, target, ty);
+            for from in target.predecessors().collect::<Vec<_>>() {
+                phi.add_incoming(values.get(&from).copied().unwrap_or(ty.zero()), from);
+            }
+            if retains { retain(&builder, phi) } else { release(&builder, phi) }
+        }
+    }
+}
