@@ -58,7 +58,8 @@ pub(crate) fn adapt(unit: &Unit, serial: u64) -> Fallible {
     let handle = own_exit_handlers(module);
     reach_far(module);
 
-    let registration = module.function(symbol::REGISTER).and_then(|register| register.users().find(|user| user.is_call()));
+    let registration =
+        module.function(symbol::REGISTER).and_then(|register| register.users().find(|user| user.is_call()));
     let description = registration.expect("every module registers itself").operand(0);
     let [constructors, destructors] =
         ["llvm.global_ctors", "llvm.global_dtors"].map(|name| steps(module, name));

@@ -3,7 +3,7 @@
 use rootward_map::record::Register;
 
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::llvm::{Position, Value};
+use crate::llvm::{Module, Position, Tail, Value};
 
 /// A supported target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,17 @@ impl Target {
             (Self::X86_64, 6) | (Self::AArch64, 29) => Some(Register::Frame),
             (Self::X86_64, 3) | (Self::AArch64, 19) => Some(Register::Base),
             _ => None,
+        }
+    }
+
+    /// Spells calls so that the back end gets them right. For x86-64, LLVM 22 leaves the stack
+    /// arguments of a `musttail` call in `tailcc` as they were, but moves those of a `tail` call.
+    pub(crate) fn avoid_back_end_faults(self, module: &Module) {
+        let functions = module.definitions().into_iter().filter(|_| self == Self::X86_64);
+        for function in functions.filter(|function| function.convention().guarantees_tail_calls()) {
+            function.remove_attributes(Position::Function, &["disable-tail-calls"]);
+            let jumps = function.instructions().into_iter().filter(|call| call.tail() == Tail::Must);
+            jumps.for_each(|call| call.set_tail(Tail::May));
         }
     }
 

@@ -193,7 +193,12 @@ impl<'m> Rooted<'m> {
     /// Replaces each `get.pointer.base` by its operand, which is now the base. Nodes may dangle after.
     pub fn resolve_base_queries(&self) {
         for node in self.roots.function.nodes().filter(|&node| self.roots.function[node].op == Op::BaseOf) {
-            self.values[node].replace(self.values[node].operand(0));
+            let (query, intrinsic) = (self.values[node], self.values[node].callee());
+            query.replace(query.operand(0));
+            // LLVM's verifier knows no form of it for vectors.
+            if !intrinsic.is_used() {
+                intrinsic.erase_global();
+            }
         }
     }
 
