@@ -9,6 +9,7 @@ const MAX_QUOTE: usize = 300;
 
 /// Whether a diagnostic stops the compilation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Severity {
     /// It does.
     Error,

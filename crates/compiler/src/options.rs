@@ -4,6 +4,7 @@ use rootward_map::Tags;
 
 /// Who manages the heap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Heap {
     /// Rootward's moving collector.
     #[default]
@@ -44,6 +45,7 @@ pub enum Destination {
 
 /// The form of the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Emit {
     /// An object file with its GC map.
     #[default]
@@ -58,6 +60,7 @@ pub enum Emit {
 
 /// A step of the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stage {
     /// Reading and verifying.
     Parse,

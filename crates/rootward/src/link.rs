@@ -166,7 +166,7 @@ pub(crate) fn runtime(heap: Heap, target: Target) -> Result<&'static [u8]> {
     let library = match heap {
         Heap::Tracing => Library::Tracing,
         Heap::Counted => Library::Counted,
-        Heap::External => Library::Roots,
+        _ => Library::Roots,
     };
     let triple = target.triple();
     rootward_archives::archive(library, triple).ok_or_else(|| {

@@ -2,6 +2,7 @@
 
 use rootward_analysis::{Function, Home, Liveness, Node, Op, Slots};
 use rootward_inspect::explain::{self, Line, Reference};
+use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
 use crate::ir::calls::Calls;
@@ -51,9 +52,19 @@ pub fn function(function: Value, rooted: &Rooted, slots: &Slots, calls: &Calls) 
             live_over.extend(live.map(|live| (rooted.values[node], live)));
         }
     }
-    for call in function.instructions().into_iter().filter(|call| call.is_call()) {
+    for call in function
+        .instructions()
+        .into_iter()
+        .filter(|call| call.is_call() && !call.calls("llvm.threadlocal.address"))
+    {
         let is_jump = call.tail() == Tail::Must && calls.may_collect(call);
-        let why = if is_jump { "a tail call leaves no frame" } else { calls.reach(call).reason() }.to_owned();
+        let why = match () {
+            _ if is_jump => "a tail call leaves no frame",
+            _ if call.calls_exactly(symbol::REFILL) => "an allocation found no room, and may collect",
+            _ if call.calls_exactly(symbol::POLL) => "another thread may be waiting to collect",
+            _ => calls.reach(call).reason(),
+        }
+        .to_owned();
         let live = live_over.remove(&call);
         lines[line_of[&call]].call =
             Some(explain::Call { is_safepoint: live.is_some(), why, live: live.unwrap_or_default() });

@@ -78,7 +78,7 @@ fn drawing(function: &Function, starts: &[usize]) -> String {
             (None, Home::Register) => "register",
         };
         shapes += &format!("<g class=\"{class}\"><title>{}</title>", escape(&function.describe(reference)));
-        for lines in reference.live_lines.iter().filter(|lines| !lines.is_empty()) {
+        for lines in joined(&reference.live_lines) {
             shapes += &bar(lane * LANE_WIDTH, pixels(lines.start)..pixels(lines.end), &reference.name);
         }
         shapes += "</g>\n";
@@ -88,6 +88,20 @@ fn drawing(function: &Function, starts: &[usize]) -> String {
         lane_ends.len() * LANE_WIDTH,
         pixels(usize::MAX)
     )
+}
+
+/// Ranges that touch make one bar.
+fn joined(ranges: &[Range<usize>]) -> Vec<Range<usize>> {
+    let mut ranges: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        if touches {
+            last.end = last.end.max(next.end);
+        }
+        touches
+    });
+    ranges
 }
 
 fn bar(left: usize, rows: Range<usize>, name: &str) -> String {

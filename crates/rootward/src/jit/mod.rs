@@ -78,7 +78,7 @@ impl Jit {
             Heap::Tracing => tracing::symbols(),
 
             Heap::Counted => counted::symbols(),
-            Heap::External => Vec::new(),
+            _ => Vec::new(),
         };
         for (name, address) in runtime.into_iter().chain(lifetime::symbols()) {
             loader.define(name, address).map_err(failure)?;
