@@ -77,7 +77,10 @@ static void link_executable(const char *path, const rootward_input *input, const
   rootward_input *printer = rootward_input_from_bytes("show.ll", text, sizeof text - 1);
   const rootward_input *inputs[] = {input, printer};
   rootward_output *objects[2];
-  for (int i = 0; i < 2; i++) expect(objects[i] = rootward_compile(inputs[i], options, &report));
+  for (int i = 0; i < 2; i++) {
+    objects[i] = rootward_compile(inputs[i], options, &report);
+    expect(objects[i]);
+  }
   expect(rootward_link(path, objects, 2, NULL, 0, options, &report));
   for (int i = 0; i < 2; i++) rootward_output_free(objects[i]);
   rootward_input_free(printer);

@@ -186,6 +186,31 @@ fn every_kind_of_link_runs() {
 }
 
 #[test]
+fn linker_flags_keep_their_places() {
+    let scratch = with_list();
+    for name in ["wanted", "unwanted"] {
+        scratch.write(
+            "unused.c",
+            format!(
+                "int puts(const char *); __attribute__((constructor)) static void f() {{ puts(\"{name}\"); }}"
+            ),
+        );
+        scratch.tool("ar", &["rc", &format!("{name}.a"), &scratch.native_c("unused.c", &[])]).ok();
+    }
+    scratch
+        .rootward(&[
+            "build",
+            "-Wl,--whole-archive",
+            "wanted.a",
+            "-Wl,--no-whole-archive",
+            "unwanted.a",
+            "list.ll",
+        ])
+        .ok();
+    assert_eq!(scratch.run("a.out", &[], &[]).ok(), format!("wanted\n{SUM}"));
+}
+
+#[test]
 fn the_runtime_can_be_linked_by_hand() {
     let scratch = with_list();
     scratch.rootward(&["runtime", "sdk"]).ok();
@@ -197,9 +222,10 @@ fn the_runtime_can_be_linked_by_hand() {
 
 #[test]
 fn check_gives_json() {
-    let scratch = with_list();
-    assert_eq!(scratch.rootward(&["check", "list.ll", "--format=json"]).ok(), "[]\n");
-    let findings = scratch.rootward(&["check", "list.ll", "missing.ll", "--format=json"]).exits(1).stdout;
+    let scratch = Scratch::new();
+    scratch.write("sound.ll", "define void @f() { ret void }");
+    assert_eq!(scratch.rootward(&["check", "sound.ll", "--format=json"]).ok(), "[]\n");
+    let findings = scratch.rootward(&["check", "sound.ll", "missing.ll", "--format=json"]).exits(1).stdout;
     let findings: Value = serde_json::from_str(&findings).unwrap();
     assert_eq!([&findings[0]["severity"], &findings[0]["file"]], ["error", "missing.ll"]);
 }

@@ -102,6 +102,13 @@ fn what_would_end_llvm_is_an_error() {
 }
 
 #[test]
+fn a_collector_of_the_host_must_hear_of_modules() {
+    let jit = Jit::new(&Options::new().heap(Heap::External)).unwrap();
+    let error = load(&jit, "@root = global ptr addrspace(1) null").unwrap_err();
+    assert!(error.to_string().contains("nothing defines @rootward_abi_register"), "{error}");
+}
+
+#[test]
 fn global_roots_come_and_go_with_their_modules() {
     alone(|| {
         for heap in [Heap::Tracing, Heap::Counted] {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use rootward::{Emit, Heap, Options, Stage, Tags};
 
 const AFTER_HELP: &str = "\
@@ -83,6 +83,9 @@ pub struct Build {
     /// Pass an argument to that compiler; -Wl,... needs no such prefix
     #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Linking")]
     pub link_arg: Vec<OsString>,
+    /// Where each input, `-l` and `--link-arg` stood, in that order. Linkers go by position.
+    #[arg(skip)]
+    pub positions: Vec<usize>,
 }
 
 #[derive(Args)]
@@ -217,7 +220,7 @@ pub struct Code {
     level: u8,
     /// The heap: a moving collector, reference counts, or a collector of your own
     #[arg(long, value_name = "HEAP", default_value = "tracing", value_parser = one_of(&HEAPS, |heap| heap.name().into()))]
-    gc: Heap,
+    pub gc: Heap,
     /// Let several threads share the heap
     #[arg(long)]
     threads: bool,
@@ -322,7 +325,13 @@ impl Arguments {
             let is_value = std::mem::replace(&mut passed_on, argument == "--link-arg");
             if is_value { Some(argument) } else { respell(argument) }
         });
-        Self::parse_from(ours.chain(["--".into()]).chain(given))
+        let matches = Self::command().get_matches_from(ours.chain(["--".into()]).chain(given));
+        let mut parsed = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Command::Build(build), Some((_, matches))) = (&mut parsed.command, matches.subcommand()) {
+            let positions = ["inputs", "names", "link_arg"].map(|id| matches.indices_of(id));
+            build.positions = positions.into_iter().flatten().flatten().collect();
+        }
+        parsed
     }
 }
 
@@ -334,6 +343,9 @@ fn respell(argument: OsString) -> Option<OsString> {
         "-shared" | "-static" | "-fuse-ld" | "-target" | "-mtriple" | "-mcpu" | "-march" | "-mattr"
         | "-print-after" | "-help" | "-version" => format!("-{text}"),
         "-filetype" | "--filetype" => text.replacen("-filetype", "--emit", 1).replace("---", "--"),
+        "-Os" | "-Oz" => "-O2".to_owned(),
+        "-Og" => "-O1".to_owned(),
+        "-g1" | "-g2" | "-g3" | "-ggdb" | "-gdwarf-4" | "-gdwarf-5" => "-g".to_owned(),
         "-emit-llvm" => "--emit=llvm-ir".to_owned(),
         _ if text.starts_with("-Wl,") || text == "-rdynamic" => format!("--link-arg={text}"),
         _ => return Some(argument),

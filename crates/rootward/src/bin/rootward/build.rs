@@ -1,6 +1,7 @@
 //! The subcommands that make files: `build`, `compile`, `rewrite` and `runtime`.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -21,21 +22,20 @@ pub fn build(arguments: &Build) -> Result<()> {
     for path in &arguments.inputs {
         let input = files::read(path)?;
         let is_native = files::is_machine_code(&input);
-        native.push(is_native.then_some(path));
+        native.push(is_native.then_some(Item::File(path)));
         modules.extend((!is_native).then_some(input));
     }
     let objects = compile_all(modules, arguments.jobs, |input| rootward::compile(input, &options))?;
     arguments.reports.show(&objects)?;
 
-    let mut objects = objects.into_iter();
     let mut linker = Linker::new(&options).shared(arguments.shared).statically(arguments.is_static);
-    for path in native {
-        linker = match path {
-            Some(path) => linker.file(path),
-            None => linker.object(objects.next().expect("each module gave an object")),
+    linker = objects.into_iter().fold(linker, Linker::object);
+    for item in link_line(arguments, native) {
+        linker = match item {
+            Item::File(path) => linker.file(path),
+            Item::Argument(argument) => linker.argument(argument),
         };
     }
-    linker = linker_arguments(arguments).fold(linker, Linker::argument);
     linker = arguments.linker.iter().fold(linker, Linker::driver);
     let start = Instant::now();
     reports::warn(&progress::showing(|| "linking".to_owned(), || link(&linker, &arguments.output))?);
@@ -43,16 +43,26 @@ pub fn build(arguments: &Build) -> Result<()> {
     Ok(())
 }
 
-fn linker_arguments(arguments: &Build) -> impl Iterator<Item = OsString> {
-    let folders = arguments.libraries.folders.iter().map(|folder| ("-L", folder.as_os_str()));
-    let names = arguments.libraries.names.iter().map(|name| ("-l", name.as_os_str()));
-    let linker = arguments.fuse_ld.iter().map(|name| ("-fuse-ld=", name.as_ref()));
-    // Debian keeps the plain name of LLVM 22's lld out of the PATH.
-    let tools = (arguments.fuse_ld.as_deref() == Some("lld")).then(|| ("-B", env!("LLVM_TOOLS").as_ref()));
-    let linker = linker.chain(tools);
-    let flags =
-        folders.chain(names).chain(linker).map(|(flag, value)| OsString::from_iter([flag.as_ref(), value]));
-    arguments.link_arg.iter().cloned().chain(flags)
+enum Item<'a> {
+    File(&'a Path),
+    Argument(OsString),
+}
+
+/// All that follows the modules' objects. `native` has an entry for each input.
+fn link_line<'a>(arguments: &Build, native: Vec<Option<Item<'a>>>) -> Vec<Item<'a>> {
+    let flag = |flag: &str, value: &OsStr| Item::Argument(OsString::from_iter([flag.as_ref(), value]));
+    let names = arguments.libraries.names.iter().map(|name| flag("-l", name));
+    let others = names.chain(arguments.link_arg.iter().cloned().map(Item::Argument)).map(Some);
+    let placed: BTreeMap<_, _> = arguments.positions.iter().zip(native.into_iter().chain(others)).collect();
+
+    let mut line: Vec<_> = placed.into_values().flatten().collect();
+    line.extend(arguments.libraries.folders.iter().map(|folder| flag("-L", folder.as_ref())));
+    line.extend(arguments.fuse_ld.iter().map(|name| flag("-fuse-ld=", name.as_ref())));
+    if arguments.fuse_ld.as_deref() == Some("lld") {
+        // Debian keeps the plain name of LLVM 22's lld out of the PATH.
+        line.push(flag("-B", env!("LLVM_TOOLS").as_ref()));
+    }
+    line
 }
 
 fn link(linker: &Linker, output: &Path) -> Result<Vec<Diagnostic>> {

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use rootward::{Input, Jit, Result};
+use rootward::{Heap, Input, Jit, Result};
+use rootward_map::abi::symbol;
 
 use crate::arguments::Run;
 use crate::{build, files};
@@ -43,11 +44,27 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
     unsafe {
         let (jit, start) = (Box::leak(Box::new(jit)), Instant::now());
         libraries.iter().try_for_each(|library| jit.add_library(library))?;
+        if arguments.code.gc == Heap::External {
+            ignore_registration(jit)?;
+        }
         jit.load(objects)?;
         let main: Main = std::mem::transmute(jit.lookup("main")?);
         arguments.reports.show_time("link", start.elapsed());
         libc::exit(main(argv.len() as c_int - 1, argv.as_mut_ptr(), environ))
     }
+}
+
+/// A collector that came without the `roots` library has no use for modules' roots.
+fn ignore_registration(jit: &Jit) -> Result<()> {
+    extern "C" fn ignore() {}
+    for name in [symbol::REGISTER, symbol::UNREGISTER] {
+        let c_name = CString::new(name).expect("it holds no NUL");
+        // SAFETY: it only looks the name up.
+        if unsafe { libc::dlsym(libc::RTLD_DEFAULT, c_name.as_ptr()) }.is_null() {
+            jit.define(name, ignore as *const _)?;
+        }
+    }
+    Ok(())
 }
 
 fn is_library(input: &Input) -> bool {
