@@ -14,7 +14,8 @@ const LIBRARIES: [&str; 3] = ["Tracing", "Counted", "Roots"];
 /// The prefix of a second Rust toolchain, for a target whose standard library the first one lacks.
 const CROSS_RUST: &str = "ROOTWARD_CROSS_RUST";
 
-/// Panics unwind because the out-of-memory hook may unwind through the runtime.
+/// Panics unwind because the out-of-memory hook may unwind through the runtime. It is optimized for
+/// size, since every program carries it; the hot loops are inlined by hand.
 const MANIFEST: &str = r#"
 [workspace]
 
@@ -34,7 +35,7 @@ roots = ["rootward-roots/export"]
 
 [profile.archive]
 inherits = "release"
-opt-level = 3
+opt-level = "s"
 lto = true
 codegen-units = 1
 debug = false

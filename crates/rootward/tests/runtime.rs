@@ -1,0 +1,199 @@
+//! The tracing runtime under compiled code. The programs are in `runtime/`, and check themselves.
+//! `--ignored` runs the forms that take minutes or gigabytes.
+
+mod support;
+
+use support::{AARCH64, Ended, Scratch, checkout, for_each, has_aarch64};
+
+type Settings = &'static [(&'static str, &'static str)];
+
+const PLAIN: Settings = &[];
+const VERIFY: Settings = &[("ROOTWARD_VERIFY", "1")];
+const FULL_STRESS: Settings = &[("ROOTWARD_STRESS", "1"), ("ROOTWARD_VERIFY", "1")];
+const MINOR_STRESS: Settings = &[("ROOTWARD_STRESS", "minor"), ("ROOTWARD_VERIFY", "1")];
+/// The verifier walks whole stacks, and would hide what a minor collection forgets of them.
+const UNVERIFIED_MINOR_STRESS: Settings = &[("ROOTWARD_STRESS", "minor")];
+const MOVING: [Settings; 3] = [FULL_STRESS, MINOR_STRESS, UNVERIFIED_MINOR_STRESS];
+
+const OBJECT_SCENES: [&str; 8] =
+    ["handles", "pins", "root_ranges", "shapes", "hashes", "ephemerons", "finalizers", "interior_pointers"];
+const STACK_SCENES: [&str; 4] = ["escaped_variable", "long_jumps", "exceptions", "fibers"];
+
+struct Program {
+    folder: Scratch,
+    emulated: bool,
+}
+
+impl Program {
+    fn build(source: &str, options: &[&str]) -> Self {
+        Self::build_with(source, &[], options)
+    }
+
+    fn build_with(source: &str, c_flags: &[&str], options: &[&str]) -> Self {
+        let (folder, emulated) = (Scratch::new(), options.contains(&AARCH64));
+        let c_flags = [c_flags, if emulated { &["-target", AARCH64] } else { &[] }].concat();
+        let path = checkout(&format!("crates/rootward/tests/runtime/{source}"));
+        let input = match source {
+            "native.c" => folder.native_c(path, &c_flags),
+            _ => folder.managed_c(path, &c_flags),
+        };
+        let libraries: &[&str] = if source.ends_with(".cc") { &["-lstdc++"] } else { &[] };
+        folder.rootward(&[&["build", &input, "-o", "program"], options, libraries].concat()).ok();
+        Self { folder, emulated }
+    }
+
+    fn run(&self, scene: &str, settings: &[(&str, &str)]) -> Ended {
+        let run = if self.emulated { Scratch::emulate } else { Scratch::run };
+        run(&self.folder, "program", &scene.split(' ').collect::<Vec<_>>(), settings)
+    }
+
+    /// Returns what the scene printed.
+    #[track_caller]
+    fn passes(&self, scene: &str, settings: &[(&str, &str)]) -> String {
+        let output = self.run(scene, settings).ok();
+        output.strip_suffix("ok\n").unwrap_or_else(|| panic!("{scene} printed {output:?}")).to_owned()
+    }
+
+    fn passes_all(&self, scenes: &[&str], settings: &[Settings]) {
+        let runs: Vec<_> = scenes.iter().flat_map(|scene| settings.iter().map(move |each| (scene, each))).collect();
+        for_each(&runs, |(scene, settings)| _ = self.passes(scene, settings));
+    }
+
+    #[track_caller]
+    fn aborts(&self, scene: &str, settings: Settings, phrase: &str) {
+        let message = self.run(scene, settings).exits(128 + 6).stderr;
+        assert!(message.contains(phrase), "{message}");
+    }
+}
+
+#[test]
+fn objects_keep_their_promises_while_they_move() {
+    for options in [&["-O0"], &["-O2"], &["--threads"]] {
+        let program = Program::build("objects.c", options);
+        program.passes_all(&OBJECT_SCENES, &[PLAIN, FULL_STRESS, UNVERIFIED_MINOR_STRESS]);
+    }
+}
+
+#[test]
+fn calls_take_tagged_words_and_leave_immediates_alone() {
+    for flags in [["-DSCHEME=\"low:1,3\"", "-DIMMEDIATE=2"], ["-DSCHEME=\"nan:0x7ffd\"", "-DIMMEDIATE=0"]] {
+        Program::build_with("tags.c", &flags, &[]).passes_all(&["tagged_words"], &[PLAIN, FULL_STRESS, MINOR_STRESS]);
+    }
+}
+
+#[test]
+fn marked_stacks_lose_no_root() {
+    for options in [&["-O0"], &["-O2"], &["--threads"]] {
+        let program = Program::build("stacks.cc", options);
+        program.passes_all(&STACK_SCENES, &[PLAIN, &[("ROOTWARD_CHECK_WALK", "1")], UNVERIFIED_MINOR_STRESS]);
+        program.passes("fibers", FULL_STRESS);
+        program.passes("throwing_hook", PLAIN);
+    }
+}
+
+#[test]
+fn a_million_frames_are_walked_once() {
+    let program = Program::build("stacks.cc", &[]);
+    assert_eq!(program.folder.tool("prlimit", &["--stack=200000000", "./program", "deep", "1000000"]).ok(), "ok\n");
+}
+
+#[test]
+fn threads_share_a_graph_while_others_start_end_and_block() {
+    let program = Program::build("threads.c", &["--threads"]);
+    program.passes_all(&["shared_graph 500"], &MOVING);
+    program.passes("shared_graph 500", &[("ROOTWARD_NURSERY", "256K")]);
+}
+
+#[test]
+fn loops_and_recursion_do_not_hold_up_a_collection_or_a_fork() {
+    Program::build("threads.c", &["--threads"]).passes_all(&["spinners 0", "spinners 1"], &[PLAIN, FULL_STRESS]);
+}
+
+#[test]
+fn a_second_thread_stops_a_program_that_was_built_for_one() {
+    Program::build("threads.c", &[]).run("second_thread", PLAIN).refused(&["a second thread", "--threads"]);
+}
+
+#[test]
+fn the_verifier_names_the_mistakes_of_native_code() {
+    let program = Program::build("native.c", &[]);
+    program.passes("barriered_store", VERIFY);
+    program.aborts("missed_barrier", VERIFY, "missed write barrier, found before a collection: word 0 of the 2-word");
+    program.aborts("stale_reference", VERIFY, "stale reference, found before a collection: word 0 of the 2-word");
+}
+
+#[test]
+fn memory_stays_near_the_live_size() {
+    let scenes =
+        ["long_list 2000000", "long_array 4000000", "fragments 64", "gives_back", "gives_back_unasked", "external_memory"];
+    let program = Program::build("memory.c", &[]);
+    program.passes_all(&scenes, &[PLAIN]);
+    program.passes_all(&["forked"], &[PLAIN, FULL_STRESS]);
+}
+
+#[test]
+fn running_out_of_memory_reaches_the_hook_or_one_line() {
+    let (program, limit) = (Program::build("memory.c", &[]), &[("ROOTWARD_MAX_HEAP", "32M")]);
+    for bytes in [16, 3000, 50_000, 2_000_000] {
+        program.passes(&format!("hook_jumps {bytes}"), limit);
+        let message = program.run(&format!("exhausts {bytes}"), limit).refused(&["out of memory", "32768 KiB"]);
+        assert_eq!(message.lines().count(), 1);
+    }
+    program.passes("hook_returns", PLAIN);
+    let limited = ["--as=1073741824", "./program", "hook_jumps", "1000"];
+    assert_eq!(program.folder.tool("prlimit", &limited).ok(), "ok\n");
+    for (call, size) in (0..5).flat_map(|call| [-1, -8, i64::MAX, 1 << 61].map(|size| (call, size))) {
+        program.run(&format!("bad_size {call} {size}"), PLAIN).refused(&["negative or too large"]);
+    }
+}
+
+#[test]
+fn settings_are_checked_and_collections_can_be_seen() {
+    let program = Program::build("objects.c", &[]);
+    program.run("pins", &[("ROOTWARD_MAX_HEAP", "lots")]).refused(&["ROOTWARD_MAX_HEAP", "512M"]);
+    let said = |setting| program.run("pins", &[(setting, "1")]).exits(0).stderr;
+    assert!(said("ROOTWARD_STRES").contains("ROOTWARD_STRES is not a setting"));
+    assert!(said("ROOTWARD_STATS").contains("minor collections: 3\nrootward: full collections: 2\n"));
+    let log = said("ROOTWARD_LOG");
+    let kinds: Vec<_> = log.lines().map(|line| line.split(['(', ')']).nth(1).unwrap()).collect();
+    assert_eq!(kinds, ["minor", "minor", "minor", "full", "full"]);
+}
+
+#[test]
+fn a_small_program_is_under_500_kb() {
+    let program = Program::build("memory.c", &[]);
+    program.folder.tool("strip", &["program"]).ok();
+    let bytes = program.folder.read("program").len();
+    assert!(bytes < 500_000, "{bytes}");
+}
+
+#[test]
+fn aarch64_does_the_same() {
+    if has_aarch64() {
+        let options = ["--threads", "--target", AARCH64];
+        Program::build("objects.c", &options[1..]).passes_all(&OBJECT_SCENES, &[PLAIN, UNVERIFIED_MINOR_STRESS]);
+        let stacks = Program::build("stacks.cc", &options);
+        stacks.passes_all(&STACK_SCENES, &[VERIFY, UNVERIFIED_MINOR_STRESS]);
+        stacks.passes("throwing_hook", PLAIN);
+        Program::build("threads.c", &options).passes_all(&["shared_graph 500", "spinners 0"], &[FULL_STRESS]);
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn threads_share_a_graph_for_a_minute() {
+    Program::build("threads.c", &["--threads"]).passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
+    if has_aarch64() {
+        let program = Program::build("threads.c", &["--threads", "--target", AARCH64]);
+        program.passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
+    }
+}
+
+#[test]
+#[ignore = "takes gigabytes"]
+fn large_heaps_are_collected_right() {
+    let program = Program::build("memory.c", &[]);
+    for scene in ["long_list 8750000", "long_list 50000000", "long_list 87500000", "long_array 134217728", "fragments 512"] {
+        println!("{scene}: {}", program.passes(scene, PLAIN));
+    }
+}
