@@ -76,7 +76,7 @@ fn objects_keep_their_promises_while_they_move() {
 
 #[test]
 fn calls_take_tagged_words_and_leave_immediates_alone() {
-    for flags in [["-DSCHEME=\"low:1,3\"", "-DIMMEDIATE=2"], ["-DSCHEME=\"nan:0x7ffd\"", "-DIMMEDIATE=0"]] {
+    for flags in [["-DSCHEME=\"low:1,3\"", "-DTAG=3", "-DIMMEDIATE=2"], ["-DSCHEME=\"nan:0x7ffd\"", "-DTAG=0x7ffd000000000000", "-DIMMEDIATE=0"]] {
         Program::build_with("tags.c", &flags, &[]).passes_all(&["tagged_words"], &[PLAIN, FULL_STRESS, MINOR_STRESS]);
     }
 }

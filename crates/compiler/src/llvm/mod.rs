@@ -7,6 +7,7 @@
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod atomic;
 mod attributes;
 mod block;
 mod builder;

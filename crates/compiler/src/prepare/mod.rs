@@ -2,6 +2,7 @@
 
 mod admit;
 pub mod aggregates;
+mod atomics;
 pub mod canonical;
 pub mod copies;
 mod coroutines;
@@ -23,6 +24,7 @@ use crate::unit::Unit;
 pub fn expose(module: &Module, keeps_variables: bool) -> Fallible {
     for function in module.definitions() {
         edges::remove_unreachable(module, function)?;
+        atomics::run(module, function);
         if function.entry().instructions().any(|instruction| instruction.is(op::Alloca)) {
             if keeps_variables && function.has_debug_info() {
                 keep_variables_alive(module, function);

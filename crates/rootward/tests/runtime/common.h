@@ -21,7 +21,8 @@ typedef struct Node {
 } Node;
 typedef Node GC *List;
 
-static inline List cons(long value, List next) {
+// Out of line, so that the optimizer removes no node.
+static __attribute__((noinline, optnone, unused)) List cons(long value, List next) {
   List node = (List)rootward_alloc(sizeof(Node), 1);
   node->next = next, node->value = value;
   return node;

@@ -1,4 +1,4 @@
-// The runtime's calls under a tag scheme. SCHEME declares it, and IMMEDIATE is a tag that it omits.
+// The runtime's calls under a tag scheme. SCHEME declares it, with TAG and without IMMEDIATE.
 #include "common.h"
 
 const char rootward_tags[] = SCHEME;
@@ -6,7 +6,7 @@ const char rootward_tags[] = SCHEME;
 static NOINLINE rootward_ref box(long value) {
   long GC *object = rootward_alloc(16, 1);
   object[1] = value;
-  return rootward_tag(object);
+  return (char GC *)object + TAG;
 }
 
 static long unbox(rootward_ref word) { return ((long *)rootward_address(word))[1]; }

@@ -32,7 +32,9 @@ static void mutate(unsigned *seed) {
   Entry GC *host = __atomic_load_n(&graph[rand_r(seed) % SLOTS], __ATOMIC_ACQUIRE);
   if (!old || !host) return;
   Entry GC *guest = __atomic_exchange_n(&old->other, 0, __ATOMIC_ACQ_REL);
-  __atomic_store_n(&host->other, old, __ATOMIC_RELEASE);
+  __atomic_store_n(&old->other, 0, __ATOMIC_RELEASE);
+  for (Entry GC *seen = 0; !__atomic_compare_exchange_n(&host->other, &seen, old, 1, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);)
+    CHECK(!seen || is_range(seen->list, seen->length));
   CHECK(is_range(old->list, old->length) && (!guest || is_range(guest->list, guest->length)));
 }
 

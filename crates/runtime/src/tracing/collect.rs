@@ -142,7 +142,7 @@ impl Heap {
         }
         let used = self.spaces.old.used_bytes;
         let growth =
-            self.policy.after_full(used, roots * WORD, self.external_bytes, self.figures.allocated_bytes);
+            self.policy.after_full(live + roots * WORD, used, self.external_bytes, self.figures.allocated_bytes);
         let kept = if matches!(cause, Cause::Allocation(_)) { 2 * growth } else { growth / 4 };
         self.spaces.old.trim(kept.min(max_heap().saturating_sub(self.bytes()) / 2));
         passes

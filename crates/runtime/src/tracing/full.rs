@@ -4,15 +4,14 @@
 //! Marks are bits at the side, and an object is first read when it is scanned, after a prefetch.
 
 use super::area::Area;
-use super::chunk::Chunk;
+use super::chunk::{Chunk, LINE};
 use super::nursery::Age;
 use super::object::{Object, Slot, flag};
 use super::old::HUGE_BYTES;
+use super::prefetch::Prefetcher;
 use super::spaces::{Spaces, stale};
 use super::trace::{Ephemerons, Trace};
 
-/// Objects wait this long between their prefetch and their scan.
-const PREFETCH_DISTANCE: usize = 8;
 /// A long array is scanned so many words at a time, which bounds the stack of unscanned objects.
 const SLICE_WORDS: usize = 1024;
 
@@ -122,11 +121,12 @@ impl<'a> Full<'a> {
         let header = object.header();
         // SAFETY: only objects in chunks are put on `unscanned`.
         let chunk = unsafe { Chunk::around(object.address()) };
-        match header.record_mask().filter(|_| header.is_ordinary()) {
+        let mask = if header.is_plain() && header.bytes() <= LINE { Some(0) } else { header.record_mask() };
+ match mask.filter(|_| header.is_ordinary()) {
             Some(mask) => {
                 self.count(header.bytes());
                 chunk.keep(object.address(), header.bytes());
-                object.for_each_masked(mask, |slot| self.visit(slot));
+                for slot in object.masked_slots(mask) { self.visit(slot); }
             }
             None => self.scan_other(chunk, object),
         }
@@ -167,18 +167,9 @@ impl<'a> Full<'a> {
 
     #[inline(never)]
     fn drain_chunks(&mut self) {
-        let mut waiting = [None; PREFETCH_DISTANCE];
-        let (mut head, mut tail) = (0, 0);
-        loop {
-            while head - tail < PREFETCH_DISTANCE
-                && let Some(object) = self.unscanned.pop()
-            {
-                object.prefetch();
-                waiting[head % PREFETCH_DISTANCE] = Some(object);
-                head += 1;
-            }
-            let Some(object) = waiting[tail % PREFETCH_DISTANCE].take() else { return };
-            tail += 1;
+        let Some(&first) = self.unscanned.last() else { return };
+        let mut queue = Prefetcher::new(first);
+        while let Some(object) = queue.next(&mut self.unscanned, Object::address) {
             self.scan(object);
         }
     }
@@ -192,7 +183,7 @@ impl Trace for Full<'_> {
     }
 
     fn visit_field(&mut self, slot: Slot) {
-        self.visit(slot);
+        self.visit_root(slot);
     }
 
     fn reach(&mut self, object: Object) -> Object {
@@ -222,7 +213,10 @@ impl Trace for Full<'_> {
         while let Some((object, start)) = self.unfinished.pop() {
             let end = start + SLICE_WORDS;
             self.unfinished.extend((end < object.header().words()).then_some((object, end)));
-            object.for_each_slot(start..end, |slot| self.visit(slot));
+            if object.header().is_references() {
+                for index in start..end.min(object.header().words()) { self.visit(object.slot(index)); }
+            } else {
+            object.for_each_slot(start..end, |slot| _ = self.visit_root(slot)); }
             self.drain_chunks();
         }
     }

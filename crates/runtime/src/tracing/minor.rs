@@ -4,17 +4,24 @@
 //! is pinned, or for which the system has no memory, stays where it is. Every old slot that is left
 //! with a young reference is remembered again.
 
+use super::arch;
+use super::prefetch::Prefetcher;
+use super::words::Words;
 use super::nursery::{Age, BLOCK, Young};
 use super::object::{Header, Object, Slot, flag};
 use super::old::Bump;
 use super::spaces::{Spaces, stale};
 use super::trace::{Ephemerons, Trace};
 
+/// So many remembered slots are fetched ahead of their use.
+const REMEMBERED_BATCH: usize = 256;
+
 pub struct Minor<'a> {
     spaces: &'a mut Spaces,
     young: Young,
-    /// Reached objects that are yet to be scanned. Depth first, to keep children near their parents.
-    unscanned: Vec<Object>,
+    words: Words,
+    /// Words of objects that are yet to be visited. Depth first, to keep children near their parents.
+    pending: Vec<Slot>,
     survivors: Bump,
     /// Blocks that survivors may yet take. While there are none, new objects are promoted.
     aging_blocks: usize,
@@ -27,8 +34,9 @@ impl<'a> Minor<'a> {
     pub fn new(spaces: &'a mut Spaces, aging_bytes: usize) -> Self {
         Self {
             young: spaces.nursery.young,
-            spaces,
-            unscanned: Vec::new(),
+            words: spaces.words,
+ spaces,
+ pending: Vec::new(),
             survivors: Bump::default(),
             aging_blocks: aging_bytes.div_ceil(BLOCK),
             stayed: Vec::new(),
@@ -38,7 +46,13 @@ impl<'a> Minor<'a> {
     }
 
     pub fn visit_remembered(&mut self) {
-        self.spaces.remembered.drain().for_each(|slot| self.visit::<true>(slot));
+        for slot in self.spaces.remembered.drain() {
+            arch::prefetch(slot.address());
+            self.pending.push(slot);
+            if self.pending.len() >= REMEMBERED_BATCH {
+                self.drain();
+            }
+        }
     }
 
     /// Frees the rest of the nursery, and returns how many bytes were copied.
@@ -49,24 +63,27 @@ impl<'a> Minor<'a> {
     }
 
     #[inline(always)]
-    fn visit<const FIELD: bool>(&mut self, slot: Slot) {
+    fn looks_young(&self, slot: Slot) -> bool {
+        self.young.contains(self.words.probe(slot.get()))
+    }
+
+    /// Returns whether the slot is left young.
+    #[inline(always)]
+    fn visit(&mut self, slot: Slot) -> bool {
         let word = slot.get();
-        let probe = self.spaces.words.probe(word);
+        let probe = self.words.probe(word);
         if !self.young.contains(probe) {
-            return;
+            return false;
         }
-        let Some(object) = self.spaces.referent_in_heap(word, probe) else { return };
+        let Some(object) = self.spaces.referent_in_heap(word, probe) else { return false };
         let copy = self.evacuate(object);
         slot.set(word.wrapping_add(copy.address()).wrapping_sub(object.address()));
-        if FIELD && self.young.contains(copy.address()) && !self.young.contains(slot.address()) {
-            self.remember(slot);
-        }
+        self.young.contains(copy.address())
     }
 
     #[inline(never)]
-    fn visit_young_root(&mut self, slot: Slot) -> bool {
-        self.visit::<false>(slot);
-        self.young.contains(self.spaces.words.probe(slot.get()))
+    fn visit_out_of_line(&mut self, slot: Slot) -> bool {
+        self.visit(slot)
     }
 
     #[inline(never)]
@@ -109,9 +126,7 @@ impl<'a> Minor<'a> {
     #[inline(always)]
     fn moved(&mut self, copy: Object, header: Header, bytes: usize) -> Object {
         self.moved_bytes += bytes;
-        if !header.is_plain() {
-            self.unscanned.push(copy);
-        }
+        self.scan(copy, header);
         copy
     }
 
@@ -120,7 +135,7 @@ impl<'a> Minor<'a> {
         if !object.header().has_any(flag::STAYED) {
             object.set_flag(flag::STAYED);
             self.stayed.push(object);
-            self.unscanned.push(object);
+            self.scan(object, object.header());
         }
         object
     }
@@ -147,12 +162,32 @@ impl<'a> Minor<'a> {
         self.survivors.take(bytes)
     }
 
+    #[inline(always)]
+    fn scan(&mut self, object: Object, header: Header) {
+        if let Some(mask) = header.record_mask() {
+            for slot in object.masked_slots(mask) {
+                self.add(slot);
+            }
+        } else if !header.is_plain() {
+            self.scan_other(object);
+        }
+    }
+
     #[inline(never)]
     fn scan_other(&mut self, object: Object) {
         if object.header().is_ephemeron() {
             self.ephemerons.found.push(object);
+        } else if object.header().is_references() {
+            (0..object.header().words()).for_each(|index| self.add(object.slot(index)));
         } else {
-            object.for_each_slot(0..usize::MAX, |slot| self.visit::<true>(slot));
+            object.for_each_slot(0..usize::MAX, |slot| self.add(slot));
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, slot: Slot) {
+        if self.looks_young(slot) {
+            self.pending.push(slot);
         }
     }
 }
@@ -160,23 +195,25 @@ impl<'a> Minor<'a> {
 impl Trace for Minor<'_> {
     #[inline(always)]
     fn visit_root(&mut self, slot: Slot) -> bool {
-        self.young.contains(self.spaces.words.probe(slot.get())) && self.visit_young_root(slot)
+        self.looks_young(slot) && self.visit_out_of_line(slot)
     }
 
     fn visit_field(&mut self, slot: Slot) {
-        self.visit::<true>(slot);
+        self.add(slot);
     }
 
+    #[inline(never)]
     fn reach(&mut self, object: Object) -> Object {
         if self.young.contains(object.address()) { self.evacuate(object) } else { object }
     }
 
     #[inline(never)]
     fn drain(&mut self) {
-        while let Some(object) = self.unscanned.pop() {
-            match object.header().record_mask() {
-                Some(mask) => object.for_each_masked(mask, |slot| self.visit::<true>(slot)),
-                None => self.scan_other(object),
+        let Some(&first) = self.pending.last() else { return };
+        let (mut queue, words) = (Prefetcher::new(first), self.words);
+        while let Some(slot) = queue.next(&mut self.pending, |slot| words.probe(slot.get())) {
+            if self.visit(slot) && !self.young.contains(slot.address()) {
+                self.remember(slot);
             }
         }
     }

@@ -25,6 +25,7 @@ mod object;
 mod old;
 mod pages;
 mod policy;
+mod prefetch;
 mod remembered;
 mod roots;
 mod spaces;

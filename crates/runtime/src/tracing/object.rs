@@ -6,6 +6,7 @@ use std::ptr::copy_nonoverlapping;
 
 use rootward_map::abi::header::{self, BODY_SHIFT, FRESH, KIND_BYTES, KIND_RECORD, KIND_REFS, KIND_SHIFT};
 
+use super::bitmap::ones;
 use crate::Shape;
 
 pub const WORD: usize = size_of::<usize>();
@@ -140,6 +141,11 @@ impl Header {
     }
 
     #[inline(always)]
+    pub fn is_references(self) -> bool {
+        self.kind() == KIND_REFS
+    }
+
+    #[inline(always)]
     pub fn is_ephemeron(self) -> bool {
         self.kind() == KIND_SPECIAL && self.has_any(EPHEMERON)
     }
@@ -231,13 +237,10 @@ impl Object {
         }
     }
 
-    /// Visits the reference words of a record with this mask.
+    /// The reference words of a record with this mask.
     #[inline(always)]
-    pub fn for_each_masked(self, mut mask: u64, mut visit: impl FnMut(Slot)) {
-        while mask != 0 {
-            visit(self.slot(mask.trailing_zeros() as usize));
-            mask &= mask - 1;
-        }
+    pub fn masked_slots(self, mask: u64) -> impl Iterator<Item = Slot> {
+        ones(mask).map(move |index| self.slot(index))
     }
 
     /// Visits the reference words whose index is in `range`. An ephemeron's count too.
@@ -249,7 +252,7 @@ impl Object {
             KIND_BYTES => {}
             KIND_RECORD if range.is_empty() => {}
             KIND_RECORD => {
-                self.for_each_masked(header.0 >> BODY_SHIFT & ((1 << range.end) - (1 << range.start)), visit);
+                self.masked_slots(header.0 >> BODY_SHIFT & ((1 << range.end) - (1 << range.start))).for_each(visit);
             }
             KIND_SPECIAL if !header.is_ephemeron() => {
                 let last = header.words() - 1;
@@ -301,10 +304,6 @@ impl Object {
         self.set_flag(flag::HASHED);
         scramble(self.0 as u64 ^ salt)
     }
-
-    pub fn prefetch(self) {
-        super::arch::prefetch(self.0);
-    }
 }
 
 /// A bijection that spreads every input bit over the result.
@@ -321,5 +320,10 @@ pub fn scramble(word: u64) -> u64 {
 #[inline]
 pub unsafe fn fill(range: Range<usize>, word: usize) {
     // SAFETY: the caller's obligation.
-    unsafe { std::slice::from_raw_parts_mut(range.start as *mut usize, range.len() / WORD) }.fill(word);
+    unsafe {
+        match word {
+            0 => (range.start as *mut u8).write_bytes(0, range.len()),
+            _ => std::slice::from_raw_parts_mut(range.start as *mut usize, range.len() / WORD).fill(word),
+        }
+    }
 }

@@ -7,10 +7,12 @@ use super::nursery::BLOCK;
 const FIRST_NURSERY: usize = 1 << 20;
 /// Beyond this, fewer survivors no longer pay for the cache misses and the longer pauses.
 const MAX_NURSERY: usize = 32 << 20;
+/// The size while most objects survive.
+const THRIFTY_NURSERY: usize = 8 << 20;
 /// Threads share the nursery, and it may grow for up to so many.
 const MAX_NURSERY_THREADS: usize = 4;
 /// The least that the old generation may grow between full collections.
-const MIN_GROWTH: usize = 8 << 20;
+const MIN_GROWTH: usize = 16 << 20;
 /// A full collection follows after allocating so many times the heap's size, even if the old
 /// generation did not grow: it may have died. This costs a few percent of the allocation's own time.
 const IDLE_FACTOR: usize = 32;
@@ -65,11 +67,14 @@ impl Policy {
     }
 
     /// Doubles the nursery when a collection's work, in bytes copied and roots read, is over 1/64 of
-    /// it, and halves it when that has long been far less.
+    /// it, and halves it when that has long been far less. If most survives, size buys nothing, and
+    /// costs twice: for the objects and for their copies.
     pub fn after_minor(&mut self, work: usize, threads: usize) {
         self.aging = work < self.nursery / 4;
         self.quiet = if work < self.nursery / 1024 { self.quiet + 1 } else { 0 };
-        if work > self.nursery / 64 {
+        if work > self.nursery / 2 {
+            self.nursery = (self.nursery * 2).min(THRIFTY_NURSERY).max(self.nursery / 2);
+        } else if work > self.nursery / 64 {
             self.nursery *= 2;
         } else if self.quiet == 16 {
             (self.nursery, self.quiet) = (self.nursery / 2, 0);
@@ -83,16 +88,10 @@ impl Policy {
         self.nursery = FIRST_NURSERY;
     }
 
-    /// Lets the old generation grow by half, which keeps the heap within twice its live size.
-    /// Returns that growth.
-    pub fn after_full(
-        &mut self,
-        used: usize,
-        roots_bytes: usize,
-        external: usize,
-        allocated: usize,
-    ) -> usize {
-        let growth = ((used + roots_bytes) / 2).max(MIN_GROWTH).max(self.nursery / 2);
+    /// Lets the old generation grow to half as much again as is live, which with the nursery and the
+    /// room to evacuate keeps the heap within twice that. Returns the growth.
+    pub fn after_full(&mut self, live: usize, used: usize, external: usize, allocated: usize) -> usize {
+        let growth = (live + live / 2).saturating_sub(used).max(live / 4).max(MIN_GROWTH);
         self.external_floor = external;
         self.full_at = used.saturating_add(growth);
         self.idle_at = allocated.saturating_add(self.full_at.saturating_mul(IDLE_FACTOR));
@@ -118,6 +117,8 @@ mod tests {
         let mut policy = Policy::new(None, Policy::young_size(None, usize::MAX));
         (0..20).for_each(|_| policy.after_minor(policy.nursery / 2, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), MAX_NURSERY);
+        (0..20).for_each(|_| policy.after_minor(policy.nursery, 1));
+        assert_eq!(policy.nursery_bytes(usize::MAX), THRIFTY_NURSERY);
         assert_eq!(policy.nursery_bytes(4 << 20), 2 << 20);
         (0..200).for_each(|_| policy.after_minor(0, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), FIRST_NURSERY);

@@ -22,6 +22,8 @@ fn shared() -> Option<&'static Tags> {
 pub struct Words {
     tags: Tags,
     address_bits: usize,
+    tag_bits: usize,
+    first_tag: usize,
     /// Whether a probe may be any word of its object.
     pub interior: bool,
     /// No tags and no interior pointers: a probe that lies in the heap is a header.
@@ -31,7 +33,8 @@ pub struct Words {
 impl Words {
     pub fn new(tags: Tags, interior: bool) -> Self {
         let address_bits = !(tags.mask() as usize | (WORD - 1));
-        Self { tags, address_bits, interior, simple: !interior && !tags.is_declared() }
+        let first_tag = tags.reference_tags().next().unwrap_or(0) as usize;
+ Self { tags, address_bits, tag_bits: tags.mask() as usize, first_tag, interior, simple: !interior && !tags.is_declared() }
     }
 
     /// The probe, if the word is a reference at all.
@@ -41,14 +44,19 @@ impl Words {
     }
 
     /// Whether the word's tag is a reference's.
-    #[inline]
+    #[inline(always)]
     pub fn is_reference(&self, word: usize) -> bool {
+        word & self.tag_bits == self.first_tag || self.has_other_tag(word)
+    }
+
+    #[inline(never)]
+    fn has_other_tag(&self, word: usize) -> bool {
         self.tags.address(word as u64).is_some()
     }
 
     /// The word without its tag.
     pub fn untagged(&self, word: usize) -> usize {
-        word & !self.tags.mask() as usize
+        word & !self.tag_bits
     }
 
     /// Makes this the scheme of the functions below.
