@@ -13,6 +13,8 @@ pub struct Rooted<'m> {
     pub blocks: IndexVec<analysis::Block, Block>,
     pub values: IndexVec<Node, Value>,
     pub nodes: FxHashMap<Value, Node>,
+    /// Whether versions are called after their roots, which takes as long as making them.
+    pub names_versions: bool,
     /// The derived pointers that are rebuilt as their base plus a distance, and that distance.
     distances: FxHashMap<Node, Option<Value>>,
     versions: FxHashMap<(Node, Epoch), Value>,
@@ -36,8 +38,18 @@ impl<'m> Rooted<'m> {
             |&anchor: &Node| roots.bases.is_derived(anchor) && roots.carrier(anchor) != Some(anchor);
         let distances = anchors.filter(is_distant).map(|anchor| (anchor, None)).collect();
         let (versions, open_joins, phi_operands) = Default::default();
-        let mut rooted =
-            Self { module, roots, blocks, values, nodes, distances, versions, open_joins, phi_operands };
+        let mut rooted = Self {
+            module,
+            roots,
+            blocks,
+            values,
+            nodes,
+            names_versions: true,
+            distances,
+            versions,
+            open_joins,
+            phi_operands,
+        };
         rooted.add_twins();
         rooted
     }
@@ -161,7 +173,10 @@ impl<'m> Rooted<'m> {
         } else {
             relocate(self, root, epoch)
         };
-        self.versions.insert((root, epoch), version.named_after(self.values[root], ".relocated"));
+        if self.names_versions {
+            version.named_after(self.values[root], ".relocated");
+        }
+        self.versions.insert((root, epoch), version);
         version
     }
 

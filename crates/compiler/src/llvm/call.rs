@@ -130,12 +130,12 @@ impl Value {
 
     /// Whether this is a direct call of a function whose name starts so.
     pub fn calls(self, prefix: &str) -> bool {
-        self.called_function().is_some_and(|callee| callee.name().starts_with(prefix))
+        self.called_function().is_some_and(|callee| callee.name_bytes().starts_with(prefix.as_bytes()))
     }
 
     /// Whether this is a direct call of the function with just this name.
     pub fn calls_exactly(self, name: &str) -> bool {
-        self.called_function().is_some_and(|callee| callee.name() == name)
+        self.called_function().is_some_and(|callee| callee.name_bytes() == name.as_bytes())
     }
 
     pub fn is_inline_assembly(self) -> bool {

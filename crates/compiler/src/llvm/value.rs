@@ -34,8 +34,12 @@ impl Value {
 
     /// Valid until the value is renamed.
     pub fn name(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.name_bytes())
+    }
+
+    pub(super) fn name_bytes(&self) -> &[u8] {
         let mut len = 0;
-        String::from_utf8_lossy(unsafe { bytes(LLVMGetValueName2(self.0, &mut len), len) })
+        unsafe { bytes(LLVMGetValueName2(self.0, &mut len), len) }
     }
 
     pub fn set_name(self, name: &str) {
@@ -44,8 +48,10 @@ impl Value {
 
     /// Calls this value after `other` with a suffix, if `other` has a name.
     pub fn named_after(self, other: Value, suffix: &str) -> Value {
-        if !other.name().is_empty() && self.is_instruction() {
-            self.set_name(&format!("{}{suffix}", other.name()));
+        let stem = other.name_bytes();
+        if !stem.is_empty() && self.is_instruction() {
+            let name = [stem, suffix.as_bytes()].concat();
+            unsafe { LLVMSetValueName2(self.0, name.as_ptr().cast(), name.len()) }
         }
         self
     }

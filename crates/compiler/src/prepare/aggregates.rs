@@ -3,6 +3,7 @@
 //! Afterwards such a value is only built just before a call or return that takes it, or taken apart
 //! just after the call that gives it. So the analyses see every reference as a value of its own.
 
+use rootward_map::abi::WORD;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Fallible, refuse};
@@ -127,8 +128,13 @@ impl Splitter<'_> {
         let module = self.module;
         let builder = Builder::before(module, instruction);
         let operand = |index| self.parts_of(instruction.operand(index), instruction);
+        // For `rewrite` the data layout may come later, with `llc`, and put a piece some words further on.
+        let address = |whole: Value, pointer, piece: &Piece| {
+            let path = [0].iter().chain(&piece.path).map(|&index| module.i32(index));
+            builder.index(whole.ty(), pointer, &Vec::from_iter(path))
+        };
         let alignment =
-            |piece: &Piece| 1 << (piece.offset | u64::from(instruction.alignment())).trailing_zeros();
+            |piece: &Piece| 1 << (piece.offset | WORD | u64::from(instruction.alignment())).trailing_zeros();
         let parts = match instruction.opcode() {
             Some(op::Phi) => {
                 pieces(module, instruction, instruction)?.iter().map(|piece| builder.phi(piece.ty)).collect()
@@ -163,7 +169,7 @@ impl Splitter<'_> {
             Some(op::Load) => {
                 let load = |piece: &Piece| {
                     builder
-                        .load(piece.ty, builder.offset(instruction.operand(0), piece.offset))
+                        .load(piece.ty, address(instruction, instruction.operand(0), piece))
                         .aligned(alignment(piece))
                 };
                 pieces(module, instruction, instruction)?
@@ -175,7 +181,8 @@ impl Splitter<'_> {
                 for (piece, part) in
                     pieces(module, instruction.operand(0), instruction)?.iter().zip(operand(0)?)
                 {
-                    let store = builder.store(part, builder.offset(instruction.operand(1), piece.offset));
+                    let store =
+                        builder.store(part, address(instruction.operand(0), instruction.operand(1), piece));
                     store.aligned(alignment(piece)).volatile(instruction.is_volatile());
                 }
                 Vec::new()

@@ -34,12 +34,13 @@ pub fn rewrite(job: &mut Job) -> Fallible<Vec<u8>> {
             promises::withdraw_from_signature(function, calls.of_function(function).may_collect());
         }
     }
-    let wrapper = Wrapper::new(&module);
+    let is_text = job.options.emit == Emit::Ir;
+    let wrapper = Wrapper::new(&module, is_text);
     for function in managed {
         rewrite_function(&wrapper, &calls, function)?;
     }
     job.finish_stage(Stage::Rewrite, Some(&module));
-    Ok(if job.options.emit == Emit::Ir { module.to_text().into_bytes() } else { module.to_bitcode() })
+    Ok(if is_text { module.to_text().into_bytes() } else { module.to_bitcode() })
 }
 
 fn rewrite_function(wrapper: &Wrapper, calls: &Calls, function: Value) -> Fallible {

@@ -79,7 +79,8 @@ impl<'m> Rewriter<'m> {
         if !seeming_constants.is_empty() {
             graph = Graph::new(function, &seeming_constants, safepoint);
         }
-        let rooted = Rooted::new(wrapper.module, graph, Carry::DerivedPointers);
+        let mut rooted = Rooted::new(wrapper.module, graph, Carry::DerivedPointers);
+        rooted.names_versions = wrapper.names_values;
         let liveness = &rooted.roots.liveness;
         let members = liveness.sets().map(|set| liveness.members(set).collect()).collect();
         let (tokens, last, made) = Default::default();

@@ -26,6 +26,8 @@ const PASSING: [&str; 8] =
 
 pub struct Wrapper<'m> {
     pub module: &'m Module,
+    /// Whether the output is for reading, so that new values are worth their names.
+    pub names_values: bool,
     /// Looking an overload up in LLVM means spelling its name.
     overloads: RefCell<FxHashMap<(&'static str, Type), Value>>,
 }
@@ -37,8 +39,8 @@ pub struct Wrapped {
 }
 
 impl<'m> Wrapper<'m> {
-    pub fn new(module: &'m Module) -> Self {
-        Self { module, overloads: RefCell::default() }
+    pub fn new(module: &'m Module, names_values: bool) -> Self {
+        Self { module, names_values, overloads: RefCell::default() }
     }
 
     fn overload(&self, name: &'static str, ty: Type) -> Value {
@@ -69,7 +71,9 @@ impl<'m> Wrapper<'m> {
         call.callee = self.overload(STATEPOINT, callee.ty());
         call.ty = call.callee.value_type();
         let token = builder.emit(&call);
-        token.set_name("statepoint_token");
+        if self.names_values {
+            token.set_name("statepoint_token");
+        }
         self.describe(token, old);
 
         let result = old.is_used().then(|| {
