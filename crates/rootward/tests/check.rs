@@ -221,6 +221,7 @@ fn what_only_rewrite_loses_is_a_warning() {
     expect_with(&[], &function(holds).replace(" GC ", " nounwind GC "), "warning[no-unwind-table]");
     expect_with(&[], &function(holds).replace(" GC ", " nounwind uwtable GC "), "");
     expect(&format!("call void @fill(ptr null) returns_twice; {holds}"), "warning[setjmp]");
+    expect_with(&[], &function(holds).replace(" GC ", " gc \"ocaml\" "), "error[no-strategy]");
     expect_with(&["--strict"], &function(holds).replace(" GC ", " "), "error[no-strategy]");
 }
 
@@ -296,6 +297,23 @@ fn generated_programs_have_no_errors() {
             "{report:?}"
         );
     });
+}
+
+#[test]
+fn what_compile_lowers_uses_no_old_address() {
+    for_each(&seeds(6), |&seed| {
+        let scratch = Scratch::new();
+        scratch.write("in.ll", generate(seed, &Options::for_seed(seed)));
+        let level = ["-O0", "-O2"][seed as usize % 2];
+        scratch.rootward(&["compile", level, "--emit=llvm-ir", "in.ll", "-o", "out.ll"]).ok();
+        assert_eq!(scratch.rootward(&["check", "out.ll"]).exits(0).stderr, "");
+    });
+    let scratch = Scratch::new();
+    scratch.write("in.ll", module("define REF @f(REF %p) { COLLECT; ret REF %p }"));
+    let lowered = scratch.rootward(&["compile", "--emit=llvm-ir", "in.ll", "-o", "-"]).ok();
+    let reloaded = lowered.lines().find(|line| line.contains("ret ptr addrspace(1)")).unwrap();
+    scratch.write("broken.ll", lowered.replace(reloaded, "ret ptr addrspace(1) %p"));
+    scratch.rootward(&["check", "broken.ll"]).refused(&["error[unrelocated]", "in @f"]);
 }
 
 #[test]

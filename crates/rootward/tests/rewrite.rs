@@ -308,6 +308,20 @@ fn deoptimization_state_is_relocated_once_with_its_base() {
 }
 
 #[test]
+fn a_variable_follows_its_object() {
+    let scratch = Scratch::new();
+    let source = "#include <rootward.h>
+        rootward_ref keep(rootward_ref kept) { rootward_collect(); return kept; }";
+    let input = scratch.write("keep.c", source).managed_c("keep.c", &["-g"]);
+    let promoted = scratch.tool("opt-22", &["-passes=sroa", "-S", &input]).ok();
+    let managed = promoted.replace(" #0 !dbg", " #0 gc \"statepoint-example\" !dbg");
+    let output = scratch.write("in.ll", managed).rootward(&["rewrite", "in.ll", "-S"]).ok();
+    let relocate =
+        output.lines().find(|line| line.contains(RELOCATE)).unwrap().split_whitespace().next().unwrap();
+    assert_has(&output, &[&format!("#dbg_value(ptr addrspace(1) {relocate},")]);
+}
+
+#[test]
 fn an_unread_landing_pad_becomes_a_token() {
     let output = rewritten(
         "define REF @f(REF %p) GC personality ptr @personality {

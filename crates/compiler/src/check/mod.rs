@@ -20,8 +20,8 @@ use crate::ir::edges;
 use crate::job::Job;
 use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Heap, Stage};
-use crate::prepare;
 use crate::unit::{self, Unit};
+use crate::{lower, prepare};
 use findings::{Audience, Findings};
 use subject::Subject;
 
@@ -62,11 +62,15 @@ pub fn whole_module(job: &mut Job) -> Fallible {
     let calls = Calls::inferred(&module, options.threads);
     let subjects = Subject::all(&module, &calls);
     subjects.iter().for_each(|subject| unrelocated::check(subject, &mut findings));
-    if options.heap != Heap::Counted {
-        stack_maps::check(&module, &subjects, &mut findings);
+    // The frames and barriers in the output of `compile` break the rules for input, and rightly.
+    if !subjects.iter().any(|subject| subject.function.has_attribute(lower::MAP_INDEX)) {
+        if options.heap != Heap::Counted {
+            stack_maps::check(&module, &subjects, &mut findings);
+        }
+        prepare::expose(&module, false)?;
+        lost_by_any_lowering(&Subject::all(&module, &calls), options.heap, tags, &mut findings);
     }
-    prepare::expose(&module, false)?;
-    lost_by_any_lowering(&Subject::all(&module, &calls), options.heap, tags, &mut findings);
+
     job.finish_stage(Stage::Check, None);
     job.report(findings.finish())
 }

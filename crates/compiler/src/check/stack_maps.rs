@@ -9,6 +9,8 @@ const NO_STRATEGY: Rule = Rule {
     code: "no-strategy",
     remedy: "mark the function `gc \"statepoint-example\"`, or use `rootward compile`, which needs no attribute",
 };
+const OTHER_STRATEGY: Rule =
+    Rule { code: "no-strategy", remedy: "mark the function `gc \"statepoint-example\"` instead" };
 const STACK_ROOT: Rule = Rule {
     code: "stack-root",
     remedy: "promote it with `opt -passes=sroa` first, or use `rootward compile`, which makes it a root",
@@ -49,8 +51,12 @@ pub fn check(module: &Module, subjects: &[Subject], findings: &mut Findings) {
             check_memory(subject, findings);
             check_frame(subject, findings);
         } else if let Some(user) = first_stale_use(subject).or_else(|| root_memory(subject).next()) {
-            findings.add(&NO_STRATEGY, Loss::InStackMaps, user, || {
-                "a reference is held over a call that may collect, in a function that `rewrite` leaves alone".to_owned()
+            let (rule, loss, function) = match subject.function.has_strategy() {
+                true => (&OTHER_STRATEGY, Loss::Certain, "whose GC strategy Rootward does not stand in for"),
+                false => (&NO_STRATEGY, Loss::InStackMaps, "that `rewrite` leaves alone"),
+            };
+            findings.add(rule, loss, user, || {
+                format!("a reference is held over a call that may collect, in a function {function}")
             });
         }
     }

@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 use super::findings::{Findings, Loss, Rule, called};
 use super::subject::Subject;
 use crate::ir::graph::reference_operands;
-use crate::ir::statepoint::{self, RELOCATE, is_statepoint};
+use crate::ir::statepoint::{self, RELOCATE};
 use crate::ir::timeline::Timeline;
-use crate::llvm::{Value, op};
+use crate::llvm::{Position, Value, op};
+use crate::lower::MAP_INDEX;
 
 const UNRELOCATED: Rule = Rule {
     code: "unrelocated",
@@ -26,6 +27,12 @@ const OLD: Kinds = 8;
 const MOVING: Kinds = CURRENT | OLD;
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
+    let has_slots = subject.function.has_attribute(MAP_INDEX);
+    // `compile` leaves its safepoints ordinary calls, with an ID.
+    let is_statepoint = |call: Value| match has_slots {
+        true => call.is_call() && call.own_attribute(Position::Function, "statepoint-id").is_some(),
+        false => statepoint::is_statepoint(call),
+    };
     if !subject.safepoints.iter().any(|&call| is_statepoint(call)) {
         return;
     }

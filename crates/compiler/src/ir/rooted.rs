@@ -180,6 +180,11 @@ impl<'m> Rooted<'m> {
         version
     }
 
+    /// Each version that was made, with its root, in no particular order.
+    pub fn versions(&self) -> impl Iterator<Item = (Node, Value)> {
+        self.versions.iter().map(|(&(root, _), &version)| (root, version))
+    }
+
     /// Completes all phis, and gives the answers of `get.pointer.base` to their users.
     pub fn finish(&mut self, relocate: &mut impl FnMut(&Self, Node, Epoch) -> Value) {
         let mut edges: FxHashMap<analysis::Block, Vec<analysis::Block>> = FxHashMap::default();

@@ -97,6 +97,10 @@ impl Attribute {
 impl Value {
     /// An attribute of this function or of this call itself.
     pub fn own_attribute(self, position: Position, name: &str) -> Option<Attribute> {
+        // Looking up a keyword is slow, and most places have no attribute.
+        if !self.has_attributes(position) {
+            return None;
+        }
         let (at, text, len) = (position.index(), name.as_ptr().cast(), name.len() as u32);
         let found = unsafe {
             match (self.is_function(), keyword(name)) {

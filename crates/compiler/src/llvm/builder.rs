@@ -49,8 +49,12 @@ impl<'m> Builder<'m> {
     }
 
     pub fn located_like(self, instruction: Value) -> Self {
-        unsafe { LLVMSetCurrentDebugLocation2(self.raw, LLVMInstructionGetDebugLoc(instruction.0)) };
+        self.locate_like(instruction);
         self
+    }
+
+    pub fn locate_like(&self, instruction: Value) {
+        unsafe { LLVMSetCurrentDebugLocation2(self.raw, LLVMInstructionGetDebugLoc(instruction.0)) }
     }
 
     pub fn go_to(&self, block: Block) {
@@ -247,7 +251,8 @@ impl<'m> Builder<'m> {
     }
 
     pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
-        self.emit(&Call::new(function.value_type(), function, arguments))
+        let (ty, count) = (function.value_type().0, arguments.len() as u32);
+        Value(unsafe { LLVMBuildCall2(self.raw, ty, function.0, array(arguments), count, UNNAMED) })
     }
 
     /// Runs an empty piece of assembly, which LLVM can neither see through nor remove.

@@ -18,7 +18,7 @@ use crate::llvm::{Builder, Bundle, Call, Module, Position, Tail, Value, op};
 use crate::unit::Unit;
 
 /// The attribute that holds a function's index in [`Maps::functions`].
-const INDEX: &str = "rootward-map";
+pub const INDEX: &str = "rootward-map";
 
 #[derive(Default)]
 pub struct Maps {

@@ -4,6 +4,7 @@
 //! relocate or a phi is made only when something reads it.
 
 mod cse;
+mod debugging;
 mod intrinsics;
 mod limits;
 mod relocation;

@@ -8,6 +8,7 @@ use std::cell::OnceCell;
 use rootward_analysis::{self as analysis, Bases, Carry, Epoch, LiveSet, Node, Op, Safepoint};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::debugging;
 use super::limits::inexpressible;
 use super::wrapping::{Wrapped, Wrapper};
 use crate::diagnostic::Fallible;
@@ -27,6 +28,7 @@ pub fn run(wrapper: &Wrapper, function: Value, sites: &[Value]) -> Fallible {
     }
     let Rewriter { mut rooted, mut relocates, .. } = rewriter;
     rooted.finish(&mut |rooted, root, epoch| relocates.of_root(rooted, root, epoch));
+    debugging::follow_relocation(&rooted, function);
     rooted.resolve_base_queries();
     relocates.blocked.map_or(Ok(()), |pad| {
         let what =
@@ -84,7 +86,8 @@ impl<'m> Rewriter<'m> {
         let liveness = &rooted.roots.liveness;
         let members = liveness.sets().map(|set| liveness.members(set).collect()).collect();
         let (tokens, last, made) = Default::default();
-        let relocates = Relocates { wrapper, members, tokens, last, made, blocked: None };
+        let builder = Builder::at_entry(wrapper.module, function);
+        let relocates = Relocates { wrapper, builder, members, tokens, last, made, blocked: None };
         Self { rooted, relocates, deopt_bases, rebuilt: FxHashMap::default() }
     }
 
@@ -191,6 +194,7 @@ impl<'m> Rewriter<'m> {
 /// Makes relocates on demand.
 struct Relocates<'m> {
     wrapper: &'m Wrapper<'m>,
+    builder: Builder<'m>,
     /// The roots of each live set, ascending, which is their order in `gc-live`.
     members: analysis::IndexVec<LiveSet, Vec<Node>>,
     tokens: FxHashMap<Node, Value>,
@@ -231,8 +235,9 @@ impl Relocates<'_> {
             }
         };
         let last = self.last.entry(epoch).or_insert(token);
-        let builder = Builder::before(rooted.module, last.first_point_of_use()).located_like(statepoint);
-        *last = self.wrapper.relocate(&builder, token, ty, pair);
+        self.builder.go_before(last.first_point_of_use());
+        self.builder.locate_like(statepoint);
+        *last = self.wrapper.relocate(&self.builder, token, ty, pair);
         *last
     }
 }
