@@ -1,0 +1,100 @@
+//! Calls. Those in tail position are `musttail`, in a convention that allows it between any two functions.
+
+use anyhow::{Context, Result};
+use inkwell::IntPredicate;
+use inkwell::types::FunctionType;
+use inkwell::values::{LLVMTailCallKind, PointerValue};
+
+use super::procedures::Procedure;
+use super::values::result_of;
+use super::{Flow, Generator, Value};
+use crate::layout::CLOSURE;
+use crate::tree::{Definition, Global, Lambda};
+
+/// LLVM's `tailcc`.
+pub const TAIL_CONVENTION: u32 = 18;
+/// How many arguments a closure takes one by one. The others come in a list.
+pub const IN_REGISTERS: usize = 3;
+
+impl<'a> Generator<'a, '_> {
+    pub fn procedure_type(&self, parameters: usize) -> FunctionType<'a> {
+        self.value_type().fn_type(&vec![self.value_type().into(); parameters], false)
+    }
+
+    pub fn call_code(&mut self, code: PointerValue<'a>, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+        let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
+        let call = self.builder.build_indirect_call(self.procedure_type(arguments.len()), code, &arguments, "")?;
+        call.set_call_convention(TAIL_CONVENTION);
+        let result = result_of(call)?.into_pointer_value();
+        if !tail {
+            self.frame.may_recurse |= self.frame.inlining == 0;
+            return Ok(Some(result));
+        }
+        call.set_tail_call_kind(LLVMTailCallKind::LLVMTailCallKindMustTail);
+        self.builder.build_return(Some(&result))?;
+        Ok(None)
+    }
+
+    /// One value for each parameter.
+    fn gather(&self, lambda: &Lambda, arguments: &[Value<'a>]) -> Result<Vec<Value<'a>>> {
+        let (required, rest) = arguments.split_at(lambda.required());
+        Ok(required.iter().copied().chain(lambda.has_rest.then(|| self.list(rest)).transpose()?).collect())
+    }
+
+    pub fn call_directly(
+        &mut self,
+        procedure: Procedure<'a>,
+        closure: Option<Value<'a>>,
+        arguments: &[Value<'a>],
+        tail: bool,
+    ) -> Flow<'a> {
+        let mut all = Vec::from_iter(closure.filter(|_| procedure.captures));
+        all.extend(self.gather(procedure.lambda, arguments)?);
+        self.call_code(procedure.code.as_global_value().as_pointer_value(), &all, tail)
+    }
+
+    pub fn call_global(&mut self, global: Global, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+        if let Definition::Inline(lambda) = &self.program.globals[global.0].1
+            && lambda.accepts(arguments.len())
+        {
+            let arguments = self.gather(lambda, arguments)?;
+            self.frame.inlining += 1;
+            // These call nothing that could loop, and plain calls leave LLVM more freedom.
+            let result = self.body(lambda, &arguments, false);
+            self.frame.inlining -= 1;
+            return result;
+        }
+        match self.global_procedure(global) {
+            Some(procedure) if procedure.lambda.accepts(arguments.len()) => {
+                self.call_directly(procedure, None, arguments, tail)
+            }
+            _ => {
+                let closure = self.global(global)?;
+                self.call_closure(closure, arguments, tail)
+            }
+        }
+    }
+
+    pub fn call_prelude(&mut self, name: &str, arguments: &[Value<'a>]) -> Result<Value<'a>> {
+        let may_recurse = self.frame.may_recurse;
+        let result = self.call_global(self.program.prelude[name], arguments, false)?;
+        self.frame.may_recurse = may_recurse;
+        result.with_context(|| format!("{name} must seem to return"))
+    }
+
+    pub fn call_closure(&mut self, closure: Value<'a>, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+        let is_other = self.builder.build_int_compare(IntPredicate::NE, self.tag_of(closure)?, self.int(CLOSURE), "")?;
+        self.fail_if(is_other, "%not-a-procedure", &[closure])?;
+        let (first, more) = arguments.split_at(arguments.len().min(IN_REGISTERS));
+        let mut all = [&[closure, self.fixnum(arguments.len() as i64)], first].concat();
+        all.resize(2 + IN_REGISTERS, self.fixnum(0));
+        all.push(self.list(more)?);
+        self.call_entry(&all, tail)
+    }
+
+    /// The arguments are as an entry takes them.
+    pub fn call_entry(&mut self, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+        let entry = self.builder.build_load(self.raw_pointer_type(), self.field(arguments[0], CLOSURE, 0)?, "")?;
+        self.call_code(entry.into_pointer_value(), arguments, tail)
+    }
+}
