@@ -1,0 +1,77 @@
+//! The shared collection of constructs that stock LLVM gets wrong, and the output of real compilers.
+
+mod support;
+
+use support::{AARCH64, STRESS, Scratch};
+
+const HOST: &str = "x86_64-unknown-linux-gnu";
+/// Their types or conventions exist on one target only.
+const ONLY_ON: &[(&str, &str)] = &[("result_x86_fp80", HOST), ("_scalable", AARCH64)];
+/// These are for other systems.
+const REFUSED: [&str; 3] = ["funclet_", "target_wasm", "bundle_ptrauth"];
+
+fn cases_pass(target: &str) {
+    let Some(folder) = support::shared("cases") else { return };
+    let read = |path: &str| std::fs::read_to_string(path).unwrap();
+    let is_here = |case: &String| ONLY_ON.iter().all(|(name, only)| !case.contains(name) || *only == target);
+    let is_runnable = |case: &String| !REFUSED.iter().any(|name| case.contains(name)) && read(case).contains("define i64 @test(");
+    let cases = Vec::from_iter(support::files_in(&folder, ".ll").into_iter().filter(is_here).filter(is_runnable));
+    let harness = Scratch::new();
+    for level in ["-O0", "-O2"] {
+        harness.rootward(&["compile", &format!("{folder}/harness.ll"), level, "--target", target, "-o", "harness.o"]).ok();
+        support::for_each(&cases, |case| {
+            let (scratch, harness) = (Scratch::new(), harness.path("harness.o"));
+            let built = scratch.rootward(&["build", case, harness.to_str().unwrap(), level, "--target", target, "-o", "case"]);
+            if built.status != 0 && read(case).contains("is refused with a clear message") {
+                built.refused(&[case, "in @", "help:"]);
+                return;
+            }
+            built.ok();
+            let run = if target == AARCH64 { Scratch::emulate } else { Scratch::run };
+            run(&scratch, "case", &[], &[STRESS[0], ("ROOTWARD_VERIFY", "1")]).ok();
+        });
+    }
+}
+
+#[test]
+fn on_x86_64() {
+    cases_pass(HOST);
+}
+
+#[test]
+fn on_aarch64() {
+    if support::has_aarch64() {
+        cases_pass(AARCH64);
+    }
+}
+
+#[test]
+fn other_systems_are_refused_by_name() {
+    let Some(folder) = support::shared("cases") else { return };
+    let scratch = Scratch::new();
+    scratch.rootward(&["compile", &format!("{folder}/target_wasm.ll"), "-o", "case.o"]).refused(&["wasm32"]);
+    let funclets = format!("{folder}/funclet_catch.ll");
+    scratch.rootward(&["compile", &funclets, "-o", "case.o"]).refused(&["windows"]);
+    scratch.rootward(&["compile", &funclets, "--target", HOST, "-o", "case.o"]).refused(&["funclets", "in @"]);
+}
+
+#[test]
+fn checked_calls_stay_checked() {
+    let Some(folder) = support::shared("cases") else { return };
+    for (case, flags, instruction) in [("kcfi", &["--target", HOST][..], "ud2"), ("ptrauth", &["--target", AARCH64, "--features", "+pauth"], "blraa")] {
+        let case = format!("{folder}/bundle_{case}.ll");
+        let assembly = Scratch::new().rootward(&[&["compile", &case, "--emit", "asm", "-o", "-"], flags].concat()).ok();
+        assert!(assembly.contains(instruction), "{assembly}");
+    }
+}
+
+#[test]
+fn real_modules_compile_for_an_external_collector() {
+    let Some(folder) = support::shared("real") else { return };
+    support::for_each(&support::files_in(&folder, ".xz"), |module| {
+        let scratch = Scratch::new();
+        scratch.write("module.bc.xz", std::fs::read(module).unwrap()).tool("xz", &["-d", "module.bc.xz"]).ok();
+        scratch.rootward(&["compile", "module.bc", "--gc=external", "-o", "module.o"]).ok();
+        assert!(scratch.rootward(&["map", "module.o"]).ok().contains("safepoints"));
+    });
+}
