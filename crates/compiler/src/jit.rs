@@ -58,12 +58,9 @@ pub(crate) fn adapt(unit: &Unit, serial: u64) -> Fallible {
     let handle = own_exit_handlers(module);
     reach_far(module);
 
-<<<<<<< HEAD
-=======
     // A host that has the `roots` library, but does not export it, must not lose global roots silently.
     let hooks = [symbol::REGISTER, symbol::UNREGISTER].into_iter().filter_map(|name| module.function(name));
     hooks.for_each(|hook| hook.set_linkage(Linkage::LLVMExternalLinkage));
->>>>>>> 97e0d22 (Keep linker flags in their places, and a JIT host from losing global roots)
     let registration =
         module.function(symbol::REGISTER).and_then(|register| register.users().find(|user| user.is_call()));
     let description = registration.expect("every module registers itself").operand(0);
