@@ -31,7 +31,8 @@
 
 ;;; A continuation can only escape: it is a setjmp, and is good until its call/cc returns.
 
-;; A pair of a jump buffer and a result for each call/cc that is running, innermost first.
+;; Innermost first: a pair of a jump buffer and a result for each call/cc that is running, and the
+;; `after` of each dynamic-wind.
 (define %escapes '())
 
 (define (call-with-current-continuation receiver)
@@ -46,8 +47,25 @@
 
 (define (%escape escape result)
   (unless (memq escape %escapes) (error "a continuation is called after its call/cc has returned"))
+  (do () ((eq? (car %escapes) escape)) (%leave))
   (set-cdr! escape result)
   (%_longjmp (car escape) 1))
+
+(define (%leave)
+  (let ((innermost (car %escapes)))
+    (set! %escapes (cdr %escapes))
+    (when (procedure? innermost) (innermost))))
+
+(define (dynamic-wind before thunk after)
+  (before)
+  (set! %escapes (cons (lambda () (after)) %escapes))
+  (let ((result (thunk))) (%leave) result))
+
+;; For case-lambda.
+(define (%takes? formals arguments)
+  (if (pair? formals)
+      (and (pair? arguments) (%takes? (cdr formals) (cdr arguments)))
+      (or (symbol? formals) (null? arguments))))
 
 ;;; Errors
 
@@ -103,6 +121,11 @@
 
 (define (current-jiffy) (%clock))
 (define (jiffies-per-second) 1000000)
+
+(define (current-second)
+  (let ((now (%buffer)) (clock-realtime 0))
+    (%clock_gettime clock-realtime now)
+    (+ (%peek now) (* (%peek (%+ now 8)) 1e-9))))
 
 (define (%time thunk)
   (let* ((start (current-jiffy)) (result (thunk)))

@@ -59,6 +59,7 @@
           (else (append (car lists) (join (cdr lists)))))))
 
 (define (append! items end) (if (null? items) end (begin (set-cdr! (last-pair items) end) items)))
+(define (reverse! items) (reverse items))
 (define (list-copy items) (append items '()))
 (define (last-pair items) (if (pair? (cdr items)) (last-pair (cdr items)) items))
 (define (list-tail items count) (if (zero? count) items (list-tail (cdr items) (- count 1))))

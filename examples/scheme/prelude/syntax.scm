@@ -83,6 +83,24 @@
     ((_ ((formals value) . later) . body)
      (call-with-values (lambda () value) (lambda formals (let*-values later . body))))))
 
+;; Each value is closed over before any of the names is bound.
+(define-syntax let-values
+  (syntax-rules ()
+    ((_ () . body) (let () . body))
+    ((_ (earlier ... (formals value)) . body)
+     (let ((produce (lambda () value)))
+       (let-values (earlier ...) (call-with-values produce (lambda formals . body)))))))
+
+(define-syntax case-lambda
+  (syntax-rules ()
+    ((_ (formals . body) ...)
+     (lambda arguments
+       (cond ((%takes? 'formals arguments) (apply (lambda formals . body) arguments)) ...
+             (else (error "no clause of a case-lambda takes" arguments)))))))
+
+(define-syntax letrec-syntax
+  (syntax-rules () ((_ ((name rules) ...) . body) (let () (define-syntax name rules) ... . body))))
+
 (define-syntax delay (syntax-rules () ((_ value) (%new %record (%promise) #f (lambda () value)))))
 
 (define-syntax define-record-type

@@ -13,7 +13,8 @@ use crate::reader::{self, Located, MAX_DEPTH};
 use crate::scopes::{Meaning, PRELUDE, Scope, Scopes, TOP_LEVEL};
 use crate::tree::{Definition, Expr, Global, Lambda, Local, Program};
 
-const CORE_FORMS: [&str; 8] = ["quote", "if", "set!", "lambda", "begin", "%define", "%inline", "define-syntax"];
+const CORE_FORMS: [&str; 8] =
+    ["quote", "if", "set!", "lambda", "begin", "%define", "%inline", "define-syntax"];
 
 const PRELUDE_FILES: [(&str, &str); 9] = [
     ("syntax.scm", include_str!("../prelude/syntax.scm")),
@@ -43,7 +44,9 @@ impl Expander {
     pub fn new() -> Result<Self> {
         let mut scopes = Scopes::new();
         let built_in = (CORE_FORMS.map(|name| (name, Meaning::Core(name))).into_iter())
-            .chain(PRIMITIVES.iter().enumerate().map(|(index, &(name, ..))| (name, Meaning::Primitive(index))))
+            .chain(
+                PRIMITIVES.iter().enumerate().map(|(index, &(name, ..))| (name, Meaning::Primitive(index))),
+            )
             .chain(TAG_NAMES.map(|(name, tag)| (name, Meaning::Tag(tag))));
         built_in.for_each(|(name, meaning)| scopes.bind(PRELUDE, &Symbol::new(name), meaning));
         let mut this = Self { program: Program::default(), scopes, depth: 0, inline: HashSet::new() };
@@ -99,7 +102,8 @@ impl Expander {
         self.depth = 0;
         let mut scanned = Vec::new();
         for (form, place) in forms {
-            scanned.extend(self.scan(form, scope).context(place.clone())?.into_iter().map(|step| (step, place)));
+            scanned
+                .extend(self.scan(form, scope).context(place.clone())?.into_iter().map(|step| (step, place)));
         }
         let expand = |((defined, form), place): (Step<Datum>, &String)| {
             let value = self.expression(&form, scope).context(place.clone())?;
@@ -206,7 +210,9 @@ impl Expander {
             }
             (Datum::List(items, None), head) if !items.is_empty() => match head {
                 Some(Meaning::Core(name)) => this.core_form(name, form, &items[1..], scope),
-                Some(Meaning::Primitive(index)) => Ok(Expr::Primitive(index, this.expressions(&items[1..], scope)?)),
+                Some(Meaning::Primitive(index)) => {
+                    Ok(Expr::Primitive(index, this.expressions(&items[1..], scope)?))
+                }
                 _ => this.call(&items[0], &items[1..], scope),
             },
             (Datum::List(..), _) => Err(bad_syntax(form)),
@@ -236,11 +242,15 @@ impl Expander {
                         self.program.assigned.insert(local);
                         Expr::SetLocal(local, value)
                     }
-                    Meaning::Global(global) if self.program.is_variable(global) => Expr::SetGlobal(global, value),
+                    Meaning::Global(global) if self.program.is_variable(global) => {
+                        Expr::SetGlobal(global, value)
+                    }
                     _ => bail!("`{}` is built in; define your own before you assign it", name.text),
                 }
             }
-            ("%define", [name @ Datum::Symbol(_), _]) => bail!("`{name}` is defined where an expression belongs"),
+            ("%define", [name @ Datum::Symbol(_), _]) => {
+                bail!("`{name}` is defined where an expression belongs")
+            }
             _ => return Err(bad_syntax(form)),
         })
     }

@@ -53,7 +53,9 @@ impl Macro {
                 true
             }
             (Datum::Vector(patterns), Datum::Vector(forms)) => self.matches_all(patterns, forms, found),
-            (Datum::List(patterns, None), Datum::List(forms, None)) => self.matches_all(patterns, forms, found),
+            (Datum::List(patterns, None), Datum::List(forms, None)) => {
+                self.matches_all(patterns, forms, found)
+            }
             (Datum::List(patterns, Some(rest)), Datum::List(forms, tail)) => {
                 let count = if patterns.iter().any(is_ellipsis) { forms.len() } else { patterns.len() };
                 forms.split_at_checked(count).is_some_and(|(first, others)| {
@@ -77,7 +79,9 @@ impl Macro {
                 for variable in symbols(repeated) {
                     let each = rounds.iter().map(|round| round.get(variable).cloned()).collect::<Option<_>>();
                     let is_literal = self.literals.iter().any(|literal| literal.symbol() == Some(variable));
-                    found.extend(each.filter(|_| !is_literal).map(|each| (variable.clone(), Match::Many(each))));
+                    found.extend(
+                        each.filter(|_| !is_literal).map(|each| (variable.clone(), Match::Many(each))),
+                    );
                 }
                 self.matches_all(after, &forms[count..], found)
             }
@@ -105,7 +109,11 @@ fn fill(template: &Datum, matches: &Matches, rename: &mut dyn FnMut(&Symbol) -> 
     })
 }
 
-fn fill_all(items: &[Datum], matches: &Matches, rename: &mut dyn FnMut(&Symbol) -> Symbol) -> Result<Vec<Datum>> {
+fn fill_all(
+    items: &[Datum],
+    matches: &Matches,
+    rename: &mut dyn FnMut(&Symbol) -> Symbol,
+) -> Result<Vec<Datum>> {
     let mut filled = Vec::new();
     for item_and_dots in items.chunk_by(|_, next| is_ellipsis(next)) {
         let [item, repeated @ .., _] = item_and_dots else {

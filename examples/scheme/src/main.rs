@@ -84,7 +84,11 @@ fn run(Arguments { command, gc, level }: Arguments) -> Result<u8> {
         Command::Build { file, output } => {
             let options = options.executable_only(true);
             let object = rootward::compile(translate(&file)?, &options)?;
-            Linker::new(&options).object(object).link(output)?.iter().for_each(|warning| eprintln!("{warning}"));
+            Linker::new(&options)
+                .object(object)
+                .link(output)?
+                .iter()
+                .for_each(|warning| eprintln!("{warning}"));
         }
         Command::Bitcode { file, output } => std::fs::write(&output, translate(&file)?.bytes())
             .with_context(|| format!("cannot write {}", output.display()))?,

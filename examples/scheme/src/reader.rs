@@ -180,7 +180,9 @@ fn character(first: char, rest: &str) -> Result<char> {
         "tab" => '\t',
         "return" => '\r',
         "null" | "nul" => '\0',
-        name => name.strip_prefix('x').and_then(code_point).ok_or(anyhow!("an unknown character #\\{name}"))?,
+        name => {
+            name.strip_prefix('x').and_then(code_point).ok_or(anyhow!("an unknown character #\\{name}"))?
+        }
     })
 }
 
@@ -195,7 +197,9 @@ fn atom(word: &str) -> Result<Datum> {
     if !unsigned.is_empty() && unsigned.chars().all(|digit| digit.is_digit(radix)) {
         let value = i64::from_str_radix(digits, radix).ok();
         let fixnum = value.filter(|&value| value << TAG_BITS >> TAG_BITS == value);
-        return fixnum.map(Datum::Integer).with_context(|| format!("{word} does not fit in {FIXNUM_BITS} bits"));
+        return fixnum
+            .map(Datum::Integer)
+            .with_context(|| format!("{word} does not fit in {FIXNUM_BITS} bits"));
     }
     Ok(match (word, word.parse()) {
         ("#t" | "#T" | "#true", _) => Datum::Boolean(true),

@@ -126,7 +126,9 @@ impl Lambda {
             Expr::Lambda(lambda) => bound.extend(&lambda.parameters),
             Expr::Loop(label, lambda, _) => bound.extend(lambda.parameters.iter().chain([label])),
             Expr::Procedures(group) => {
-                group.iter().for_each(|(local, lambda)| bound.extend(lambda.parameters.iter().chain([local])));
+                group
+                    .iter()
+                    .for_each(|(local, lambda)| bound.extend(lambda.parameters.iter().chain([local])));
             }
             _ => {}
         });

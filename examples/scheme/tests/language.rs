@@ -11,7 +11,10 @@ fn transcript(command: &mut std::process::Command, text: &str) {
     for (expected, found) in [(after(";=> "), &output), (after(";!! "), &errors)] {
         let mut lines = found.lines();
         for (form, result) in expected {
-            assert!(lines.next().is_some_and(|line| line.ends_with(result)), "{form}: no {result} in\n{found}");
+            assert!(
+                lines.next().is_some_and(|line| line.ends_with(result)),
+                "{form}: no {result} in\n{found}"
+            );
         }
         assert_eq!(lines.next(), None);
     }
@@ -29,7 +32,8 @@ fn the_prompt_keeps_definitions_and_outlives_errors() {
 fn forms_and_procedures() {
     let expected = include_str!("expected/language.txt");
     for heap in HEAPS {
-        let outcome = run(scheme(heap).env("ROOTWARD_STRESS", "1").args(["-O0", "run", "tests/language.scm"]), "");
+        let outcome =
+            run(scheme(heap).env("ROOTWARD_STRESS", "1").args(["-O0", "run", "tests/language.scm"]), "");
         assert_eq!(outcome, (0, expected.into(), "".into()));
     }
 }

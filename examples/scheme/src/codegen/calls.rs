@@ -23,7 +23,8 @@ impl<'a> Generator<'a, '_> {
 
     pub fn call_code(&mut self, code: PointerValue<'a>, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
-        let call = self.builder.build_indirect_call(self.procedure_type(arguments.len()), code, &arguments, "")?;
+        let call =
+            self.builder.build_indirect_call(self.procedure_type(arguments.len()), code, &arguments, "")?;
         call.set_call_convention(TAIL_CONVENTION);
         let result = result_of(call)?.into_pointer_value();
         if !tail {
@@ -83,7 +84,8 @@ impl<'a> Generator<'a, '_> {
     }
 
     pub fn call_closure(&mut self, closure: Value<'a>, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
-        let is_other = self.builder.build_int_compare(IntPredicate::NE, self.tag_of(closure)?, self.int(CLOSURE), "")?;
+        let is_other =
+            self.builder.build_int_compare(IntPredicate::NE, self.tag_of(closure)?, self.int(CLOSURE), "")?;
         self.fail_if(is_other, "%not-a-procedure", &[closure])?;
         let (first, more) = arguments.split_at(arguments.len().min(IN_REGISTERS));
         let mut all = [&[closure, self.fixnum(arguments.len() as i64)], first].concat();
@@ -94,7 +96,8 @@ impl<'a> Generator<'a, '_> {
 
     /// The arguments are as an entry takes them.
     pub fn call_entry(&mut self, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
-        let entry = self.builder.build_load(self.raw_pointer_type(), self.field(arguments[0], CLOSURE, 0)?, "")?;
+        let entry =
+            self.builder.build_load(self.raw_pointer_type(), self.field(arguments[0], CLOSURE, 0)?, "")?;
         self.call_code(entry.into_pointer_value(), arguments, tail)
     }
 }

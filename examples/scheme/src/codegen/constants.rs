@@ -14,7 +14,9 @@ impl<'a> Generator<'a, '_> {
             Datum::Integer(value) => return Ok(self.fixnum(*value)),
             Datum::Boolean(value) => return Ok(self.word(if *value { TRUE } else { FALSE })),
             Datum::Character(value) => return Ok(self.word(immediate(u32::from(*value).into()))),
-            Datum::Float(value) => return self.static_object(FLOAT, self.context.f64_type().const_float(*value)),
+            Datum::Float(value) => {
+                return self.static_object(FLOAT, self.context.f64_type().const_float(*value));
+            }
             Datum::String(text) => return self.string(text),
             Datum::List(items, None) if items.is_empty() => return Ok(self.word(EMPTY_LIST)),
             Datum::Symbol(symbol) => match self.symbols.get(&*symbol.text) {

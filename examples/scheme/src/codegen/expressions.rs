@@ -50,7 +50,8 @@ impl<'a> Generator<'a, '_> {
             }
             Expr::Procedures(group) => {
                 let name = |local: &Local| &*self.program.locals[local.0];
-                let group: Vec<_> = group.iter().map(|(local, lambda)| (Some(*local), name(local), lambda)).collect();
+                let group: Vec<_> =
+                    group.iter().map(|(local, lambda)| (Some(*local), name(local), lambda)).collect();
                 self.closures(&group)?;
             }
             Expr::Lambda(_) => return self.named(expr, "lambda"),
@@ -73,7 +74,9 @@ impl<'a> Generator<'a, '_> {
     fn call(&mut self, operator: &'a Expr, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
         match operator {
             Expr::Global(global) => return self.call_global(*global, arguments, tail),
-            Expr::Local(label) if self.frame.loops.contains_key(label) => return self.jump(*label, arguments),
+            Expr::Local(label) if self.frame.loops.contains_key(label) => {
+                return self.jump(*label, arguments);
+            }
             _ => {}
         }
         let closure = reached!(self.expression(operator, false));
@@ -95,7 +98,11 @@ impl<'a> Generator<'a, '_> {
     }
 
     fn operands(&mut self, operands: &'a [Expr]) -> Result<Option<Vec<Value<'a>>>> {
-        operands.iter().map(|operand| self.expression(operand, false).transpose()).collect::<Option<_>>().transpose()
+        operands
+            .iter()
+            .map(|operand| self.expression(operand, false).transpose())
+            .collect::<Option<_>>()
+            .transpose()
     }
 
     pub fn bind(&mut self, local: Local, value: Value<'a>) -> Result<()> {
@@ -126,7 +133,12 @@ impl<'a> Generator<'a, '_> {
     }
 
     /// Calls a procedure of the prelude that reports an error.
-    pub fn fail_if(&mut self, condition: IntValue<'a>, reporter: &str, arguments: &[Value<'a>]) -> Result<()> {
+    pub fn fail_if(
+        &mut self,
+        condition: IntValue<'a>,
+        reporter: &str,
+        arguments: &[Value<'a>],
+    ) -> Result<()> {
         let (failed, passed) = (self.new_block(), self.new_block());
         self.builder.build_conditional_branch(condition, failed, passed)?;
         self.builder.position_at_end(failed);
@@ -146,7 +158,10 @@ impl<'a> Generator<'a, '_> {
             ends.extend(self.expression(branch, tail)?.map(|value| (value, self.current_block())));
         }
         if let [] | [_] = ends[..] {
-            return Ok(ends.pop().inspect(|&(_, end)| self.builder.position_at_end(end)).map(|(value, _)| value));
+            return Ok(ends
+                .pop()
+                .inspect(|&(_, end)| self.builder.position_at_end(end))
+                .map(|(value, _)| value));
         }
         let join = self.new_block();
         self.builder.position_at_end(join);
@@ -160,7 +175,13 @@ impl<'a> Generator<'a, '_> {
         Ok(Some(result.as_basic_value().into_pointer_value()))
     }
 
-    fn enter_loop(&mut self, label: Local, lambda: &'a Lambda, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+    fn enter_loop(
+        &mut self,
+        label: Local,
+        lambda: &'a Lambda,
+        arguments: &[Value<'a>],
+        tail: bool,
+    ) -> Flow<'a> {
         let (before, header) = (self.current_block(), self.new_block());
         self.builder.position_at_end(header);
         let phis = arguments.iter().map(|_| self.builder.build_phi(self.value_type(), ""));
@@ -175,7 +196,9 @@ impl<'a> Generator<'a, '_> {
 
     fn jump(&self, label: Local, arguments: &[Value<'a>]) -> Flow<'a> {
         let (header, phis) = &self.frame.loops[&label];
-        phis.iter().zip(arguments).for_each(|(phi, value)| phi.add_incoming(&[(value, self.current_block())]));
+        phis.iter()
+            .zip(arguments)
+            .for_each(|(phi, value)| phi.add_incoming(&[(value, self.current_block())]));
         self.builder.build_unconditional_branch(*header)?;
         Ok(None)
     }

@@ -98,6 +98,7 @@ pub const PRIMITIVES: &[(&str, Operation, &[Kind], Kind)] = &[
     ("%write", C, &[CInt, Integer, Integer], Integer),
     ("%exit", C, &[CInt], CInt),
     ("%clock", C, &[], Integer),
+    ("%clock_gettime", C, &[CInt, Integer], CInt),
     ("%getrlimit", C, &[CInt, Integer], CInt),
     ("%setrlimit", C, &[CInt, Integer], CInt),
     ("%_setjmp", C, &[Integer], CInt),
@@ -138,7 +139,9 @@ impl<'a> Generator<'a, '_> {
                 builder.build_int_compare(predicate, arguments[0], arguments[1], "")?.into()
             }
             Compare(predicate) => builder.build_int_compare(predicate, int(0), int(1), "")?.into(),
-            CompareFloats(predicate) => builder.build_float_compare(predicate, float(0), float(1), "")?.into(),
+            CompareFloats(predicate) => {
+                builder.build_float_compare(predicate, float(0), float(1), "")?.into()
+            }
             Overflows(intrinsic) => self.overflows(intrinsic, int(0), int(1))?,
             Tag => self.tag_of(arguments[0])?.into(),
             AllocateValues => self.allocate_values(int(0), int(1))?.into(),
@@ -198,7 +201,8 @@ impl<'a> Generator<'a, '_> {
             Any => Ok(unwrapped.into_pointer_value()),
             Character => self.tag(unwrapped.into_int_value(), IMMEDIATE),
             Integer | CInt => {
-                let number = self.builder.build_int_cast(unwrapped.into_int_value(), self.context.i64_type(), "")?;
+                let number =
+                    self.builder.build_int_cast(unwrapped.into_int_value(), self.context.i64_type(), "")?;
                 self.tag(number, FIXNUM)
             }
             Float => {
@@ -207,19 +211,36 @@ impl<'a> Generator<'a, '_> {
                 Ok(float)
             }
             Boolean => {
-                let chosen = self.builder.build_select(unwrapped.into_int_value(), self.word(TRUE), self.word(FALSE), "");
+                let chosen = self.builder.build_select(
+                    unwrapped.into_int_value(),
+                    self.word(TRUE),
+                    self.word(FALSE),
+                    "",
+                );
                 Ok(chosen?.into_pointer_value())
             }
         }
     }
 
-    fn element(&self, object: Value<'a>, tag: IntValue<'a>, index: IntValue<'a>, kind: Kind) -> Result<PointerValue<'a>> {
-        let bytes = self.builder.build_int_mul(index, self.int(if matches!(kind, CInt) { 4 } else { 8 }), "")?;
+    fn element(
+        &self,
+        object: Value<'a>,
+        tag: IntValue<'a>,
+        index: IntValue<'a>,
+        kind: Kind,
+    ) -> Result<PointerValue<'a>> {
+        let bytes =
+            self.builder.build_int_mul(index, self.int(if matches!(kind, CInt) { 4 } else { 8 }), "")?;
         self.offset(object, self.builder.build_int_sub(bytes, tag, "")?)
     }
 
     /// A result fits in a fixnum just when it fits in a word with the tag's bits below it.
-    fn overflows(&self, intrinsic: &str, left: IntValue<'a>, right: IntValue<'a>) -> Result<BasicValueEnum<'a>> {
+    fn overflows(
+        &self,
+        intrinsic: &str,
+        left: IntValue<'a>,
+        right: IntValue<'a>,
+    ) -> Result<BasicValueEnum<'a>> {
         let shifted = |number| self.builder.build_left_shift(number, self.int(TAG_BITS.into()), "");
         let operands = [shifted(left)?, if intrinsic.contains("mul") { right } else { shifted(right)? }];
         let both = self.context.struct_type(&[self.type_of(Integer), self.type_of(Boolean)], false);

@@ -39,7 +39,10 @@ type Member<'a> = (Option<Local>, &'a str, &'a Lambda);
 
 /// Which of its free variables a closure holds. It needs no constant, and is itself at hand.
 fn captured<'a>(free: &[(Local, Binding<'a>)], itself: Option<Local>) -> Vec<(Local, Binding<'a>)> {
-    free.iter().filter(|(local, binding)| Some(*local) != itself && !binding.value.is_const()).copied().collect()
+    free.iter()
+        .filter(|(local, binding)| Some(*local) != itself && !binding.value.is_const())
+        .copied()
+        .collect()
 }
 
 impl<'a> Generator<'a, '_> {
@@ -63,7 +66,8 @@ impl<'a> Generator<'a, '_> {
     }
 
     pub fn global_procedure(&mut self, global: Global) -> Option<Procedure<'a>> {
-        let (Definition::Procedure(lambda) | Definition::Inline(lambda)) = &self.program.globals[global.0].1 else {
+        let (Definition::Procedure(lambda) | Definition::Inline(lambda)) = &self.program.globals[global.0].1
+        else {
             return None;
         };
         let symbol = self.symbol_of(global);
@@ -118,7 +122,9 @@ impl<'a> Generator<'a, '_> {
             } else {
                 self.static_object(CLOSURE, entry)?
             };
-            self.frame.bindings.extend(itself.map(|local| (local, Binding { value, procedure: Some(procedure) })));
+            self.frame
+                .bindings
+                .extend(itself.map(|local| (local, Binding { value, procedure: Some(procedure) })));
             made.push((value, procedure, itself));
         }
         for (&(closure, procedure, itself), free) in made.iter().zip(free) {
