@@ -27,6 +27,7 @@ pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
         jit::adapt(&unit, serial)?;
     }
     lower::add_markers(module);
+    lower::freeze_callees(module);
     unit.target.avoid_back_end_faults(module);
     if cfg!(debug_assertions) {
         module.verify().map_err(Diagnostic::from_llvm)?;

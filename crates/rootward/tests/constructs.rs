@@ -2,9 +2,7 @@
 
 mod support;
 
-use support::{AARCH64, STRESS, Scratch};
-
-const MINOR_STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "minor"), ("ROOTWARD_VERIFY", "1")];
+use support::{AARCH64, MINOR_STRESS, STRESS, Scratch};
 
 fn source(name: &str) -> String {
     support::checkout(&format!("crates/rootward/tests/constructs/{name}"))

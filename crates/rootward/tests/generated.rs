@@ -2,25 +2,15 @@
 
 mod support;
 
-use rootward_generator::{CALLOC_RUNTIME, Options, generate};
-use support::{AARCH64, STRESS, Scratch};
-
-/// Only young objects move, so a missed barrier loses one. The verifier says which.
-const MINOR_STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "minor"), ("ROOTWARD_VERIFY", "1")];
-
-/// Writes the program of a seed, and gives its right output.
-fn reference(scratch: &Scratch, seed: u64) -> String {
-    scratch.write("program.ll", generate(seed, &Options::for_seed(seed))).write("calloc.c", CALLOC_RUNTIME);
-    scratch.tool("clang-22", &["-w", "program.ll", "calloc.c", "-o", "reference"]).ok();
-    scratch.run("reference", &[], &[]).ok()
-}
+use rootward_generator::Options;
+use support::{AARCH64, MINOR_STRESS, STRESS, Scratch};
 
 fn agree(seeds: &[u64], variants: &[&[&str]]) {
     support::for_each(seeds, |&seed| {
         let scratch = Scratch::new();
-        let expected = reference(&scratch, seed);
+        let expected = scratch.generate(seed, &Options::for_seed(seed));
         for flags in variants {
-            scratch.rootward(&[&["build", "program.ll", "-o", "program"], *flags].concat()).ok();
+            scratch.rootward(&[&["build", "generated.ll", "-o", "program"], *flags].concat()).ok();
             let run = if flags.contains(&AARCH64) { Scratch::emulate } else { Scratch::run };
             for settings in [STRESS, MINOR_STRESS] {
                 assert_eq!(run(&scratch, "program", &[], settings).ok(), expected, "seed {seed}, {flags:?}, {settings:?}");

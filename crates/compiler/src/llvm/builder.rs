@@ -255,6 +255,11 @@ impl<'m> Builder<'m> {
         Value(unsafe { LLVMBuildCall2(self.raw, ty, function.0, array(arguments), count, UNNAMED) })
     }
 
+    /// The same word, of which LLVM knows nothing.
+    pub fn hidden(&self, word: Value) -> Value {
+        self.opaque(word.ty(), "=r,0", word)
+    }
+
     /// Runs an empty piece of assembly, which LLVM can neither see through nor remove.
     pub fn opaque(&self, result: Type, constraints: &str, argument: Value) -> Value {
         let (ty, dialect) =

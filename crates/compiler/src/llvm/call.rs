@@ -9,8 +9,6 @@ use super::{Block, Builder, Module, Position, Type, UNNAMED, Value, array, bytes
 pub struct Convention(u32);
 
 impl Convention {
-    pub const C: Self = Self(0);
-    pub const FAST: Self = Self(8);
     pub const COLD: Self = Self(9);
     pub const PRESERVE_MOST: Self = Self(14);
 

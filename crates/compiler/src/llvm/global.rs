@@ -83,10 +83,6 @@ impl Value {
         }
     }
 
-    pub fn clear_thread_local(self) {
-        unsafe { LLVMSetThreadLocal(self.0, 0) }
-    }
-
     pub fn has_section(self) -> bool {
         let section = unsafe { LLVMGetSection(self.0) };
         !section.is_null() && !unsafe { CStr::from_ptr(section) }.is_empty()

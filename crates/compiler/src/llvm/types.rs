@@ -77,11 +77,6 @@ impl Module {
         Value(unsafe { LLVMConstStructInContext(self.context, array(fields), fields.len() as u32, 0) })
     }
 
-    /// A C string.
-    pub fn string(&self, text: &str) -> Value {
-        Value(unsafe { LLVMConstStringInContext2(self.context, text.as_ptr().cast(), text.len(), 0) })
-    }
-
     /// The distance in bytes between array elements of this type, if it is known.
     pub fn size_of(&self, ty: Type) -> Option<u64> {
         let known =

@@ -74,6 +74,12 @@ impl Write {
             None if instruction.calls("llvm.masked.store") || instruction.calls("llvm.masked.scatter") => {
                 Words { address: operand(1), value: operand(0), mask: Some(operand(2)) }
             }
+            None if instruction.calls("llvm.masked.compressstore") && operand(0).is_reference() => {
+                let builder = Builder::before(module, instruction);
+                let words = builder.convert(operand(2), operand(2).ty().with_lane(module.word()));
+                let count = builder.call(module.intrinsic("llvm.vector.reduce.add", &[words.ty()]), &[words]);
+                return Ok(Some(Self::Bytes { address: operand(1), length: builder.multiply(count, module.i64(WORD)) }));
+            }
             None if is_other_vector_store(instruction) => {
                 return refuse(
                     instruction,

@@ -151,7 +151,7 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value], instructi
         builder.clear(alloca, builder.multiply(count, module.i64(module.size_of(ty).unwrap_or(0))));
         // Its size is hidden so that it lies beside the allocation, and is freed with it.
         let entry = builder
-            .array_alloca(module.word(), builder.freeze(module.i64(size_of::<DynamicRoots>() as u64 / WORD)));
+            .array_alloca(module.word(), builder.hidden(module.i64(size_of::<DynamicRoots>() as u64 / WORD)));
         let next = builder.load(module.pointer(), frame.word(&builder, head));
         regions::store(&builder, &[&[next], &region[..]].concat(), entry);
         builder.store(entry, frame.word(&builder, head));

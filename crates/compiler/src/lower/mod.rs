@@ -23,7 +23,7 @@ use rootward_map::abi::{flag, symbol};
 use rustc_hash::FxHashSet;
 
 use self::frame::Frame;
-pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers};
+pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers, freeze_callees};
 use self::thunks::Thunks;
 use crate::diagnostic::Fallible;
 use crate::ir::calls::{self, Calls, Reach};

@@ -89,7 +89,7 @@ impl Maps {
         if shifts_stack {
             // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
             let builder = Builder::before(module, function.entry().first_point());
-            let nothing = builder.array_alloca(module.int(8), builder.freeze(module.i64(0)));
+            let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
             builder.opaque(module.void(), "X", nothing);
         }
         let awkward = Vec::from_iter(
@@ -129,6 +129,17 @@ impl Maps {
             shifts_stack,
         });
         Ok(())
+    }
+}
+
+/// Of a callee that was a struct's field, the back end would have a safepoint call the first field.
+/// The optimizer may remove a `freeze`, so this comes after it.
+pub fn freeze_callees(module: &Module) {
+    let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(INDEX));
+    for call in mapped.flat_map(|function| function.instructions()).filter(|call| call.is_call()) {
+        if call.callee().is_instruction() && !call.callee().is(op::Load) {
+            call.set_callee(Builder::before(module, call).freeze(call.callee()));
+        }
     }
 }
 

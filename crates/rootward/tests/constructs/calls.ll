@@ -91,6 +91,23 @@ define i64 @check_closure_with_the_front_ends_own_bundles() {
   ret i64 %number
 }
 
+define { REF, i64 } @closure_of_numbers() noinline {
+  %environment = call REF @new(i64 42)
+  %closure = insertvalue { REF, i64 } { REF null, i64 ptrtoint (ptr @closure_body to i64) }, REF %environment, 0
+  ret { REF, i64 } %closure
+}
+
+define i64 @check_callee_from_a_field_that_is_a_number() {
+  %closure = call { REF, i64 } @closure_of_numbers()
+  %environment = extractvalue { REF, i64 } %closure, 0
+  %address = extractvalue { REF, i64 } %closure, 1
+  %code = inttoptr i64 %address to ptr
+  %number = call i64 %code(ptr nest null, REF %environment)
+  %again = load i64, REF %environment
+  %both = and i64 %number, %again
+  ret i64 %both
+}
+
 define tailcc i64 @few(REF %object, i64 %rounds) noinline {
 entry:
   %finished = icmp eq i64 %rounds, 0

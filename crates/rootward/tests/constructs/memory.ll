@@ -180,6 +180,8 @@ define i64 @check_barriers_of_copies() {
   ret i64 %sum
 }
 
+@filler = global ptr @fill_through_raw_pointer
+
 define void @fill_through_raw_pointer(ptr %fields) noinline {
   %one = call REF @new(i64 40)
   store REF %one, ptr %fields
@@ -193,7 +195,8 @@ define i64 @check_raw_argument_pins_its_object() {
   %object = call REF @new(i64 0)
   %raw = addrspacecast REF %object to ptr
   %fields = getelementptr REF, ptr %raw, i64 1
-  call void @fill_through_raw_pointer(ptr %fields)
+  %foreign = load volatile ptr, ptr @filler
+  call void %foreign(ptr %fields)
   %sum = call i64 @sum_fields(REF %object, i64 1, i64 2)
   ret i64 %sum
 }

@@ -15,6 +15,8 @@ pub const ROOTWARD: &str = env!("CARGO_BIN_EXE_rootward");
 pub const AARCH64: &str = "aarch64-unknown-linux-gnu";
 /// Moves everything at every allocation.
 pub const STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "1")];
+/// Moves only young objects, so a missed barrier loses one. The verifier says which.
+pub const MINOR_STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "minor"), ("ROOTWARD_VERIFY", "1")];
 /// A program that hangs is ended after so many seconds.
 const TIME_LIMIT: &str = "300";
 
