@@ -44,8 +44,13 @@ impl<'m> Builder<'m> {
     pub fn at_entry(module: &'m Module, function: Value) -> Self {
         let builder = Self::at_end(module, function.entry());
         function.entry().instructions().take(1).for_each(|first| builder.go_before(first));
-        unsafe { LLVMSetCurrentDebugLocation2(builder.raw, std::ptr::null_mut()) };
-        builder
+        builder.unlocated()
+    }
+
+    /// What has no source location at the start of a function counts as its prologue.
+    pub fn unlocated(self) -> Self {
+        unsafe { LLVMSetCurrentDebugLocation2(self.raw, std::ptr::null_mut()) };
+        self
     }
 
     pub fn located_like(self, instruction: Value) -> Self {

@@ -51,6 +51,13 @@ impl Value {
         unsafe { LLVMSetVisibility(self.0, LLVMVisibility::LLVMHiddenVisibility) }
     }
 
+    /// Makes it `dso_local`, which the C API only does for what is hidden. It must not stay hidden, or
+    /// the linker would not export its definition.
+    pub fn bind_directly(self) {
+        self.hide();
+        unsafe { LLVMSetVisibility(self.0, LLVMVisibility::LLVMDefaultVisibility) }
+    }
+
     /// The type of a function, or of what a variable holds.
     pub fn value_type(self) -> Type {
         Type(unsafe { LLVMGlobalGetValueType(self.0) })

@@ -190,7 +190,8 @@ impl Reloads<'_, '_> {
     }
 
     fn store(&self, root: Node, value: Value, before: Value) {
-        let builder = Builder::before(self.rooted.module, before);
+        // A breakpoint on the next line must find the variable in its slot.
+        let builder = Builder::before(self.rooted.module, before).unlocated();
         builder
             .store(value, self.frame.slot(&builder, self.slots.of(&self.rooted.roots, root).start))
             .aligned(WORD as u32);

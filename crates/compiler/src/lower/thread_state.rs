@@ -35,7 +35,7 @@ pub fn call_cold(unit: &Unit, builder: &Builder, name: &str, result: Type, argum
     if !function.is_used() {
         function.set_convention(Convention::PRESERVE_MOST);
         match unit.options.destination {
-            Destination::Executable => function.hide(),
+            Destination::Executable => function.bind_directly(),
             _ => module.mark(function, &["nonlazybind"]),
         }
     }
