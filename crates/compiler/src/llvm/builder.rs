@@ -267,22 +267,26 @@ impl<'m> Builder<'m> {
 
     /// Runs an empty piece of assembly, which LLVM can neither see through nor remove.
     pub fn opaque(&self, result: Type, constraints: &str, argument: Value) -> Value {
-        let (ty, dialect) =
-            (result.function(&[argument.ty()]), llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT);
+        self.assembly(result, "", constraints, &[argument])
+    }
+
+    /// Runs assembly each time that control gets here.
+    pub fn assembly(&self, result: Type, text: &str, constraints: &str, arguments: &[Value]) -> Value {
+        let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
         let code = unsafe {
             LLVMGetInlineAsm(
                 ty.0,
-                UNNAMED,
-                0,
+                text.as_ptr().cast(),
+                text.len(),
                 constraints.as_ptr().cast(),
                 constraints.len(),
                 1,
                 0,
-                dialect,
+                llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT,
                 0,
             )
         };
-        self.emit(&Call::new(ty, Value(code), &[argument]))
+        self.emit(&Call::new(ty, Value(code), arguments))
     }
 
     pub fn jump(&self, to: Block) -> Value {

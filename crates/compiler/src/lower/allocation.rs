@@ -8,7 +8,7 @@ use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
 use rootward_map::abi::{MAX_REFILL_BYTES, Thread, WORD, symbol};
 use rustc_hash::FxHashSet;
 
-use super::thread_state;
+use super::thread_state::{self, State};
 use crate::ir::calls::{Allocation, Calls};
 use crate::ir::edges;
 use crate::ir::timeline::Timeline;
@@ -35,12 +35,14 @@ pub struct Plan {
 
 impl Object {
     fn of(call: Value, allocation: Allocation) -> Option<Self> {
-        let words = u64::try_from(allocation.bytes()?).ok()?.div_ceil(WORD);
+        let bytes = u64::try_from(allocation.bytes()?).ok()?;
+        let words = bytes.div_ceil(WORD);
         let (stored, fits) = (words.max(1), words <= MAX_RECORD_WORDS);
         let header = match allocation {
             _ if !fits => return None,
+            // A part of a word is no reference.
             Allocation::Record { mask, .. } => {
-                header::record(stored, mask.integer()? as u64 & ((1 << words) - 1))
+                header::record(stored, mask.integer()? as u64 & ((1 << (bytes / WORD)) - 1))
             }
             Allocation::Refs { .. } => header::array(header::KIND_REFS, stored),
             Allocation::Bytes { .. } => header::array(header::KIND_BYTES, stored),
@@ -111,14 +113,14 @@ impl Plan {
 /// Ends the builder's block by trying to take so many bytes. It goes to `slow` if they are not there,
 /// and otherwise goes on in a new block before `join`. Returns where they start.
 fn bump(unit: &Unit, builder: &Builder, bytes: Value, slow: Block, join: Block) -> Value {
-    let pointer = unit.module.pointer();
-    let start = thread_state::load(unit, builder, pointer, offset_of!(Thread, cursor));
+    let (pointer, state) = (unit.module.pointer(), State::new(unit, builder));
+    let start = state.load(pointer, offset_of!(Thread, cursor));
     let end = builder.advance(start, bytes);
-    let limit = thread_state::load(unit, builder, pointer, offset_of!(Thread, limit));
+    let limit = state.load(pointer, offset_of!(Thread, limit));
     let fast = join.add_before();
     builder.branch(builder.compare(UGT, end, limit), Odds::Rare, slow, fast);
     builder.go_to(fast);
-    builder.store(end, thread_state::field(unit, builder, offset_of!(Thread, cursor)));
+    builder.store(end, state.field(offset_of!(Thread, cursor)));
     start
 }
 

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use rootward_map::abi::{Thread, WORD, symbol};
 
 use super::allocation::Plan;
-use super::thread_state;
+use super::thread_state::{self, State};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::place::{self, Place};
 use crate::ir::{addresses, calls, edges};
@@ -132,8 +132,8 @@ impl Barrier<'_> {
     /// The distance of each address from the nursery's start, and the nursery's size.
     fn position(&self, address: Value) -> (Value, Value) {
         let (builder, word) = (&self.builder, self.unit.module.word());
-        let field =
-            |offset| builder.splat_like(thread_state::load(self.unit, builder, word, offset), address);
+        let state = State::new(self.unit, builder);
+        let field = |offset| builder.splat_like(state.load(word, offset), address);
         (
             builder.distance(address, field(offset_of!(Thread, young_start))),
             field(offset_of!(Thread, young_size)),

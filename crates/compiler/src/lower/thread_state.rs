@@ -4,14 +4,39 @@ use rootward_map::abi::{Thread, WORD, symbol};
 
 use crate::llvm::{Builder, Call, Convention, Type, Value};
 use crate::options::Destination;
+use crate::target::Target;
 use crate::unit::Unit;
 
-/// The address of the field at this offset.
-pub fn field(unit: &Unit, builder: &Builder, offset: usize) -> Value {
+/// The running thread's state, good until the next safepoint.
+pub struct State<'a> {
+    unit: &'a Unit,
+    builder: &'a Builder<'a>,
+    /// `None` if LLVM finds the address at each use, which lets it fold that into the access.
+    address: Option<Value>,
+}
+
+impl<'a> State<'a> {
+    pub fn new(unit: &'a Unit, builder: &'a Builder<'a>) -> Self {
+        // A fiber may wake on another thread. On AArch64, LLVM would keep the old one's address in a register.
+        let may_change = unit.options.threads && unit.target == Target::AArch64;
+        Self { unit, builder, address: may_change.then(|| find_afresh(unit, builder)) }
+    }
+
+    /// The address of the field at this offset.
+    pub fn field(&self, offset: usize) -> Value {
+        self.builder.offset(self.address.unwrap_or_else(|| find(self.unit, self.builder)), offset as u64)
+    }
+
+    pub fn load(&self, ty: Type, offset: usize) -> Value {
+        self.builder.load(ty, self.field(offset))
+    }
+}
+
+fn find(unit: &Unit, builder: &Builder) -> Value {
     let module = &unit.module;
     if let Destination::Jit { thread_offset, .. } = unit.options.destination {
         let thread = builder.call(module.intrinsic("llvm.thread.pointer", &[module.pointer()]), &[]);
-        return builder.offset(thread, (thread_offset + offset as isize) as u64);
+        return builder.offset(thread, thread_offset as u64);
     }
     let variable = module.variable(symbol::THREAD).unwrap_or_else(|| {
         let variable =
@@ -19,12 +44,19 @@ pub fn field(unit: &Unit, builder: &Builder, offset: usize) -> Value {
         variable.set_thread_local(unit.options.destination == Destination::Executable);
         variable
     });
-    let thread = builder.call(module.intrinsic("llvm.threadlocal.address", &[module.pointer()]), &[variable]);
-    builder.offset(thread, offset as u64)
+    builder.call(module.intrinsic("llvm.threadlocal.address", &[module.pointer()]), &[variable])
 }
 
-pub fn load(unit: &Unit, builder: &Builder, ty: Type, offset: usize) -> Value {
-    builder.load(ty, field(unit, builder, offset))
+fn find_afresh(unit: &Unit, builder: &Builder) -> Value {
+    let (module, name) = (&unit.module, symbol::THREAD);
+    let offset = match unit.options.destination {
+        Destination::Jit { thread_offset, .. } => module.i64(thread_offset as u64),
+        _ => {
+            let text = format!("adrp $0, :gottprel:{name}\nldr $0, [$0, :gottprel_lo12:{name}]");
+            builder.assembly(module.word(), &text, "=r", &[])
+        }
+    };
+    builder.advance(builder.assembly(module.pointer(), "mrs $0, tpidr_el0", "=r", &[]), offset)
 }
 
 /// Calls one of the runtime's functions that keep the caller's registers.

@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use rootward_map::abi::{Thread, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::thread_state;
+use super::thread_state::{self, State};
 use super::thunks::{Purpose, Thunks};
 use crate::ir::calls::{self, Calls, LEAF, Reach};
 use crate::ir::{edges, timeline};
@@ -59,7 +59,7 @@ pub fn run(unit: &Unit, functions: &[Value], thunks: &mut Thunks) {
                 // It cannot be in a thunk, and a `longjmp` to it comes from foreign code.
                 Builder::after(module, call).call_named(symbol::RESUME, module.void(), &[]);
             } else {
-                thunks.wrap(call, Purpose::Suspend);
+                suspend_during(call, thunks);
             }
         }
         match () {
@@ -69,6 +69,15 @@ pub fn run(unit: &Unit, functions: &[Value], thunks: &mut Thunks) {
             () => {}
         }
     }
+}
+
+fn suspend_during(call: Value, thunks: &mut Thunks) {
+    // `pthread_exit` and cancellation unwind whatever is `nounwind`. The thunk must see that, and
+    // resume the thread before it loses the frames that a collector may be walking.
+    for holder in [call].into_iter().chain(call.called_function()) {
+        holder.remove_attributes(Position::Function, &["nounwind"]);
+    }
+    thunks.wrap(call, Purpose::Suspend);
 }
 
 /// The functions that run under a promise not to collect.
@@ -106,7 +115,7 @@ fn loop_headers(function: Value) -> Vec<Block> {
 }
 
 fn must_stop(unit: &Unit, builder: &Builder) -> Value {
-    let may_run = thread_state::load(unit, builder, unit.module.word(), offset_of!(Thread, may_run));
+    let may_run = State::new(unit, builder).load(unit.module.word(), offset_of!(Thread, may_run));
     builder.compare(EQ, may_run.volatile(true), unit.module.i64(0))
 }
 

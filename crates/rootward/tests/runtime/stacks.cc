@@ -1,5 +1,6 @@
 // Deep stacks, whose old frames a minor collection skips, and fibers.
 #include "common.h"
+#include <pthread.h>
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -74,7 +75,7 @@ struct Fiber {
 };
 static Fiber scheduler, all[4], *current = &scheduler;
 
-static void switch_to(Fiber *next) {
+static NOINLINE void switch_to(Fiber *next) {
   Fiber *pair[] = {current, next};
   current = next;
   auto swap = [](void *pair) { swapcontext(&((Fiber **)pair)[0]->context, &((Fiber **)pair)[1]->context); };
@@ -86,21 +87,39 @@ static void run_fiber() {
     descend(200, [] { churn(1), switch_to(&scheduler), churn(1); });
 }
 
+static void prepare(Fiber &fiber, void (*function)()) {
+  getcontext(&fiber.context);
+  fiber.context.uc_stack.ss_sp = malloc(fiber.context.uc_stack.ss_size = MB / 4);
+  makecontext(&fiber.context, function, 0);
+  fiber.roots = rootward_fiber_new();
+}
+
 static void fibers() {
   List held = range(7);
   scheduler.roots = rootward_fiber_new();
-  for (Fiber &fiber : all) {
-    getcontext(&fiber.context);
-    fiber.context.uc_stack.ss_sp = malloc(fiber.context.uc_stack.ss_size = MB / 4);
-    makecontext(&fiber.context, run_fiber, 0);
-    fiber.roots = rootward_fiber_new();
-  }
+  for (Fiber &fiber : all) prepare(fiber, run_fiber);
   for (int turn = 0; turn < 12; turn++) switch_to(&all[turn % 4]), churn(1);
   rootward_collect();
   CHECK(STAT(LIVE_OBJECTS) == 7 + 4 * 203);
   for (Fiber &fiber : all) rootward_fiber_free(fiber.roots), free(fiber.context.uc_stack.ss_sp);
   rootward_collect();
   CHECK(STAT(LIVE_OBJECTS) == 7 && is_range(held, 7));
+}
+
+// A fiber starts on a thread that ends. Its barriers must then use the next thread's state.
+static void migrating_fiber() {
+  static List volatile old;
+  old = cons(1, 0);
+  scheduler.roots = rootward_fiber_new();
+  prepare(all[0], [] {
+    for (;; switch_to(&scheduler)) {
+      List young = (List)rootward_alloc(sizeof(Node), 1);
+      young->value = 2, old->next = young;
+    }
+  });
+  pthread_t first;
+  CHECK(!pthread_create(&first, 0, [](void *none) { return switch_to(all), none; }, 0) && !pthread_join(first, 0));
+  for (int turn = 0; turn < 3; turn++) rootward_collect(), switch_to(all), churn(3), CHECK(is_range(old, 2));
 }
 
 // The hook's exception passes through the runtime, and the heap is usable afterwards.
@@ -122,6 +141,7 @@ int main(int argc, char **argv) {
   SCENE(long_jumps);
   SCENE(exceptions);
   SCENE(fibers);
+  SCENE(migrating_fiber);
   SCENE(throwing_hook);
   return 2;
 }

@@ -1,6 +1,7 @@
 // Plain pthreads on one heap.
 #include "common.h"
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/wait.h>
 
 enum { WORKERS = 8, SLOTS = 32 };
@@ -139,6 +140,55 @@ static void spinners(int forks) {
   for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
 }
 
+static sem_t ending, collected;
+
+static void last_words(void *unused) { CHECK(is_range(own, 4)); }
+
+static void *set_keys(void *keys) {
+  own = range(4);
+  void *values[] = {&ending, &collected, keys};
+  for (int i = 0; i < 3; i++) pthread_setspecific(((pthread_key_t *)keys)[i], values[i]);
+  return 0;
+}
+
+// An ending thread waits in foreign destructors for a collection, then uses its variable.
+static void key_destructors(void) {
+  void (*destructors[])(void *) = {(void *)sem_post, (void *)sem_wait, last_words};
+  pthread_key_t keys[3];
+  for (int i = 0; i < 3; i++) CHECK(!pthread_key_create(&keys[i], destructors[i]));
+  sem_init(&ending, 0, 0), sem_init(&collected, 0, 0);
+  pthread_t thread = start(set_keys, keys);
+  sem_wait(&ending), rootward_collect(), sem_post(&collected);
+  pthread_join(thread, 0);
+  rootward_collect();
+  CHECK(STAT(LIVE_OBJECTS) == 0);
+}
+
+static int sleeping;
+
+static NOINLINE void sleep_below(int depth) {
+  List held = range(2);
+  if (depth) sleep_below(depth - 1);
+  else __atomic_store_n(&sleeping, 1, __ATOMIC_RELAXED), pause();
+  CHECK(is_range(held, 2));
+}
+
+static void *sleep_deeply(void *unused) { return sleep_below(20), (void *)0; }
+
+// A thread's frames go while it is in a foreign call and others collect.
+static void cancels(void) {
+  graph = rootward_alloc_refs(SLOTS);
+  pthread_t worker = start(work, 0);
+  for (int i = 0; i < 100; i++) {
+    pthread_t sleeper = start(sleep_deeply, 0);
+    while (!__atomic_exchange_n(&sleeping, 0, __ATOMIC_RELAXED)) usleep(100);
+    void *result;
+    CHECK(!pthread_cancel(sleeper) && !pthread_join(sleeper, &result) && result == PTHREAD_CANCELED);
+  }
+  __atomic_store_n(&stopping, 1, __ATOMIC_RELAXED);
+  pthread_join(worker, 0);
+}
+
 static void *allocate(void *unused) { return own = range(1), (void *)0; }
 
 static void second_thread(void) { pthread_join(start(allocate, 0), 0); }
@@ -146,6 +196,8 @@ static void second_thread(void) { pthread_join(start(allocate, 0), 0); }
 int main(int argc, char **argv) {
   SCENE(shared_graph, NUMBER(2));
   SCENE(spinners, NUMBER(2));
+  SCENE(key_destructors);
+  SCENE(cancels);
   SCENE(second_thread);
   return 2;
 }

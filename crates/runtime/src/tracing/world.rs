@@ -19,6 +19,10 @@ use super::thread::{Status, Thread};
 /// A thread that suspends itself spares the fence that would make its signal certain.
 const RECHECK_INTERVAL: Duration = Duration::from_micros(500);
 
+/// The program's own destructors may use its thread-local roots, so a thread stays for a second round.
+/// A JIT frees those variables in the first.
+const EXIT_ROUNDS: usize = if cfg!(feature = "export-tracing") { 2 } else { 1 };
+
 /// Changed only with the gate locked.
 static STOPPING: AtomicBool = AtomicBool::new(false);
 /// The number of threads that wait for a collection to end.
@@ -180,8 +184,7 @@ pub static EXIT_KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
 
 #[cold]
 fn attach(thread: &'static Thread) {
-    // SAFETY: the key is valid, and any value but null has its destructor called.
-    unsafe { libc::pthread_setspecific(*EXIT_KEY, std::ptr::from_ref(thread).cast()) };
+    end_after(EXIT_ROUNDS);
     let mut heap = heap();
     if !heap.roots.threads.is_empty() && heap.is_single_threaded() {
         give_up!(
@@ -192,8 +195,18 @@ fn attach(thread: &'static Thread) {
     heap.roots.threads.push(thread);
 }
 
-unsafe extern "C" fn thread_ends(_: *mut c_void) {
+/// Has the calling thread dismissed in the last of so many rounds of its keys' destructors.
+fn end_after(rounds: usize) {
+    // SAFETY: the key is valid, and any value but null has its destructor called.
+    unsafe { libc::pthread_setspecific(*EXIT_KEY, rounds as *const c_void) };
+}
+
+unsafe extern "C" fn thread_ends(rounds: *mut c_void) {
     let thread = Thread::running();
+    if rounds as usize > 1 {
+        end_after(rounds as usize - 1);
+        return suspend(thread, Anchor::default());
+    }
     if heap().is_single_threaded() {
         collect(thread, Cause::LastThreadEnds);
     }
