@@ -1,6 +1,6 @@
 // Sets a scene, then collects in it. The difference between two runs is the cost of collecting.
-// Arguments: old list nodes, length of an old array, stack depth, full collections, and short-lived
-// objects to allocate, of which every 1,024th is stored into the array.
+// Arguments: old list nodes, length of an old array, stack depth (negative for frames with no root),
+// full collections, and short-lived objects to allocate, of which every 1,024th is stored into the array.
 // Prints how many minor collections those cause, and the nanoseconds of pause, on standard error.
 #include "workload.h"
 
@@ -28,6 +28,8 @@ static void work(void) {
           rootward_stat(STAT_PAUSE_NANOSECONDS) - pauses);
 }
 
+static NOINLINE long descend_bare(long depth) { return depth == 0 ? work(), 0 : descend_bare(depth - 1) / 2 + depth; }
+
 static NOINLINE long descend(long depth, List GC *held) {
   if (depth == 0) return work(), 0;
   return descend(depth - 1, held) / 2 + held->value++;
@@ -42,5 +44,6 @@ int main(int argc, char **argv) {
   array = rootward_alloc_refs(length = argument(argc, argv, 2, 16));
   collections = argument(argc, argv, 4, 0);
   objects = argument(argc, argv, 5, 0);
-  printf("%ld\n", descend(argument(argc, argv, 3, 0), old));
+  long depth = argument(argc, argv, 3, 0);
+  printf("%ld\n", depth < 0 ? descend_bare(-depth) : descend(depth, old));
 }

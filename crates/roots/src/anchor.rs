@@ -34,13 +34,12 @@ impl Anchor {
 
     #[inline(always)]
     pub(crate) fn register(&self, register: Register) -> usize {
-        match register {
-            Register::Stack => self.sp,
-            Register::Frame => self.frame,
-            Register::Base => self.base,
-        }
+        // SAFETY: the three registers follow `pc`, in this order. An index spares the walk a branch.
+        unsafe { *(&raw const *self).cast::<usize>().add(1 + register as usize) }
     }
 }
+
+const _: () = assert!(Register::Stack as u8 == 0 && Register::Frame as u8 == 1 && Register::Base as u8 == 2);
 
 /// Writes its caller's anchor.
 #[cfg_attr(feature = "export", unsafe(no_mangle))]

@@ -7,6 +7,7 @@ use crate::site::Site;
 use crate::{Anchor, WalkError, process};
 
 const FIRST_CAPACITY: usize = 64;
+const BATCH_FRAMES: usize = 128;
 
 static UNLOADED_MODULES: AtomicU64 = AtomicU64::new(0);
 
@@ -21,18 +22,26 @@ pub struct Cache {
     sites: Vec<Site>,
     used: usize,
     unloads: u64,
+    /// Only its capacity is used.
+    gathered: Vec<*mut usize>,
 }
+
+// SAFETY: `gathered` holds nothing between walks.
+unsafe impl Send for Cache {}
+// SAFETY: likewise.
+unsafe impl Sync for Cache {}
 
 impl Cache {
     pub const fn new() -> Self {
-        Self { sites: Vec::new(), used: 0, unloads: 0 }
+        Self { sites: Vec::new(), used: 0, unloads: 0, gathered: Vec::new() }
     }
 
     /// Must precede the lookups of each walk.
     pub fn prepare(&mut self) {
         let unloads = process::unloaded_libraries() + UNLOADED_MODULES.load(Ordering::Acquire);
         if self.sites.is_empty() || self.unloads != unloads {
-            *self = Self { sites: empty_table(FIRST_CAPACITY), used: 0, unloads };
+            let gathered = Vec::with_capacity(BATCH_FRAMES * u64::BITS as usize);
+            *self = Self { sites: empty_table(FIRST_CAPACITY), used: 0, unloads, gathered };
         }
     }
 
@@ -42,7 +51,7 @@ impl Cache {
     /// The cache is prepared, and `at` is a live frame or has a null return address.
     #[inline(always)]
     pub unsafe fn site(&mut self, at: Anchor) -> Result<&Site, WalkError> {
-        let mut index = self.home(at.pc);
+        let mut index = home(&self.sites, at.pc);
         // SAFETY: `home` and `find_or_add` give places of the table.
         unsafe {
             if self.sites.get_unchecked(index).pc != at.pc {
@@ -52,24 +61,45 @@ impl Cache {
         }
     }
 
-    #[inline(always)]
-    fn home(&self, pc: usize) -> usize {
-        pc.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32 & (self.sites.len() - 1)
-    }
-
-    /// The place that holds `pc`, or the empty one where it belongs. So a null return address finds
-    /// an empty site, which has no roots and ends the stack.
-    fn place(&self, pc: usize) -> usize {
-        let mut index = self.home(pc);
-        while ![0, pc].contains(&self.sites[index].pc) {
-            index = (index + 1) & (self.sites.len() - 1);
+    /// Steps over up to `most` frames while their sites are known and plain. Returns how many that
+    /// was, and their roots. It calls nothing, so that all of the loop's state stays in registers.
+    ///
+    /// # Safety
+    /// As for [`Self::site`].
+    #[inline(never)]
+    pub unsafe fn gather(&mut self, at: &mut Anchor, most: usize) -> (usize, &[*mut usize]) {
+        let most = most.min(BATCH_FRAMES);
+        let (sites, first, mut left) = (&self.sites[..], self.gathered.as_mut_ptr(), most);
+        let mut next = first;
+        // SAFETY: `home` gives a place of the table. `gathered` has room for all slots of so many
+        // frames. The first frame is live by the caller's word, and each next one is its caller.
+        unsafe {
+            'frames: while left > 0 {
+                let mut site = sites.as_ptr().add(home(sites, at.pc));
+                while (*site).pc != at.pc {
+                    site = site.add(1);
+                    if site == sites.as_ptr_range().end || (*site).pc == 0 {
+                        break 'frames;
+                    }
+                }
+                let site = &*site;
+                if !site.is_plain {
+                    break;
+                }
+                site.visit_slots(at, &mut |root, _| {
+                    next.write(root);
+                    next = next.add(1);
+                });
+                site.step.take_plain(at);
+                left -= 1;
+            }
+            (most - left, std::slice::from_raw_parts(first, next.offset_from_unsigned(first)))
         }
-        index
     }
 
     #[cold]
     unsafe fn find_or_add(&mut self, pc: usize, sp: usize) -> Result<usize, WalkError> {
-        let index = self.place(pc);
+        let index = place(&self.sites, pc);
         if self.sites[index].pc == pc {
             return Ok(index);
         }
@@ -79,12 +109,28 @@ impl Cache {
         if self.used * 2 > self.sites.len() {
             let larger = empty_table(self.sites.len() * 2);
             for site in std::mem::replace(&mut self.sites, larger).into_iter().filter(|site| site.pc != 0) {
-                let index = self.place(site.pc);
+                let index = place(&self.sites, site.pc);
                 self.sites[index] = site;
             }
         }
-        Ok(self.place(pc))
+        Ok(place(&self.sites, pc))
     }
+}
+
+#[inline(always)]
+fn home(sites: &[Site], pc: usize) -> usize {
+    // Small enough to be an instruction's operand.
+    pc.wrapping_mul(0x61c8_8647) >> 20 & (sites.len() - 1)
+}
+
+/// The place that holds `pc`, or the empty one where it belongs. So a null return address finds
+/// an empty site, which has no roots and ends the stack.
+fn place(sites: &[Site], pc: usize) -> usize {
+    let mut index = home(sites, pc);
+    while sites[index].pc != pc && sites[index].pc != 0 {
+        index = (index + 1) & (sites.len() - 1);
+    }
+    index
 }
 
 fn empty_table(capacity: usize) -> Vec<Site> {

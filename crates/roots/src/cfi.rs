@@ -47,41 +47,54 @@ impl Step {
 
     /// # Safety
     /// `at` is a live frame at the return address that this step was made for.
-    #[inline(always)]
     pub unsafe fn caller(&self, at: &Anchor) -> Anchor {
+        let origin = at.register(self.cfa_register);
         // SAFETY: the caller's obligation.
-        unsafe { self.apply::<false>(at) }
+        unsafe {
+            let sp = match self.cfa_is_saved {
+                false => origin.wrapping_add_signed(self.cfa_offset as isize),
+                true => read(origin, self.cfa_offset),
+            };
+            let restore = |Saved { offset, from_frame_register }, value| match offset {
+                _ if from_frame_register => read(at.frame, offset),
+                0 => value,
+                _ => read(sp, offset),
+            };
+            Anchor {
+                pc: strip_signature(read(sp, self.return_address_offset)),
+                sp,
+                frame: restore(self.frame, at.frame),
+                base: restore(self.base, at.base),
+            }
+        }
     }
 
+    /// Makes `at` its caller.
+    ///
     /// # Safety
     /// As for [`Self::caller`], and the step is plain.
     #[inline(always)]
-    pub unsafe fn plain_caller(&self, at: &Anchor) -> Anchor {
+    pub unsafe fn take_plain(&self, at: &mut Anchor) {
+        let sp = at.register(self.cfa_register).wrapping_add_signed(self.cfa_offset as isize);
         // SAFETY: the caller's obligation.
-        unsafe { self.apply::<true>(at) }
-    }
-
-    #[inline(always)]
-    unsafe fn apply<const PLAIN: bool>(&self, at: &Anchor) -> Anchor {
-        // SAFETY: the unwind table says that the frame has a word at each address read below.
-        let read = |from: usize, offset: i32| unsafe { *(from as *const usize).byte_offset(offset as isize) };
-        let origin = at.register(self.cfa_register);
-        let sp = match !PLAIN && self.cfa_is_saved {
-            false => origin.wrapping_add_signed(self.cfa_offset as isize),
-            true => read(origin, self.cfa_offset),
-        };
-        let restore = |Saved { offset, from_frame_register }, value| match offset {
-            _ if !PLAIN && from_frame_register => read(at.frame, offset),
-            0 => value,
-            _ => read(sp, offset),
-        };
-        Anchor {
-            pc: strip_signature(read(sp, self.return_address_offset)),
-            sp,
-            frame: restore(self.frame, at.frame),
-            base: restore(self.base, at.base),
+        unsafe {
+            (at.pc, at.sp) = (strip_signature(read(sp, self.return_address_offset)), sp);
+            if self.frame.offset != 0 {
+                at.frame = read(sp, self.frame.offset);
+            }
+            if self.base.offset != 0 {
+                at.base = read(sp, self.base.offset);
+            }
         }
     }
+}
+
+/// # Safety
+/// The unwind table says that a live frame has a word there.
+#[inline(always)]
+unsafe fn read(from: usize, offset: i32) -> usize {
+    // SAFETY: the caller's obligation.
+    unsafe { *(from as *const usize).byte_offset(offset as isize) }
 }
 
 /// What the unwind table says of a return address.

@@ -48,32 +48,31 @@ impl StackRoots {
         let skipped_marks = loop {
             // SAFETY: the first frame is live by the caller's word, and each next one is its caller.
             unsafe {
+                let (plain_frames, roots) = cache.gather(&mut at, until_mark - 1);
+                until_mark -= plain_frames;
+                for &word in roots {
+                    if visit(word, RootKind::Movable) {
+                        met.keep(word, Kind::Slot);
+                    }
+                }
                 let site = cache.site(at)?;
-                let mut offer = |met: &mut Self, word, kind: Kind| {
+                if site.is_mark {
+                    if young_only && let Some(index) = self.marked.iter().rposition(|&marked| marked == at) {
+                        break index + 1;
+                    }
+                    met.marked.push(at);
+                    frames += interval - std::mem::replace(&mut until_mark, interval);
+                }
+                site.visit(at, &mut |word, kind| {
                     if visit(word, kind.into()) || kind == Kind::Memory {
                         met.keep(word, kind);
                     }
-                };
-                if site.is_plain {
-                    site.visit_slots(&at, &mut |word, kind| offer(&mut met, word, kind));
-                    at = site.step.plain_caller(&at);
-                } else {
-                    if site.is_mark {
-                        if young_only
-                            && let Some(index) = self.marked.iter().rposition(|&marked| marked == at)
-                        {
-                            break index + 1;
-                        }
-                        met.marked.push(at);
-                        frames += interval - std::mem::replace(&mut until_mark, interval);
-                    }
-                    site.visit(at, &mut |word, kind| offer(&mut met, word, kind));
-                    if site.is_outermost {
-                        frames += 1;
-                        break 0;
-                    }
-                    at = site.step.caller(&at);
+                });
+                if site.is_outermost {
+                    frames += 1;
+                    break 0;
                 }
+                at = site.step.caller(&at);
                 until_mark -= 1;
                 if until_mark == 0 {
                     (frames, until_mark) = (frames + interval, interval);

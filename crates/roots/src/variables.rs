@@ -1,6 +1,8 @@
 //! The roots of global or thread-local variables. Several modules may list one variable, even with
 //! different types, and still each word is visited once.
 
+use std::collections::BinaryHeap;
+
 use rootward_map::abi::{Region, Run};
 
 /// Visits the address of each reference word of a region.
@@ -81,8 +83,11 @@ unsafe fn merge(listed: &[(ModuleId, Region)]) -> Merged {
         let element = runs(region).iter().map(|run| run.end() as usize).max().unwrap_or(0);
         region.start.wrapping_add(region.count.saturating_sub(1) * region.stride + element)
     };
-    let mut regions: Vec<&Region> = listed.iter().map(|(_, region)| region).collect();
-    regions.sort_unstable_by_key(|region| region.start);
+    // A heap sort is a tenth of the code of `sort_unstable`, which every program would carry.
+    let starts: BinaryHeap<_> =
+        listed.iter().enumerate().map(|(index, (_, region))| (region.start, index)).collect();
+    let mut regions: Vec<&Region> =
+        starts.into_sorted_vec().into_iter().map(|(_, index)| &listed[index].1).collect();
     regions.dedup_by_key(|region| (region.start, region.count, region.stride, runs(region)));
 
     let mut merged = Merged::default();
@@ -96,7 +101,7 @@ unsafe fn merge(listed: &[(ModuleId, Region)]) -> Merged {
         }
         covered = covered.max(end(region));
     }
-    merged.words.sort_unstable();
+    merged.words = BinaryHeap::from(merged.words).into_sorted_vec();
     merged.words.dedup();
     merged
 }

@@ -71,7 +71,7 @@ impl Walker {
                 frames += 1;
                 if site.is_plain {
                     site.visit_slots(&at, &mut visit);
-                    at = site.step.plain_caller(&at);
+                    site.step.take_plain(&mut at);
                 } else {
                     site.visit(at, &mut visit);
                     if site.is_outermost {

@@ -40,15 +40,17 @@ fn calls(bench: &Workbench) -> Result<Table> {
 
 fn stack_walk(bench: &Workbench, pauses: &str) -> Result<Table> {
     let (frames, collections) = bench.size((20_000, 10), (1000, 2));
-    let collecting = |depth: u32| {
+    let collecting = |depth: i32| {
         let total =
             |collections| anyhow::Ok(count(bench, &format!("{pauses} 1 16 {depth} {collections}"))?.0);
         anyhow::Ok((total(collections)? - total(0)?) / f64::from(collections))
     };
-    let each = (collecting(2 * frames)? - collecting(frames)?) / f64::from(frames);
-    let note = "What one more frame adds to a full collection, tracing its one root included.";
-    let mut table = Table::new("Stack walk", note, &["Stack", "Instructions a frame"]);
-    table.row(&format!("{frames} to {} frames", 2 * frames), [number(each)]);
+    let note =
+        format!("What one more frame adds to a full collection, from {frames} to {} frames.", 2 * frames);
+    let mut table = Table::new("Stack walk", &note, &["Each frame holds", "Instructions a frame"]);
+    for (name, depth) in [("No root", -frames), ("One root, which is traced too", frames)] {
+        table.row(name, [number((collecting(2 * depth)? - collecting(depth)?) / f64::from(frames))]);
+    }
     Ok(table)
 }
 
