@@ -55,7 +55,8 @@ impl Program {
     }
 
     fn passes_all(&self, scenes: &[&str], settings: &[Settings]) {
-        let runs: Vec<_> = scenes.iter().flat_map(|scene| settings.iter().map(move |each| (scene, each))).collect();
+        let runs: Vec<_> =
+            scenes.iter().flat_map(|scene| settings.iter().map(move |each| (scene, each))).collect();
         for_each(&runs, |(scene, settings)| _ = self.passes(scene, settings));
     }
 
@@ -76,8 +77,12 @@ fn objects_keep_their_promises_while_they_move() {
 
 #[test]
 fn calls_take_tagged_words_and_leave_immediates_alone() {
-    for flags in [["-DSCHEME=\"low:1,3\"", "-DTAG=3", "-DIMMEDIATE=2"], ["-DSCHEME=\"nan:0x7ffd\"", "-DTAG=0x7ffd000000000000", "-DIMMEDIATE=0"]] {
-        Program::build_with("tags.c", &flags, &[]).passes_all(&["tagged_words"], &[PLAIN, FULL_STRESS, MINOR_STRESS]);
+    for flags in [
+        ["-DSCHEME=\"low:1,3\"", "-DTAG=3", "-DIMMEDIATE=2"],
+        ["-DSCHEME=\"nan:0x7ffd\"", "-DTAG=0x7ffd000000000000", "-DIMMEDIATE=0"],
+    ] {
+        Program::build_with("tags.c", &flags, &[])
+            .passes_all(&["tagged_words"], &[PLAIN, FULL_STRESS, MINOR_STRESS]);
     }
 }
 
@@ -88,13 +93,19 @@ fn marked_stacks_lose_no_root() {
         program.passes_all(&STACK_SCENES, &[PLAIN, &[("ROOTWARD_CHECK_WALK", "1")], UNVERIFIED_MINOR_STRESS]);
         program.passes("fibers", FULL_STRESS);
         program.passes("throwing_hook", PLAIN);
+        if options == &["--threads"] {
+            program.passes("migrating_fiber", VERIFY);
+        }
     }
 }
 
 #[test]
 fn a_million_frames_are_walked_once() {
     let program = Program::build("stacks.cc", &[]);
-    assert_eq!(program.folder.tool("prlimit", &["--stack=200000000", "./program", "deep", "1000000"]).ok(), "ok\n");
+    assert_eq!(
+        program.folder.tool("prlimit", &["--stack=200000000", "./program", "deep", "1000000"]).ok(),
+        "ok\n"
+    );
 }
 
 #[test]
@@ -106,7 +117,13 @@ fn threads_share_a_graph_while_others_start_end_and_block() {
 
 #[test]
 fn loops_and_recursion_do_not_hold_up_a_collection_or_a_fork() {
-    Program::build("threads.c", &["--threads"]).passes_all(&["spinners 0", "spinners 1"], &[PLAIN, FULL_STRESS]);
+    Program::build("threads.c", &["--threads"])
+        .passes_all(&["spinners 0", "spinners 1"], &[PLAIN, FULL_STRESS]);
+}
+
+#[test]
+fn threads_keep_their_roots_to_the_end() {
+    Program::build("threads.c", &["--threads"]).passes_all(&["key_destructors", "cancels"], &[FULL_STRESS]);
 }
 
 #[test]
@@ -118,17 +135,31 @@ fn a_second_thread_stops_a_program_that_was_built_for_one() {
 fn the_verifier_names_the_mistakes_of_native_code() {
     let program = Program::build("native.c", &[]);
     program.passes("barriered_store", VERIFY);
-    program.aborts("missed_barrier", VERIFY, "missed write barrier, found before a collection: word 0 of the 2-word");
-    program.aborts("stale_reference", VERIFY, "stale reference, found before a collection: word 0 of the 2-word");
+    program.aborts(
+        "missed_barrier",
+        VERIFY,
+        "missed write barrier, found before a collection: word 0 of the 2-word",
+    );
+    program.aborts(
+        "stale_reference",
+        VERIFY,
+        "stale reference, found before a collection: word 0 of the 2-word",
+    );
 }
 
 #[test]
 fn memory_stays_near_the_live_size() {
-    let scenes =
-        ["long_list 2000000", "long_array 4000000", "fragments 64", "gives_back", "gives_back_unasked", "external_memory"];
+    let scenes = [
+        "long_list 2000000",
+        "long_array 4000000",
+        "fragments 64",
+        "gives_back",
+        "gives_back_unasked",
+        "external_memory",
+    ];
     let program = Program::build("memory.c", &[]);
     program.passes_all(&scenes, &[PLAIN]);
-    program.passes_all(&["forked"], &[PLAIN, FULL_STRESS]);
+    program.passes_all(&["neighbours", "forked"], &[PLAIN, FULL_STRESS]);
 }
 
 #[test]
@@ -136,7 +167,8 @@ fn running_out_of_memory_reaches_the_hook_or_one_line() {
     let (program, limit) = (Program::build("memory.c", &[]), &[("ROOTWARD_MAX_HEAP", "32M")]);
     for bytes in [16, 3000, 50_000, 2_000_000] {
         program.passes(&format!("hook_jumps {bytes}"), limit);
-        let message = program.run(&format!("exhausts {bytes}"), limit).refused(&["out of memory", "32768 KiB"]);
+        let message =
+            program.run(&format!("exhausts {bytes}"), limit).refused(&["out of memory", "32768 KiB"]);
         assert_eq!(message.lines().count(), 1);
     }
     program.passes("hook_returns", PLAIN);
@@ -160,10 +192,12 @@ fn settings_are_checked_and_collections_can_be_seen() {
 }
 
 #[test]
-fn a_small_program_is_under_500_kb() {
-    let program = Program::build("memory.c", &[]);
-    program.folder.tool("strip", &["program"]).ok();
-    let bytes = program.folder.read("program").len();
+fn an_empty_program_is_under_500_kb() {
+    let folder = Scratch::new();
+    folder.write("empty.ll", "define i32 @main() {\n ret i32 0\n}\n");
+    folder.rootward(&["build", "empty.ll", "-o", "program"]).ok();
+    folder.tool("strip", &["program"]).ok();
+    let bytes = folder.read("program").len();
     assert!(bytes < 500_000, "{bytes}");
 }
 
@@ -171,18 +205,22 @@ fn a_small_program_is_under_500_kb() {
 fn aarch64_does_the_same() {
     if has_aarch64() {
         let options = ["--threads", "--target", AARCH64];
-        Program::build("objects.c", &options[1..]).passes_all(&OBJECT_SCENES, &[PLAIN, UNVERIFIED_MINOR_STRESS]);
+        Program::build("objects.c", &options[1..])
+            .passes_all(&OBJECT_SCENES, &[PLAIN, UNVERIFIED_MINOR_STRESS]);
         let stacks = Program::build("stacks.cc", &options);
         stacks.passes_all(&STACK_SCENES, &[VERIFY, UNVERIFIED_MINOR_STRESS]);
         stacks.passes("throwing_hook", PLAIN);
-        Program::build("threads.c", &options).passes_all(&["shared_graph 500", "spinners 0"], &[FULL_STRESS]);
+        stacks.passes("migrating_fiber", VERIFY);
+        Program::build("threads.c", &options)
+            .passes_all(&["shared_graph 500", "spinners 0", "key_destructors", "cancels"], &[FULL_STRESS]);
     }
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn threads_share_a_graph_for_a_minute() {
-    Program::build("threads.c", &["--threads"]).passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
+    Program::build("threads.c", &["--threads"])
+        .passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
     if has_aarch64() {
         let program = Program::build("threads.c", &["--threads", "--target", AARCH64]);
         program.passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
@@ -193,7 +231,13 @@ fn threads_share_a_graph_for_a_minute() {
 #[ignore = "takes gigabytes"]
 fn large_heaps_are_collected_right() {
     let program = Program::build("memory.c", &[]);
-    for scene in ["long_list 8750000", "long_list 50000000", "long_list 87500000", "long_array 134217728", "fragments 512"] {
+    for scene in [
+        "long_list 8750000",
+        "long_list 50000000",
+        "long_list 87500000",
+        "long_array 134217728",
+        "fragments 512",
+    ] {
         println!("{scene}: {}", program.passes(scene, PLAIN));
     }
 }

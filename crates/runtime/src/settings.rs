@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 const PREFIX: &str = "ROOTWARD_";
-const NAMES: &str = "STRESS, VERIFY, STATS, LOG, MAX_HEAP and NURSERY";
+const NAMES: &str = "STRESS, VERIFY, CHECK_WALK, STATS, LOG, MAX_HEAP and NURSERY";
 
 /// What every allocation does first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,8 +65,10 @@ impl Settings {
             "LOG" => self.log = switch(value)?,
             "MAX_HEAP" => self.max_heap = Some(size(value)?),
             "NURSERY" => self.nursery = Some(size(value)?),
-            // These belong to Rootward's own test suite.
-            _ => return Ok(name == "SHARED" || name.starts_with("TEST_")),
+            // The stack walker reads this one itself.
+            "CHECK_WALK" => _ = switch(value)?,
+            // These belong to Rootward's own build and tests.
+            _ => return Ok(["CROSS_RUST", "SHARED"].contains(&name) || name.starts_with("TEST_")),
         }
         Ok(true)
     }

@@ -46,7 +46,7 @@ static NOINLINE __attribute__((unused)) int is_range(List list, long length) {
 static NOINLINE __attribute__((unused)) void churn(long collections) {
   static _Thread_local List volatile latest;
   long end = STAT(MINOR_COLLECTIONS) + STAT(FULL_COLLECTIONS) + collections;
-  while (STAT(MINOR_COLLECTIONS) + STAT(FULL_COLLECTIONS) < end) latest = (List)rootward_alloc(256, 0);
+  while (STAT(MINOR_COLLECTIONS) + STAT(FULL_COLLECTIONS) < end) latest = (List)rootward_tag(rootward_alloc(256, 0));
   if (latest) latest = 0;
 }
 

@@ -1,6 +1,7 @@
 // Large heaps, and heaps that meet their limits.
 #include "common.h"
 #include <setjmp.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 static List volatile kept;
@@ -95,6 +96,18 @@ static void bad_size(long call, long size) {
   if (call == 4) kept = rootward_alloc_shaped(shape, size);
 }
 
+// The program's own memory may lie right after the heap's, and references to it are left alone.
+static void neighbours(void) {
+  rootward_ref volatile GC *array = rootward_alloc_refs(1);
+  kept = range(10);
+  rootward_collect();
+  uintptr_t chunk_end = ((uintptr_t)rootward_address(kept) | (4 * MB - 1)) + 1;
+  void *page = mmap((void *)chunk_end, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  array[0] = (void GC *)page;
+  rootward_collect();
+  CHECK(rootward_address(array[0]) == page && is_range(kept, 10));
+}
+
 static void forked(void) {
   List held = range(1000);
   int status;
@@ -127,6 +140,7 @@ int main(int argc, char **argv) {
   SCENE(hook_jumps, NUMBER(2));
   SCENE(hook_returns);
   SCENE(bad_size, NUMBER(2), NUMBER(3));
+  SCENE(neighbours);
   SCENE(forked);
   SCENE(external_memory);
   return 2;

@@ -89,6 +89,11 @@ impl Chunk {
     }
 
     #[inline(always)]
+    pub fn contains(self, address: usize) -> bool {
+        address / CHUNK * CHUNK == self.0 as usize
+    }
+
+    #[inline(always)]
     pub fn marks<'a>(self) -> Bitmap<'a> {
         Bitmap { base: self.0 as usize, groups: &mut self.tables().marks }
     }

@@ -3,20 +3,24 @@
 
 use std::time::Instant;
 
+use super::chunk::CHUNK;
 use super::full::Full;
 use super::heap::Heap;
 use super::minor::Minor;
 use super::nursery::BLOCK;
 use super::object::{Object, WORD, flag};
+use super::policy::{self, Usage};
 use super::trace::{self, Trace};
 use super::verify;
 use crate::limit::max_heap;
 use crate::settings::Stress;
 
-/// Each evacuating pass may copy a quarter of the live bytes, so this many can move them all.
+/// Each evacuating pass frees room for the next to copy more, so this many can move all that is live.
 const MAX_EVACUATIONS: usize = 4;
 /// Less waste than this is not worth a second marking, unless memory has run out.
 const MIN_WASTE: usize = 2 << 20;
+/// A pinned young object costs each minor collection about as much as so many roots.
+const PIN_WORK: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -47,7 +51,7 @@ impl Heap {
         let mut full = matches!(cause, Cause::Request | Cause::OutOfMemory)
             || stress == Stress::Full
             || self.exhausted
-            || self.is_full_due(wanted);
+            || self.is_full_due(wanted + self.policy.promotion_ahead());
         let aging = !full && cause != Cause::LastThreadEnds;
         self.collect_young(if aging { self.policy.aging_bytes(self.nursery_bytes) } else { 0 }, full);
         if !full && (self.is_full_due(wanted) || !self.has_room(wanted + 2 * BLOCK)) {
@@ -93,7 +97,7 @@ impl Heap {
 
     fn collect_young(&mut self, aging_bytes: usize, full_follows: bool) {
         let pinned = self.begin_pass(true);
-        let occupied = self.spaces.nursery.occupied_bytes();
+        let (occupied, used) = (self.spaces.nursery.occupied_bytes(), self.spaces.old.used_bytes);
         let mut minor = Minor::new(&mut self.spaces, aging_bytes);
         let roots = self.roots.visit(true, |slot, _| minor.visit_root(slot));
         pinned.iter().for_each(|&object| _ = minor.reach(object));
@@ -108,7 +112,8 @@ impl Heap {
         self.figures.moved_bytes += moved;
         self.figures.peak_bytes = self.figures.peak_bytes.max(self.spaces.old.occupied_bytes + occupied);
         if std::mem::take(&mut self.nursery_taken) >= self.nursery_bytes {
-            self.policy.after_minor(moved + roots * WORD, self.roots.threads.len());
+            let work = moved + (roots + PIN_WORK * pinned.len()) * WORD;
+            self.policy.after_minor(work, self.spaces.old.used_bytes - used, self.roots.threads.len());
         }
     }
 
@@ -118,17 +123,18 @@ impl Heap {
         if stress == Stress::Full || stress == Stress::Minor && cause == Cause::Request {
             self.spaces.old.evacuate_all();
         }
+        let before = self.usage();
         let (roots, mut passes) = (self.mark_and_sweep(), 1);
         let live = self.figures.last_full.live_bytes;
-        // Holes are no waste while promotion can fill them before the next full collection.
-        let (tolerated, worthwhile) = match cause {
-            Cause::OutOfMemory => (0, max_heap() / 128),
-            Cause::Request => (live / 4, MIN_WASTE.max(live / 16)),
-            _ => (live / 2, MIN_WASTE.max(live / 8)),
+        let (is_wasteful, worthwhile): (&dyn Fn(Usage) -> bool, _) = match cause {
+            Cause::OutOfMemory => (&|_| true, max_heap() / 128),
+            Cause::Request => (&|now| now.occupied > live + live / 4, MIN_WASTE.max(live / 16)),
+            _ => (&|now| policy::is_wasteful(live, before, now, max_heap()), MIN_WASTE.max(live / 8)),
         };
-        while passes <= MAX_EVACUATIONS && self.spaces.old.occupied_bytes > live + tolerated {
-            let budget = (live / 4).max(2 * MIN_WASTE).min(max_heap() / 8);
-            if !self.spaces.old.evacuate_sparse(budget, worthwhile) {
+        while passes <= MAX_EVACUATIONS && is_wasteful(self.usage()) {
+            // Copies go first to memory that the process has already, which costs it nothing.
+            let more = (live / 8).max(2 * MIN_WASTE).min(max_heap() / 8);
+            if !self.spaces.old.evacuate_sparse(self.spaces.old.idle_bytes().max(more), worthwhile) {
                 break;
             }
             self.mark_and_sweep();
@@ -137,13 +143,12 @@ impl Heap {
 
         // Going on with less room than this would mean a full collection for every few allocations.
         self.exhausted = !self.has_room(max_heap() / 32);
-        if cause == Cause::Request {
+        let mut kept = self.policy.idle_bytes(before.used);
+        if !matches!(cause, Cause::Allocation(_)) {
             self.policy.reset_nursery();
+            kept = kept.min(CHUNK);
         }
-        let used = self.spaces.old.used_bytes;
-        let growth =
-            self.policy.after_full(live + roots * WORD, used, self.external_bytes, self.figures.allocated_bytes);
-        let kept = if matches!(cause, Cause::Allocation(_)) { 2 * growth } else { growth / 4 };
+        self.policy.after_full(live + roots * WORD, self.usage());
         self.spaces.old.trim(kept.min(max_heap().saturating_sub(self.bytes()) / 2));
         passes
     }

@@ -1,6 +1,6 @@
 //! Objects with finalizers. A collection only queues them; the program runs them afterwards.
 
-use std::collections::VecDeque;
+use std::collections::{BinaryHeap, VecDeque};
 use std::ffi::c_void;
 
 use rustc_hash::FxHashMap;
@@ -65,17 +65,20 @@ impl Finalizers {
 
     /// Queues the unreached objects in the order of their registration, and reaches them.
     pub fn sift(&mut self, trace: &mut impl Trace, young_only: bool) {
-        let mut all: Vec<_> = std::mem::take(&mut self.young).into_iter().collect();
+        let mut all = std::mem::take(&mut self.young);
         if !young_only {
-            all.extend(std::mem::take(&mut self.old));
+            self.old.extend(all);
+            all = std::mem::take(&mut self.old);
         }
-        let mut dead: Vec<_> = all.extract_if(.., |(object, _)| !trace.is_reached(*object)).collect();
+        let unreached = all.iter().filter(|&(&object, _)| !trace.is_reached(object));
+        let dead: BinaryHeap<_> = unreached.map(|(&object, finalizer)| (finalizer.order, object)).collect();
+        for (_, object) in dead.into_sorted_vec() {
+            self.due.extend(all.remove(&object).map(|finalizer| (trace.reach(object), finalizer)));
+        }
         for (object, finalizer) in all {
             let object = trace.reach(object);
             self.table(object).insert(object, finalizer);
         }
-        dead.sort_unstable_by_key(|(_, finalizer)| finalizer.order);
-        self.due.extend(dead.into_iter().map(|(object, finalizer)| (trace.reach(object), finalizer)));
     }
 
     /// Reaches the queue.

@@ -54,35 +54,37 @@ impl<'a> Full<'a> {
         self.census
     }
 
+    /// Returns whether the slot may be young.
     #[inline(always)]
-    fn visit(&mut self, slot: Slot) {
-        let word = slot.get();
-        let probe = self.spaces.words.probe(word);
+    fn visit(&mut self, slot: Slot) -> bool {
+        let probe = self.spaces.words.probe(slot.get());
         match self.spaces.old.directory.find(probe) {
-            Some(Area::Chunk(chunk)) => {
-                let Some(object) = self.spaces.referent_in_heap(word, probe) else { return };
-                if chunk.is_evacuating(object.address()) {
-                    slot.set(
-                        word.wrapping_add(self.evacuate(chunk, object).address())
-                            .wrapping_sub(object.address()),
-                    );
-                } else {
-                    self.mark(chunk, object);
-                }
-            }
+            Some(Area::Chunk(chunk)) => self.visit_in_chunk(chunk, slot, probe),
             None if !self.spaces.nursery.young.contains(probe) => {}
-            _ => self.visit_outside_chunks(slot),
+            _ => return self.visit_outside_chunks(slot),
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn visit_in_chunk(&mut self, chunk: Chunk, slot: Slot, probe: usize) {
+        let Some(object) = self.spaces.referent_in_heap(slot.get(), probe) else { return };
+        if chunk.is_evacuating(object.address()) {
+            slot.follow(object, self.evacuate(chunk, object));
+        } else {
+            self.mark(chunk, object);
         }
     }
 
     #[inline(never)]
-    fn visit_outside_chunks(&mut self, slot: Slot) {
-        if let Some(object) = self.spaces.referent(slot.get()) {
-            self.reach(object);
-            if self.spaces.nursery.young.contains(object.address()) {
-                self.spaces.remember(slot.address());
-            }
+    fn visit_outside_chunks(&mut self, slot: Slot) -> bool {
+        let Some(object) = self.spaces.referent(slot.get()) else { return false };
+        self.reach(object);
+        let is_young = self.spaces.nursery.young.contains(object.address());
+        if is_young {
+            self.spaces.remember(slot.address());
         }
+        is_young
     }
 
     #[inline(always)]
@@ -110,7 +112,11 @@ impl<'a> Full<'a> {
         if header.has_any(flag::AWAITED) {
             self.ephemerons.key_reached(object);
         }
-        object.move_keeping_hash(copy, 0);
+        if header.has_any(flag::HASHED) {
+            object.move_keeping_hash(copy, 0);
+        } else {
+            object.move_to(copy, header.bytes());
+        }
         self.census.moved_bytes += header.bytes();
         // SAFETY: `allocate` gives room in chunks.
         self.mark(unsafe { Chunk::around(copy.address()) }, copy)
@@ -121,14 +127,21 @@ impl<'a> Full<'a> {
         let header = object.header();
         // SAFETY: only objects in chunks are put on `unscanned`.
         let chunk = unsafe { Chunk::around(object.address()) };
-        let mask = if header.is_plain() && header.bytes() <= LINE { Some(0) } else { header.record_mask() };
- match mask.filter(|_| header.is_ordinary()) {
-            Some(mask) => {
-                self.count(header.bytes());
-                chunk.keep(object.address(), header.bytes());
-                for slot in object.masked_slots(mask) { self.visit(slot); }
+        let mask = match header.record_mask() {
+            Some(mask) if header.is_ordinary() => mask,
+            _ if header.is_ordinary() && header.is_plain() && header.bytes() <= LINE => 0,
+            _ => return self.scan_other(chunk, object),
+        };
+        self.count(header.bytes());
+        chunk.keep(object.address(), header.bytes());
+        for slot in object.masked_slots(mask) {
+            // Most words are null or lead to the same chunk, and need no directory.
+            let probe = self.spaces.words.probe(slot.get());
+            if chunk.contains(probe) {
+                self.visit_in_chunk(chunk, slot, probe);
+            } else if slot.get() != 0 {
+                self.visit(slot);
             }
-            None => self.scan_other(chunk, object),
         }
     }
 
@@ -176,14 +189,14 @@ impl<'a> Full<'a> {
 }
 
 impl Trace for Full<'_> {
-    #[inline(never)]
+    #[inline(always)]
     fn visit_root(&mut self, slot: Slot) -> bool {
-        self.visit(slot);
-        self.spaces.nursery.young.contains(self.spaces.words.probe(slot.get()))
+        self.visit(slot)
     }
 
+    #[inline(never)]
     fn visit_field(&mut self, slot: Slot) {
-        self.visit_root(slot);
+        self.visit(slot);
     }
 
     fn reach(&mut self, object: Object) -> Object {
@@ -214,9 +227,12 @@ impl Trace for Full<'_> {
             let end = start + SLICE_WORDS;
             self.unfinished.extend((end < object.header().words()).then_some((object, end)));
             if object.header().is_references() {
-                for index in start..end.min(object.header().words()) { self.visit(object.slot(index)); }
+                for index in start..end.min(object.header().words()) {
+                    self.visit(object.slot(index));
+                }
             } else {
-            object.for_each_slot(start..end, |slot| _ = self.visit_root(slot)); }
+                object.for_each_slot(start..end, |slot| self.visit_field(slot));
+            }
             self.drain_chunks();
         }
     }

@@ -14,7 +14,7 @@ use super::full::Census;
 use super::nursery::{BLOCK, Nursery};
 use super::object::Object;
 use super::old::{HUGE_BYTES, Old};
-use super::policy::Policy;
+use super::policy::{Policy, Usage};
 use super::remembered::Remembered;
 use super::roots::Roots;
 use super::spaces::Spaces;
@@ -108,9 +108,17 @@ impl Heap {
         self.figures.peak_bytes = self.figures.peak_bytes.max(self.bytes());
     }
 
+    pub fn usage(&self) -> Usage {
+        Usage {
+            used: self.spaces.old.used_bytes,
+            occupied: self.spaces.old.occupied_bytes,
+            external: self.external_bytes,
+            allocated: self.figures.allocated_bytes,
+        }
+    }
+
     pub fn is_full_due(&self, more: usize) -> bool {
-        let used = self.spaces.old.used_bytes + more;
-        self.policy.is_full_due(used, self.external_bytes, self.figures.allocated_bytes)
+        self.policy.is_full_due(self.usage(), more)
     }
 
     pub fn has_room(&self, more: usize) -> bool {

@@ -5,13 +5,13 @@
 //! with a young reference is remembered again.
 
 use super::arch;
-use super::prefetch::Prefetcher;
-use super::words::Words;
 use super::nursery::{Age, BLOCK, Young};
 use super::object::{Header, Object, Slot, flag};
 use super::old::Bump;
+use super::prefetch::Prefetcher;
 use super::spaces::{Spaces, stale};
 use super::trace::{Ephemerons, Trace};
+use super::words::Words;
 
 /// So many remembered slots are fetched ahead of their use.
 const REMEMBERED_BATCH: usize = 256;
@@ -35,8 +35,8 @@ impl<'a> Minor<'a> {
         Self {
             young: spaces.nursery.young,
             words: spaces.words,
- spaces,
- pending: Vec::new(),
+            spaces,
+            pending: Vec::new(),
             survivors: Bump::default(),
             aging_blocks: aging_bytes.div_ceil(BLOCK),
             stayed: Vec::new(),
@@ -77,7 +77,7 @@ impl<'a> Minor<'a> {
         }
         let Some(object) = self.spaces.referent_in_heap(word, probe) else { return false };
         let copy = self.evacuate(object);
-        slot.set(word.wrapping_add(copy.address()).wrapping_sub(object.address()));
+        slot.follow(object, copy);
         self.young.contains(copy.address())
     }
 

@@ -4,6 +4,7 @@
 //! ever touched as one cycle needs. A pinned object stays young. Its block is kept, and the gaps
 //! around it are allocated from again.
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::bitmap::{Bitmap, GROUP};
@@ -166,8 +167,9 @@ impl Nursery {
     }
 
     /// Ends a collection: frees all but the copies, and the objects that `stayed`.
-    pub fn sweep(&mut self, mut stayed: Vec<Object>) {
-        stayed.sort_unstable_by_key(|object| object.address());
+    pub fn sweep(&mut self, stayed: Vec<Object>) {
+        // A heap sort is a tenth of the code of `sort_unstable`, which every program would carry.
+        let stayed = BinaryHeap::from(stayed).into_sorted_vec();
         self.poison(&stayed);
         self.taken.retain(|&block| {
             self.ages[block] = if self.ages[block] == Age::Copies { Age::Aged } else { Age::Free };

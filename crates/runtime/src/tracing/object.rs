@@ -63,6 +63,12 @@ impl Slot {
         // SAFETY: promised to `at`.
         unsafe { *(self.0 as *mut usize) = word }
     }
+
+    /// Points the word at the same place of an object's copy, with the same tag.
+    #[inline(always)]
+    pub fn follow(self, object: Object, copy: Object) {
+        self.set(self.get().wrapping_add(copy.0).wrapping_sub(object.0));
+    }
 }
 
 /// An object's first word: its description, or during a collection the address of its copy.
@@ -179,7 +185,7 @@ impl Header {
 }
 
 /// An object, by the address of its header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Object(usize);
 
 impl Object {
@@ -252,7 +258,8 @@ impl Object {
             KIND_BYTES => {}
             KIND_RECORD if range.is_empty() => {}
             KIND_RECORD => {
-                self.masked_slots(header.0 >> BODY_SHIFT & ((1 << range.end) - (1 << range.start))).for_each(visit);
+                self.masked_slots(header.0 >> BODY_SHIFT & ((1 << range.end) - (1 << range.start)))
+                    .for_each(visit);
             }
             KIND_SPECIAL if !header.is_ephemeron() => {
                 let last = header.words() - 1;

@@ -3,6 +3,8 @@
 //! Small objects fill the holes of partly used blocks first. Longer ones that miss the current
 //! hole go to runs of free blocks, so that holes are not skipped for their sake.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::area::{Area, Directory, Huge};
@@ -175,18 +177,28 @@ impl Old {
     /// at least `worthwhile`. Call it right after a sweep, while the figures are exact.
     pub fn evacuate_sparse(&mut self, budget: usize, worthwhile: usize) -> bool {
         let sparse = |(chunk, block): (Chunk, usize)| {
-            chunk.movable_bytes(block).filter(|&live| live <= BLOCK * 3 / 4).map(|live| (live, block, chunk))
+            chunk
+                .movable_bytes(block)
+                .filter(|&live| live <= BLOCK * 3 / 4)
+                .map(|live| Reverse((live, block)))
         };
-        let mut chosen: Vec<_> = self.blocks().filter_map(sparse).collect();
-        chosen.sort_unstable_by_key(|&(live, block, _)| (live, block));
-        let mut copied = 0;
-        chosen.retain(|&(live, ..)| {
+        let mut sparsest: BinaryHeap<_> = self.blocks().filter_map(sparse).collect();
+        let (mut chosen, mut copied) = (Vec::new(), 0);
+        while let Some(Reverse((live, block))) = sparsest.pop()
+            && copied + live <= budget
+        {
+            chosen.push(block);
             copied += live;
-            copied <= budget
-        });
-        let go = chosen.iter().map(|&(live, ..)| BLOCK - live).sum::<usize>() >= worthwhile;
-        chosen.iter().filter(|_| go).for_each(|&(_, block, chunk)| chunk.evacuate(block));
+        }
+        let go = chosen.len() * BLOCK - copied >= worthwhile;
+        // SAFETY: blocks lie in chunks.
+        chosen.into_iter().filter(|_| go).for_each(|block| unsafe { Chunk::around(block) }.evacuate(block));
         go
+    }
+
+    /// The memory that backs free blocks.
+    pub fn idle_bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.idle_bytes()).sum()
     }
 
     /// Starts a marking. Holes are unknown until it ends, so copies go to free blocks.

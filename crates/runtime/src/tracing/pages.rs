@@ -9,25 +9,33 @@ pub const PAGE: usize = 64 << 10;
 pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed memory that takes room only once it is touched.
+///
+/// The page after the range is reserved too. Otherwise the program could come by a static object
+/// that starts there, whose address would pass for one just past the heap's last object.
 pub fn map(bytes: usize, align: usize) -> Option<Range<usize>> {
+    let length = bytes + PAGE + align;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: a fresh anonymous mapping disturbs nothing.
-    let mapped = unsafe {
-        libc::mmap(std::ptr::null_mut(), bytes + align, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
-    };
+    let mapped =
+        unsafe { libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
     let mapped = (mapped != libc::MAP_FAILED).then_some(mapped as usize)?;
     let start = mapped.next_multiple_of(align);
     // SAFETY: these are the ends of our own mapping, which nothing has seen.
     unsafe {
-        unmap(mapped..start);
-        unmap(start + bytes..mapped + bytes + align);
+        unmap_exactly(mapped..start);
+        unmap_exactly(start + bytes + PAGE..mapped + length);
     }
     Some(start..start + bytes)
 }
 
 /// # Safety
-/// The range came from [`map`], and is never used again.
+/// [`map`] gave this range, and it is never used again.
 pub unsafe fn unmap(range: Range<usize>) {
+    // SAFETY: the caller's obligation.
+    unsafe { unmap_exactly(range.start..range.end + PAGE) }
+}
+
+unsafe fn unmap_exactly(range: Range<usize>) {
     if !range.is_empty() {
         // SAFETY: the caller's obligation.
         unsafe { libc::munmap(range.start as *mut c_void, range.len()) };

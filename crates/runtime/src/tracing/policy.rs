@@ -11,11 +11,38 @@ const MAX_NURSERY: usize = 32 << 20;
 const THRIFTY_NURSERY: usize = 8 << 20;
 /// Threads share the nursery, and it may grow for up to so many.
 const MAX_NURSERY_THREADS: usize = 4;
-/// The least that the old generation may grow between full collections.
-const MIN_GROWTH: usize = 16 << 20;
+/// The room that a small old generation gets beyond what is live.
+const MIN_GROWTH: usize = 32 << 20;
 /// A full collection follows after allocating so many times the heap's size, even if the old
 /// generation did not grow: it may have died. This costs a few percent of the allocation's own time.
 const IDLE_FACTOR: usize = 32;
+
+/// How far the old generation may grow beyond what is live. With the nursery and the room to
+/// evacuate, half keeps a large heap within twice its live size.
+fn growth(live: usize) -> usize {
+    (live / 2).max(MIN_GROWTH)
+}
+
+/// Whether a marking left so much waste that evacuation pays. Holes are no waste as long as
+/// promotion fills them, which it did unless many were still there `before` the marking.
+pub fn is_wasteful(live: usize, before: Usage, now: Usage, limit: usize) -> bool {
+    let growth = growth(live).min(limit / 4);
+    let holes_get_filled = before.occupied - before.used < growth / 4;
+    now.used > live + growth * 2 / 3
+        || now.occupied > live + if holes_get_filled { growth * 3 / 2 } else { growth / 2 }
+}
+
+/// The sizes that bring on a full collection, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    /// The old generation, without the holes that are yet to be allocated from.
+    pub used: usize,
+    /// With them.
+    pub occupied: usize,
+    pub external: usize,
+    /// Since the program started.
+    pub allocated: usize,
+}
 
 pub struct Policy {
     fixed_nursery: Option<usize>,
@@ -26,13 +53,13 @@ pub struct Policy {
     quiet: u32,
     /// Whether survivors get a second chance to die young.
     aging: bool,
-    /// The old generation's use at which a full collection is due.
-    full_at: usize,
-    /// The total allocation at which one is due anyway.
-    idle_at: usize,
-    /// The least external memory since the last full collection. Only what is above it counts as
-    /// growth, because finalizers give theirs back after the collection that found them.
-    external_floor: usize,
+    /// What the last minor collection promoted.
+    promoted: usize,
+    /// What the last full collection left. `external` is the least since then, because finalizers
+    /// give theirs back after the collection that found them.
+    floor: Usage,
+    /// How much the old generation may grow from there.
+    growth: usize,
 }
 
 impl Policy {
@@ -43,9 +70,9 @@ impl Policy {
             nursery: FIRST_NURSERY,
             quiet: 0,
             aging: true,
-            full_at: MIN_GROWTH,
-            external_floor: 0,
-            idle_at: IDLE_FACTOR * MIN_GROWTH,
+            promoted: 0,
+            floor: Usage::default(),
+            growth: MIN_GROWTH,
         }
     }
 
@@ -69,7 +96,8 @@ impl Policy {
     /// Doubles the nursery when a collection's work, in bytes copied and roots read, is over 1/64 of
     /// it, and halves it when that has long been far less. If most survives, size buys nothing, and
     /// costs twice: for the objects and for their copies.
-    pub fn after_minor(&mut self, work: usize, threads: usize) {
+    pub fn after_minor(&mut self, work: usize, promoted: usize, threads: usize) {
+        self.promoted = promoted;
         self.aging = work < self.nursery / 4;
         self.quiet = if work < self.nursery / 1024 { self.quiet + 1 } else { 0 };
         if work > self.nursery / 2 {
@@ -84,27 +112,40 @@ impl Policy {
         self.nursery = self.nursery.clamp(FIRST_NURSERY * threads * threads, MAX_NURSERY * threads);
     }
 
+    /// What this minor collection and the next will promote. If that is too much, the full collection
+    /// comes now and not after the heap has overshot.
+    pub fn promotion_ahead(&self) -> usize {
+        self.promoted + self.promoted.min(self.growth / 4)
+    }
+
     pub fn reset_nursery(&mut self) {
         self.nursery = FIRST_NURSERY;
     }
 
-    /// Lets the old generation grow to half as much again as is live, which with the nursery and the
-    /// room to evacuate keeps the heap within twice that. Returns the growth.
-    pub fn after_full(&mut self, live: usize, used: usize, external: usize, allocated: usize) -> usize {
-        let growth = (live + live / 2).saturating_sub(used).max(live / 4).max(MIN_GROWTH);
-        self.external_floor = external;
-        self.full_at = used.saturating_add(growth);
-        self.idle_at = allocated.saturating_add(self.full_at.saturating_mul(IDLE_FACTOR));
-        growth
+    /// Waste counts against the growth, but leaves enough of it to pay for the next marking.
+    pub fn after_full(&mut self, live: usize, usage: Usage) {
+        self.growth = (live + growth(live)).saturating_sub(usage.used).max(live / 4).max(MIN_GROWTH / 2);
+        self.floor = usage;
+    }
+
+    /// The free memory to keep after a full collection that began with so much `used`: enough for
+    /// another cycle like the last, and for evacuation after it.
+    pub fn idle_bytes(&self, used: usize) -> usize {
+        2 * used.saturating_sub(self.floor.used).min(self.growth)
     }
 
     pub fn note_external(&mut self, external: usize) {
-        self.external_floor = self.external_floor.min(external);
+        self.floor.external = self.floor.external.min(external);
     }
 
-    pub fn is_full_due(&self, used: usize, external: usize, allocated: usize) -> bool {
-        let external_growth = (external - self.external_floor).saturating_sub(self.external_floor / 2);
-        used.saturating_add(external_growth) > self.full_at || allocated > self.idle_at
+    /// Whether one is due before the old generation gets `more`.
+    pub fn is_full_due(&self, now: Usage, more: usize) -> bool {
+        let (floor, full_at) = (self.floor, self.floor.used + self.growth);
+        let external = (now.external - floor.external).saturating_sub(floor.external / 2);
+        (now.used + more).saturating_add(external) > full_at
+            // Long objects pass the holes by.
+            || now.occupied + more > full_at.max(floor.occupied + self.growth / 2)
+            || now.allocated > floor.allocated + IDLE_FACTOR * full_at
     }
 }
 
@@ -115,12 +156,12 @@ mod tests {
     #[test]
     fn the_nursery_follows_survival_and_the_limit() {
         let mut policy = Policy::new(None, Policy::young_size(None, usize::MAX));
-        (0..20).for_each(|_| policy.after_minor(policy.nursery / 2, 1));
+        (0..20).for_each(|_| policy.after_minor(policy.nursery / 2, 0, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), MAX_NURSERY);
-        (0..20).for_each(|_| policy.after_minor(policy.nursery, 1));
+        (0..20).for_each(|_| policy.after_minor(policy.nursery, 0, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), THRIFTY_NURSERY);
         assert_eq!(policy.nursery_bytes(4 << 20), 2 << 20);
-        (0..200).for_each(|_| policy.after_minor(0, 1));
+        (0..200).for_each(|_| policy.after_minor(0, 0, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), FIRST_NURSERY);
     }
 }

@@ -34,7 +34,14 @@ impl Words {
     pub fn new(tags: Tags, interior: bool) -> Self {
         let address_bits = !(tags.mask() as usize | (WORD - 1));
         let first_tag = tags.reference_tags().next().unwrap_or(0) as usize;
- Self { tags, address_bits, tag_bits: tags.mask() as usize, first_tag, interior, simple: !interior && !tags.is_declared() }
+        Self {
+            tags,
+            address_bits,
+            tag_bits: tags.mask() as usize,
+            first_tag,
+            interior,
+            simple: !interior && !tags.is_declared(),
+        }
     }
 
     /// The probe, if the word is a reference at all.
