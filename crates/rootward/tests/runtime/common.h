@@ -14,6 +14,9 @@
 #define SCENE(name, ...) \
   if (!strcmp(argv[1], #name)) return name(__VA_ARGS__), puts("ok"), 0
 #define NUMBER(index) atol(argv[index])
+#ifndef TAG
+#define TAG 0
+#endif
 
 typedef struct Node {
   struct Node GC *next;
@@ -46,7 +49,7 @@ static NOINLINE __attribute__((unused)) int is_range(List list, long length) {
 static NOINLINE __attribute__((unused)) void churn(long collections) {
   static _Thread_local List volatile latest;
   long end = STAT(MINOR_COLLECTIONS) + STAT(FULL_COLLECTIONS) + collections;
-  while (STAT(MINOR_COLLECTIONS) + STAT(FULL_COLLECTIONS) < end) latest = (List)rootward_tag(rootward_alloc(256, 0));
+  while (STAT(MINOR_COLLECTIONS) + STAT(FULL_COLLECTIONS) < end) latest = (List)((char GC *)rootward_alloc(256, 0) + TAG);
   if (latest) latest = 0;
 }
 
