@@ -72,6 +72,7 @@ fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, 
         }
         lowered = lower::run(&unit, explains)?;
     }
+    prepare::hiding::spell_out_masks(&unit.module);
     registration::add(&unit, lowered.flags)?;
     job.finish_stage(Stage::Lower, Some(&unit.module));
     if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {

@@ -25,6 +25,7 @@ impl Position {
 /// Values of the `memory` attribute.
 #[derive(Clone, Copy)]
 pub enum Memory {
+    None = 0,
     Arguments = 0b0011,
     ReadsInaccessible = 0b0100,
     Inaccessible = 0b1100,

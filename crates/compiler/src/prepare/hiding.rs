@@ -9,7 +9,7 @@ use crate::ir::place::Place;
 use crate::llvm::{Builder, Memory, Module, Position, Value, op};
 
 const CAST: &str = "rootward.cast.";
-const COPY: &str = "rootward.copy.";
+const INTRINSIC: &str = "rootward.hidden.";
 
 /// The bits of a word that change when its object moves.
 const MOVING_BITS: i64 = 0x0000_ffff_ffff_fff8;
@@ -56,7 +56,7 @@ fn ignores_address(user: Value, has_tags: bool) -> bool {
 }
 
 pub fn hide_copy(module: &Module, copy: Value) {
-    let marker = module.declare(&format!("{COPY}{}", copy.callee().name()), copy.call_type());
+    let marker = module.declare(&format!("{INTRINSIC}{}", copy.callee().name()), copy.call_type());
     module.mark(marker, &["nounwind", "willreturn"]);
     module.set_memory(marker, Memory::Arguments);
     (0..2)
@@ -65,11 +65,39 @@ pub fn hide_copy(module: &Module, copy: Value) {
     copy.set_callee(marker);
 }
 
+/// Alias analysis takes `llvm.ptrmask` to leave an address as it is. So to LLVM, a field reached by
+/// adding a tag and masking it off is another field.
+fn masks(module: &Module) -> Vec<Value> {
+    let is_mask = |function: &Value| function.name().starts_with("llvm.ptrmask");
+    module.functions().into_iter().filter(is_mask).collect()
+}
+
+/// Hides the [`masks`] while lowering has yet to see them.
+pub fn hide_masks(module: &Module) {
+    for mask in masks(module) {
+        let marker = module.declare(&format!("{INTRINSIC}{}", mask.name()), mask.value_type());
+        module.mark(marker, &["nounwind", "willreturn", "speculatable"]);
+        module.set_memory(marker, Memory::None);
+        mask.replace_uses(marker);
+    }
+}
+
+/// Turns the [`masks`] into offsets for the passes after lowering. The back end makes an `and` of each.
+pub fn spell_out_masks(module: &Module) {
+    let calls: Vec<_> = masks(module).into_iter().flat_map(Value::users).collect();
+    for call in calls.into_iter().filter(|call| call.is_reference()) {
+        let (builder, pointer) = (Builder::before(module, call), call.operand(0));
+        let bits = builder.bits(pointer);
+        let masked = builder.binary(op::And, bits, call.operand(1));
+        call.replace(builder.advance(pointer, builder.binary(op::Sub, masked, bits)));
+    }
+}
+
 /// Puts back all that was hidden.
 pub fn reveal(module: &Module) {
     for marker in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = marker.name().into_owned();
-        if let Some(intrinsic) = name.strip_prefix(COPY) {
+        if let Some(intrinsic) = name.strip_prefix(INTRINSIC) {
             marker.replace_uses(module.declare(intrinsic, marker.value_type()));
         } else if name.starts_with(CAST) {
             for call in marker.users().collect::<Vec<_>>() {

@@ -85,6 +85,7 @@ pub fn run(unit: &Unit) -> Fallible {
         }
     }
     if optimizes_first {
+        hiding::hide_masks(module);
         promises::before_optimizer(module, &Calls::inferred(module, unit.options.threads));
         if unit.options.heap == Heap::Tracing {
             promises::describe_allocators(module);

@@ -152,3 +152,16 @@ define i64 @check_interior_pointers_are_returned_and_stored() {
   %sum = call i64 @sum(REF %a, REF %b)
   ret i64 %sum
 }
+
+; LLVM's alias analysis would take the masked address to have the offset still.
+define i64 @check_a_mask_undoes_an_offset() {
+  %object = call REF @rootward_alloc_bytes(i64 16)
+  %field = getelementptr i8, REF %object, i64 8
+  store i8 42, REF %field
+  %tagged = getelementptr i8, REF %object, i64 281474976710656
+  %plain = call REF @llvm.ptrmask.p1.i64(REF %tagged, i64 281474976710655)
+  %same = getelementptr i8, REF %plain, i64 8
+  %byte = load i8, REF %same
+  %number = zext i8 %byte to i64
+  ret i64 %number
+}
