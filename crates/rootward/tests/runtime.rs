@@ -127,6 +127,15 @@ fn threads_keep_their_roots_to_the_end() {
 }
 
 #[test]
+fn a_host_may_unload_the_runtime() {
+    for options in [&["--shared"][..], &["--shared", "--threads"]] {
+        let folder = Program::build_with("objects.c", &["-fPIC"], options).folder;
+        folder.tool("cc", &[&checkout("crates/rootward/tests/runtime/host.c"), "-o", "host"]).ok();
+        assert_eq!(folder.run("host", &["./program"], PLAIN).ok(), "ok\n");
+    }
+}
+
+#[test]
 fn a_second_thread_stops_a_program_that_was_built_for_one() {
     Program::build("threads.c", &[]).run("second_thread", PLAIN).refused(&["a second thread", "--threads"]);
 }
@@ -172,6 +181,7 @@ fn running_out_of_memory_reaches_the_hook_or_one_line() {
         assert_eq!(message.lines().count(), 1);
     }
     program.passes("hook_returns", PLAIN);
+    program.run("pins_all", PLAIN).refused(&["pinned objects fill the nursery"]);
     let limited = ["--as=1073741824", "./program", "hook_jumps", "1000"];
     assert_eq!(program.folder.tool("prlimit", &limited).ok(), "ok\n");
     for (call, size) in (0..5).flat_map(|call| [-1, -8, i64::MAX, 1 << 61].map(|size| (call, size))) {

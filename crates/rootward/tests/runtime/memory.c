@@ -64,6 +64,10 @@ static void exhausts(long bytes) {
   }
 }
 
+static void pins_all(void) {
+  for (;;) rootward_pin(rootward_alloc_bytes(10000));
+}
+
 static jmp_buf handler;
 
 static void jump(size_t bytes, void *data) { longjmp(handler, 1); }
@@ -138,6 +142,7 @@ int main(int argc, char **argv) {
   SCENE(gives_back_unasked);
   SCENE(exhausts, NUMBER(2));
   SCENE(hook_jumps, NUMBER(2));
+  SCENE(pins_all);
   SCENE(hook_returns);
   SCENE(bad_size, NUMBER(2), NUMBER(3));
   SCENE(neighbours);

@@ -1,5 +1,6 @@
 // Plain pthreads on one heap.
 #include "common.h"
+#include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/wait.h>
@@ -43,7 +44,7 @@ static void *work(void *number) {
   unsigned seed = (long)number;
   long steps = 0;
   own = range((long)number);
-  do mutate(&seed), steps++;
+  do close(-1), mutate(&seed), CHECK(errno == EBADF), steps++;
   while (!is_stopping());
   CHECK(is_range(own, (long)number));
   return (void *)steps;

@@ -7,6 +7,7 @@ use rootward_map::abi::symbol::ENTRY_WORDS;
 use rootward_map::abi::{Module, Region, flag};
 use rootward_roots::Anchor;
 
+use super::errno::keeping_errno;
 use super::heap::heap;
 use super::object::{Slot, WORD};
 use super::thread::Thread;
@@ -44,9 +45,11 @@ pub extern "C" fn suspend(pc: usize, sp: usize, frame: usize, base: usize) {
 pub extern "C" fn remember(slot: usize) {
     let thread = Thread::current();
     if !thread.log(slot) {
-        let mut heap = heap();
-        heap.flush_log(thread);
-        heap.spaces.remember(slot);
+        keeping_errno(|| {
+            let mut heap = heap();
+            heap.flush_log(thread);
+            heap.spaces.remember(slot);
+        });
     }
 }
 
@@ -94,7 +97,7 @@ exports! {
         if !young.contains(start)
             && let Some(first) = words.clone().step_by(WORD).find(looks_young)
         {
-            heap().spaces.remember_range(first..words.end);
+            keeping_errno(|| heap().spaces.remember_range(first..words.end));
         }
     }
 

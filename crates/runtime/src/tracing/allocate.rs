@@ -3,6 +3,7 @@
 //! The out-of-memory hook may unwind or `longjmp` through these frames, so they own nothing.
 
 use super::collect::Cause;
+use super::errno::keeping_errno;
 use super::heap::{Heap, heap};
 use super::nursery::{BLOCK, MAX_YOUNG_BYTES};
 use super::object::{self, Header, Object, flag};
@@ -65,27 +66,32 @@ fn persist<T>(
     old_bytes: usize,
     mut attempt: impl FnMut(&mut Heap, bool) -> Option<T>,
 ) -> T {
-    let mut measures = 0;
-    if settings().stress != Stress::Off {
-        measures += usize::from(world::try_collect(thread, Cause::Allocation(old_bytes)));
-    }
-    loop {
-        if let Some(room) = attempt(&mut heap(), measures > 0) {
-            return room;
+    keeping_errno(|| {
+        let mut measures = 0;
+        if settings().stress != Stress::Off {
+            measures += usize::from(world::try_collect(thread, Cause::Allocation(old_bytes)));
         }
-        match measures {
-            // Another thread's collection may serve as well.
-            0 if !world::try_collect(thread, Cause::Allocation(old_bytes)) => continue,
-            0 => {}
-            1 => world::collect(thread, Cause::OutOfMemory),
-            2 => {
-                heap().grace_bytes = GRACE_BYTES;
-                call_oom_hook(bytes);
-                heap().grace_bytes = 0;
-                world::collect(Thread::running(), Cause::OutOfMemory);
+        loop {
+            if let Some(room) = attempt(&mut heap(), measures > 0) {
+                return room;
             }
-            _ => out_of_memory(bytes),
+            match measures {
+                // Another thread's collection may serve as well.
+                0 if !world::try_collect(thread, Cause::Allocation(old_bytes)) => continue,
+                0 => {}
+                1 => world::collect(thread, Cause::OutOfMemory),
+                2 => {
+                    heap().grace_bytes = GRACE_BYTES;
+                    call_oom_hook(bytes);
+                    heap().grace_bytes = 0;
+                    world::collect(Thread::running(), Cause::OutOfMemory);
+                }
+                _ if heap().spaces.nursery.is_full() => give_up!(
+                    "out of memory: pinned objects fill the nursery; allocate long-pinned data with rootward_alloc_buffer"
+                ),
+                _ => out_of_memory(bytes),
+            }
+            measures += 1;
         }
-        measures += 1;
-    }
+    })
 }

@@ -71,6 +71,7 @@ impl Finalizers {
             all = std::mem::take(&mut self.old);
         }
         let unreached = all.iter().filter(|&(&object, _)| !trace.is_reached(object));
+        // A heap sort is a tenth of the code of `sort_unstable`, which every program would carry.
         let dead: BinaryHeap<_> = unreached.map(|(&object, finalizer)| (finalizer.order, object)).collect();
         for (_, object) in dead.into_sorted_vec() {
             self.due.extend(all.remove(&object).map(|finalizer| (trace.reach(object), finalizer)));

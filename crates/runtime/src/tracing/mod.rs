@@ -15,6 +15,7 @@ mod area;
 mod bitmap;
 mod chunk;
 mod collect;
+mod errno;
 mod finalizers;
 mod full;
 mod handles;

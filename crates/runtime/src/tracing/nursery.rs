@@ -4,7 +4,6 @@
 //! ever touched as one cycle needs. A pinned object stays young. Its block is kept, and the gaps
 //! around it are allocated from again.
 
-use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::bitmap::{Bitmap, GROUP};
@@ -119,6 +118,11 @@ impl Nursery {
         self.taken.len() * BLOCK
     }
 
+    /// Whether no block is free, which after a collection only pinned objects can cause.
+    pub fn is_full(&self) -> bool {
+        self.taken.len() == self.cycles.len()
+    }
+
     fn block_range(&self, block: usize) -> Range<usize> {
         let start = self.young.start + block * BLOCK;
         start..start + BLOCK
@@ -167,9 +171,8 @@ impl Nursery {
     }
 
     /// Ends a collection: frees all but the copies, and the objects that `stayed`.
-    pub fn sweep(&mut self, stayed: Vec<Object>) {
-        // A heap sort is a tenth of the code of `sort_unstable`, which every program would carry.
-        let stayed = BinaryHeap::from(stayed).into_sorted_vec();
+    pub fn sweep(&mut self, mut stayed: Vec<Object>) {
+        stayed.sort_unstable();
         self.poison(&stayed);
         self.taken.retain(|&block| {
             self.ages[block] = if self.ages[block] == Age::Copies { Age::Aged } else { Age::Free };

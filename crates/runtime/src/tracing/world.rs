@@ -13,6 +13,7 @@ use std::time::Duration;
 use rootward_roots::Anchor;
 
 use super::collect::Cause;
+use super::errno::keeping_errno;
 use super::heap::{Heap, heap};
 use super::thread::{Status, Thread};
 
@@ -46,7 +47,7 @@ fn publish(thread: &Thread, anchor: Anchor) {
     let loaded = MODULES_LOADED.load(Acquire);
     if private.modules_seen != loaded {
         private.modules_seen = loaded;
-        private.thread_locals.update(&heap().roots.registry);
+        keeping_errno(|| private.thread_locals.update(&heap().roots.registry));
     }
 }
 
@@ -57,7 +58,7 @@ pub fn suspend(thread: &Thread, anchor: Anchor) {
     thread.may_run.store(0, Relaxed);
     thread.set_status(Status::Suspended, Release);
     if STOPPING.load(Relaxed) {
-        drop(gate());
+        keeping_errno(|| drop(gate()));
         PROGRESS.notify_all();
     }
 }
@@ -66,12 +67,12 @@ pub fn suspend(thread: &Thread, anchor: Anchor) {
 #[inline(never)]
 pub fn resume(thread: &'static Thread) {
     if thread.is(Status::Detached) {
-        attach(thread);
+        keeping_errno(|| attach(thread));
     }
     thread.may_run.store(1, Relaxed);
     thread.set_status(Status::Running, SeqCst);
     if STOPPING.load(SeqCst) {
-        wait_for_restart(thread);
+        keeping_errno(|| wait_for_restart(thread));
     }
 }
 
@@ -82,7 +83,7 @@ pub fn poll(thread: &'static Thread) {
         return resume(thread);
     }
     publish(thread, Anchor::here());
-    wait_for_restart(thread);
+    keeping_errno(|| wait_for_restart(thread));
     // The anchor's frame must outlast the wait, so that cannot be a tail call.
     std::hint::black_box(());
 }
@@ -184,6 +185,9 @@ pub static EXIT_KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
 
 #[cold]
 fn attach(thread: &'static Thread) {
+    // `dlclose` leaves a library loaded while a thread has a destructor in it. Those of keys do not count.
+    thread_local!(static KEEP_LOADED: Vec<u8> = const { Vec::new() });
+    _ = KEEP_LOADED.try_with(|_| ());
     end_after(EXIT_ROUNDS);
     let mut heap = heap();
     if !heap.roots.threads.is_empty() && heap.is_single_threaded() {
