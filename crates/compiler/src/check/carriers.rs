@@ -1,8 +1,8 @@
 //! Addresses of objects that are carried over a safepoint as integers or raw pointers.
 //!
 //! Such a value is only a fault once it is used as an address again: hashing or printing it is not.
-//! It is followed through arguments, results and untyped memory. A function is looked at again
-//! whenever more is learnt of a value that arrives in it, and a history can grow only three times.
+//! It is followed through aggregates, vectors, arguments, results and untyped memory. A function is
+//! looked at again whenever more is learnt of a value that arrives in it.
 
 use std::collections::VecDeque;
 
@@ -10,11 +10,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accesses::{self, Effect, grouped};
 use super::findings::{Findings, Loss, Rule, called};
+use super::history::{Histories, History, is_package, learn};
 use super::memory::Unscanned;
 use super::subject::Subject;
+use super::words;
 use crate::ir::addresses::{self, Addresses};
+use crate::ir::library;
 use crate::ir::place::{self, Place};
-use crate::llvm::{Value, op};
+use crate::llvm::{Position, Value, op};
 
 const STALE: Rule = Rule {
     code: "stale-address",
@@ -25,44 +28,17 @@ const ESCAPED: Rule = Rule {
     remedy: "store or return the `ptr addrspace(1)`, or take the address from `rootward_pin`",
 };
 
-/// What may have happened to an address since it was taken from a reference.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct History {
-    /// A safepoint has passed.
-    is_stale: bool,
-    /// It left the values of its function, where `compile` cannot follow it.
-    has_travelled: bool,
-    /// It has been computed with, so it may be a front end's small integer.
-    is_altered: bool,
+/// What a module says about the casts in it.
+#[derive(Clone, Copy)]
+pub struct Conventions {
+    /// A word that is made a reference may be an immediate.
+    pub has_tags: bool,
+    /// An optimizer has run, and it merges the casts before and after a call.
+    pub is_optimized: bool,
 }
 
-impl History {
-    /// Of a reference's bits that were loaded from memory.
-    pub fn loaded(is_stale: bool) -> Self {
-        Self { is_stale, has_travelled: true, is_altered: false }
-    }
-
-    fn or(self, other: Self) -> Self {
-        Self {
-            is_stale: self.is_stale || other.is_stale,
-            has_travelled: self.has_travelled || other.has_travelled,
-            is_altered: self.is_altered || other.is_altered,
-        }
-    }
-}
-
-/// The parameters, call results and loads that are addresses.
-pub type Arrivals = FxHashMap<Value, History>;
-
-/// Returns whether that is news.
-fn learn(histories: &mut Arrivals, value: Value, history: History) -> bool {
-    let known = histories.get(&value).copied();
-    let merged = history.or(known.unwrap_or_default());
-    histories.insert(value, merged);
-    known != Some(merged)
-}
-
-pub fn check(subjects: &[Subject], mut arrivals: Arrivals, has_tags: bool, findings: &mut Findings) {
+/// `arrivals` are the parameters, call results and loads that are known to be addresses.
+pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Conventions, findings: &mut Findings) {
     let index: FxHashMap<Value, usize> = subjects.iter().map(|subject| subject.function).zip(0..).collect();
     let mut traces = Vec::from_iter(subjects.iter().map(|_| None));
     let mut receivers: FxHashSet<usize> = arrivals.keys().map(|value| index[&value.function()]).collect();
@@ -78,42 +54,33 @@ pub fn check(subjects: &[Subject], mut arrivals: Arrivals, has_tags: bool, findi
         let trace = traces[at].insert(Trace::new(&subjects[at], &arrivals));
         for (value, history) in trace.departures() {
             let receiver = index[&value.function()];
-            if learn(&mut arrivals, value, history.or(History::loaded(false))) && receivers.insert(receiver) {
+            if learn(&mut arrivals, value, history.or(History::arrived(false))) && receivers.insert(receiver) {
                 pending.push_back(receiver);
             }
         }
     }
-    traces.iter().flatten().for_each(|trace| trace.report(&arrivals, has_tags, findings));
+    traces.iter().flatten().for_each(|trace| trace.report(&arrivals, conventions, findings));
 }
 
 /// The addresses of one function.
 struct Trace<'a> {
     subject: &'a Subject<'a>,
     addresses: Addresses,
-    histories: Arrivals,
+    histories: Histories,
     /// Every instruction that reads one.
     users: Vec<Value>,
 }
 
 impl<'a> Trace<'a> {
-    fn new(subject: &'a Subject<'a>, arrivals: &Arrivals) -> Self {
+    fn new(subject: &'a Subject<'a>, arrivals: &Histories) -> Self {
         let arrives = |value: Value| arrivals.contains_key(&value) && !value.is_reference();
-        let addresses = Addresses::new(subject.module, subject.function, arrives);
-        let mut trace = Self { subject, addresses, histories: Arrivals::default(), users: Vec::new() };
+        let is_scalar = |value: Value| arrives(value) && !is_package(value.ty());
+        let addresses = Addresses::new(subject.module, subject.function, is_scalar);
+        let mut trace = Self { subject, addresses, histories: Histories::default(), users: Vec::new() };
         let mut pending = Vec::new();
-        for value in subject.function.parameters().into_iter().chain(trace.addresses.carriers.iter().copied())
-        {
-            let is_taken = || {
-                value.is_instruction()
-                    && addresses::exposes(subject.module, value)
-                    && !trace.stays_put(value.operand(0))
-            };
-            if let Some(history) = arrivals
-                .get(&value)
-                .copied()
-                .filter(|_| arrives(value))
-                .or_else(|| is_taken().then(History::default))
-            {
+        for value in subject.function.parameters().into_iter().chain(subject.instructions()) {
+            let history = if arrives(value) { Some(arrivals[&value]) } else { trace.taken(value) };
+            if let Some(history) = history {
                 trace.histories.insert(value, history);
                 pending.push(value);
             }
@@ -122,6 +89,12 @@ impl<'a> Trace<'a> {
         while let Some(carrier) = pending.pop() {
             for user in carrier.users() {
                 users.insert(user);
+                if is_package(user.ty())
+                    && let Some(history) = trace.through_package(user)
+                    && learn(&mut trace.histories, user, history)
+                {
+                    pending.push(user);
+                }
                 // An address passes through a pair of shifts.
                 let shifts = user.is(op::Shl) || user.is(op::LShr) || user.is(op::AShr);
                 let next = std::iter::once(user).chain(shifts.then(|| user.users()).into_iter().flatten());
@@ -136,6 +109,20 @@ impl<'a> Trace<'a> {
         }
         trace.users = subject.instructions().filter(|user| users.contains(user)).collect();
         trace
+    }
+
+    /// The history of a value that is the cast of a reference which may move.
+    fn taken(&self, value: Value) -> Option<History> {
+        let is_cast = || matches!(value.opcode(), Some(op::PtrToInt | op::AddrSpaceCast));
+        let is_packed = is_cast() && is_package(value.ty()) && value.operand(0).is_reference();
+        let is_taken = is_packed || value.is_instruction() && addresses::exposes(self.subject.module, value);
+        (is_taken && !self.stays_put(value.operand(0)))
+            .then_some(History { has_travelled: is_packed, ..History::default() })
+    }
+
+    fn through_package(&self, user: Value) -> Option<History> {
+        let from_operand = |index| self.at_use(user, index)?.through_package(user, index);
+        (0..user.operand_count()).filter_map(from_operand).reduce(History::or)
     }
 
     /// Whether a reference is to an object that does not move, or is a number.
@@ -172,7 +159,13 @@ impl<'a> Trace<'a> {
         )
     }
 
-    /// Where this function's addresses arrive: in callees, in callers and at loads.
+    /// The same for an argument or a result. A raw pointer that is stale by then is reported here.
+    fn leaving(&self, user: Value, index: usize) -> Option<History> {
+        let history = self.at_use(user, index)?;
+        Some(History { is_stale: history.is_stale && !self.addresses.is_raw(user.operand(index)), ..history })
+    }
+
+    /// Where this function's addresses arrive: in callees, in callers, at loads and out of packages.
     fn departures(&self) -> Vec<(Value, History)> {
         let (function, module) = (self.subject.function, self.subject.module);
         let (mut arrivals, mut returned, mut stored) = (Vec::new(), None, Vec::new());
@@ -181,12 +174,19 @@ impl<'a> Trace<'a> {
                 .called_function()
                 .filter(|callee| !callee.is_declaration() && callee.value_type() == user.call_type())
             {
-                let parameters = callee.parameters().into_iter().enumerate();
+                let is_copied = |index| user.attribute(Position::Parameter(index), "byval").is_some();
+                let parameters = callee.parameters().into_iter().enumerate().filter(|&(index, _)| !is_copied(index));
                 arrivals.extend(
-                    parameters.filter_map(|(index, parameter)| Some((parameter, self.at_use(user, index)?))),
+                    parameters.filter_map(|(index, parameter)| Some((parameter, self.leaving(user, index)?))),
                 );
+            } else if library::returns_into_first_argument(user) && self.addresses.is_raw(user.operand(0)) {
+                arrivals.extend(self.leaving(user, 0).map(|history| (user, history)));
             } else if user.is(op::Ret) {
-                returned = returned.into_iter().chain(self.at_use(user, 0)).reduce(History::or);
+                returned = returned.into_iter().chain(self.leaving(user, 0)).reduce(History::or);
+            } else if !is_package(user.ty())
+                && let Some(history) = self.through_package(user)
+            {
+                arrivals.push((user, history));
             } else if user.is(op::Store)
                 && let Some(history) = self.at_use(user, 0)
                 && let place = Place::of(module, user.operand(1))
@@ -227,15 +227,16 @@ impl<'a> Trace<'a> {
             // With an unknown index, the word that is read may be one of the numbers beside it.
             let history = history.or(History { is_altered: offset.is_none(), ..History::default() });
             let loads = here.chain(elsewhere).filter(|(at, _)| at.is(op::Load));
-            arrivals.extend(loads.map(|(load, is_late)| (load, history.or(History::loaded(is_late)))));
+            arrivals.extend(loads.map(|(load, is_late)| (load, history.or(History::arrived(is_late)))));
         }
     }
 
-    fn report(&self, arrivals: &Arrivals, has_tags: bool, findings: &mut Findings) {
+    fn report(&self, arrivals: &Histories, conventions: Conventions, findings: &mut Findings) {
+        let loss = |history, is_dereferenced| self.loss(history, is_dereferenced, conventions);
         let loaded = self.subject.having(&[op::Load]).filter(|load| load.is_reference());
         for (load, history) in loaded.filter_map(|load| Some((load, *arrivals.get(&load)?))) {
             if history.is_stale {
-                findings.add(&STALE, loss(history, accesses::is_dereferenced(load), has_tags), load, || {
+                findings.add(&STALE, loss(history, accesses::is_dereferenced(load)), load, || {
                     "an object's address was stored as plain data before a call that may collect, and is loaded as a reference".to_owned()
                 });
             }
@@ -247,13 +248,47 @@ impl<'a> Trace<'a> {
                 let is_sink = addresses::sink_operand(user).is_some();
                 if history.is_stale {
                     let is_dereferenced = self.addresses.is_raw(address) || accesses::is_dereferenced(user);
-                    findings.add(&STALE, loss(history, is_dereferenced, has_tags), user, || {
+                    findings.add(&STALE, loss(history, is_dereferenced), user, || {
                         self.describe(user, address, history)
                     });
                 } else if !is_sink {
                     self.report_escape(user, address, findings);
                 }
             }
+            if let Some(history) = self.at_use(user, 0).filter(|history| history.is_stale)
+                && self.makes_reference_unaided(user)
+            {
+                findings.add(&STALE, loss(history.or(History::arrived(true)), false), user, || {
+                    self.describe(user, user.operand(0), history)
+                });
+            }
+        }
+    }
+
+    /// Whether the first operand becomes a reference in a way that `compile` does not follow: from a
+    /// package, or as an integer that is stored where references go.
+    fn makes_reference_unaided(&self, user: Value) -> bool {
+        let (module, word) = (self.subject.module, user.operand(0));
+        match user.opcode() {
+            Some(op::IntToPtr | op::AddrSpaceCast) => user.is_reference() && is_package(word.ty()),
+            Some(op::Store) if word.ty() == module.word() => {
+                words::is_reference_word(module, &Place::of(module, user.operand(1)))
+            }
+            _ => false,
+        }
+    }
+
+    fn loss(&self, history: History, is_dereferenced: bool, conventions: Conventions) -> Loss {
+        let is_address = is_dereferenced || !history.is_altered && !conventions.has_tags;
+        // Without a strategy the function is for `compile` alone, and its author may have done no wrong.
+        let is_excused =
+            conventions.has_tags || conventions.is_optimized && !self.subject.function.has_strategy();
+        match (history.has_travelled, is_address) {
+            (true, true) => Loss::Certain,
+            (true, false) => Loss::Possible,
+            (false, true) if !is_excused => Loss::Certain,
+            // `compile` does the same arithmetic on the reference.
+            (false, _) => Loss::InStackMaps,
         }
     }
 
@@ -293,16 +328,5 @@ impl<'a> Trace<'a> {
                 )
             });
         }
-    }
-}
-
-fn loss(history: History, is_dereferenced: bool, has_tags: bool) -> Loss {
-    let is_address = is_dereferenced || !history.is_altered && !has_tags;
-    match (history.has_travelled, is_address) {
-        (true, true) => Loss::Certain,
-        (true, false) => Loss::Possible,
-        (false, true) if !has_tags => Loss::Certain,
-        // `compile` does the same arithmetic on the reference.
-        (false, _) => Loss::InStackMaps,
     }
 }

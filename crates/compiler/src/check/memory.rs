@@ -6,7 +6,7 @@
 use rootward_map::abi::WORD;
 
 use super::accesses::{self, Effect, grouped};
-use super::carriers::{Arrivals, History};
+use super::history::{Histories, History};
 use super::findings::{Findings, Loss, Rule, called};
 use super::subject::Subject;
 use super::words;
@@ -72,8 +72,8 @@ impl Unscanned {
 }
 
 /// Gives the integers that are loaded from where a reference was put.
-pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Arrivals {
-    let mut arrivals = Arrivals::default();
+pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histories {
+    let mut arrivals = Histories::default();
     for subject in subjects {
         let module = subject.module;
         let is_used = |name| module.function(name).is_some_and(Value::is_used);
@@ -144,7 +144,7 @@ fn check_stack(
     subject: &Subject,
     root: Value,
     writes: Writes,
-    arrivals: &mut Arrivals,
+    arrivals: &mut Histories,
     findings: &mut Findings,
 ) {
     let accesses = Vec::from_iter(accesses::of(subject.module, root));
@@ -162,7 +162,7 @@ fn check_stack(
             let is_kept_by_callee = at.is_call() && subject.is_safepoint(at);
             if at.is(op::Load) && !at.ty().holds_references() {
                 if !is_copy {
-                    arrivals.insert(at, History::loaded(read.is_late));
+                    arrivals.insert(at, History::arrived(read.is_late));
                 }
             } else if read.is_late || is_kept_by_callee {
                 let loss = if at.ty().holds_references() && at.is(op::Load) { Loss::Certain } else { loss };

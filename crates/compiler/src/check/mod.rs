@@ -6,6 +6,7 @@
 mod accesses;
 mod carriers;
 mod findings;
+mod history;
 mod memory;
 mod stack_maps;
 mod subject;
@@ -22,6 +23,7 @@ use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Heap, Stage};
 use crate::unit::{self, Unit};
 use crate::{lower, prepare};
+use carriers::Conventions;
 use findings::{Audience, Findings};
 use subject::Subject;
 
@@ -79,7 +81,8 @@ fn lost_by_any_lowering(subjects: &[Subject], heap: Heap, tags: Tags, findings: 
     let arrivals = memory::check(subjects, heap, findings);
     // Where nothing moves, an address stays good as long as its object is held.
     if heap != Heap::Counted {
-        carriers::check(subjects, arrivals, tags.is_declared(), findings);
+        let is_optimized = subjects.iter().any(|subject| subject.function.has_local_unnamed_address());
+        carriers::check(subjects, arrivals, Conventions { has_tags: tags.is_declared(), is_optimized }, findings);
         subjects.iter().for_each(|subject| words::check(subject, findings));
     }
 }

@@ -64,6 +64,17 @@ fn arguments_for(parameter: Value) -> impl Iterator<Item = Value> {
     })
 }
 
+/// Whether the word at `place` is allocated, declared or used as a reference.
+pub fn is_reference_word(module: &Module, place: &Place) -> bool {
+    match Allocation::of(place.root) {
+        Some(Allocation::Refs { .. }) => true,
+        Some(Allocation::Record { mask, .. }) if mask.is_constant() && place.offset.is_some() => {
+            !is_allocated_plain(place)
+        }
+        _ => is_seen_as_reference(module, place, Some(WORD as i64)),
+    }
+}
+
 /// Whether the allocation that `place` points into has no reference there.
 pub fn is_allocated_plain(place: &Place) -> bool {
     match Allocation::of(place.root) {

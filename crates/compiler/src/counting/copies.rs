@@ -9,18 +9,12 @@ use crate::diagnostic::Fallible;
 use crate::ir::addresses::Addresses;
 use crate::ir::calls::{self, Allocation};
 use crate::ir::place::Place;
-use crate::ir::regions;
+use crate::ir::{library, regions};
 use crate::llvm::{Builder, Kind, Module, Value, op};
 use crate::prepare::shadows;
 
 /// A fill of typed memory up to this size is done inline.
 const MAX_INLINE_BYTES: i64 = 256;
-
-/// C library functions whose result points into their first argument.
-const SEARCHES: [&str; 15] = [
-    "memchr", "memrchr", "memcpy", "memmove", "mempcpy", "memset", "stpcpy", "stpncpy", "strcat", "strchr",
-    "strcpy", "strncpy", "strpbrk", "strrchr", "strstr",
-];
 
 pub fn count(module: &Module, function: Value) -> Fallible {
     let addresses = Addresses::new(module, function, |_| false);
@@ -47,10 +41,7 @@ fn is_fill(call: Value) -> bool {
 }
 
 fn is_search(addresses: &Addresses, call: Value) -> bool {
-    call.ty().kind() == Kind::Pointer
-        && call.is_used()
-        && call.arguments().next().is_some_and(|first| addresses.is_raw(first))
-        && SEARCHES.iter().any(|name| call.calls_exactly(name))
+    library::returns_into_first_argument(call) && addresses.is_raw(call.operand(0))
 }
 
 /// Makes a result an offset from the first argument, so that its uses keep that object alive.

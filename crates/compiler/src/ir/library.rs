@@ -1,5 +1,7 @@
 //! C library functions that call none of the program's code.
 
+use crate::llvm::{Kind, Value};
+
 /// These return promptly.
 const PROMPT: &str = "abort abs labs llabs atof atoi atol atoll bcmp bzero calloc free malloc realloc aligned_alloc \
     posix_memalign memchr memcmp memcpy memmove mempcpy memrchr memset stpcpy stpncpy strcasecmp strcat strchr strcmp \
@@ -20,6 +22,10 @@ const STREAMS: &str = "clearerr dprintf fclose fdopen feof ferror fflush fgetc f
     fread fscanf fseek ftell fwrite getc getchar perror printf putc putchar puts rewind scanf setvbuf ungetc vfprintf \
     vprintf __printf_chk __fprintf_chk";
 
+/// The result of these points into their first argument.
+const SEARCHES: &str =
+    "memchr memrchr memcpy memmove mempcpy memset stpcpy stpncpy strcat strchr strcpy strncpy strpbrk strrchr strstr";
+
 fn lists(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
@@ -32,4 +38,12 @@ pub fn is_prompt(name: &str) -> bool {
 
 pub fn is_stream(name: &str) -> bool {
     lists(STREAMS, name)
+}
+
+/// Whether an instruction is a call with a used result that points into its first argument.
+pub fn returns_into_first_argument(call: Value) -> bool {
+    call.called_function().is_some_and(|callee| callee.is_declaration() && lists(SEARCHES, &callee.name()))
+        && call.ty().kind() == Kind::Pointer
+        && call.is_used()
+        && call.argument_count() > 0
 }

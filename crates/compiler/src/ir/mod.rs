@@ -5,7 +5,7 @@ pub mod calls;
 pub mod edges;
 pub mod graph;
 pub mod layout;
-mod library;
+pub mod library;
 pub mod place;
 pub mod regions;
 pub mod rooted;

@@ -39,6 +39,11 @@ impl Value {
         matches!(self.linkage(), Linkage::LLVMInternalLinkage | Linkage::LLVMPrivateLinkage)
     }
 
+    /// The optimizer infers this of most functions, and front ends do not write it.
+    pub fn has_local_unnamed_address(self) -> bool {
+        unsafe { LLVMGetUnnamedAddress(self.0) == llvm_sys::LLVMUnnamedAddr::LLVMLocalUnnamedAddr }
+    }
+
     pub fn linkage(self) -> Linkage {
         unsafe { LLVMGetLinkage(self.0) }
     }
