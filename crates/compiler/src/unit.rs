@@ -36,6 +36,7 @@ impl Unit {
         let machine = Machine::new(target.triple(), cpu, &options.features, options.level)
             .map_err(Diagnostic::from_llvm)?;
         module.set_target(target.triple(), &format!("{}-ni:1", machine.data_layout()));
+        module.mark_position_independent();
         let tags = tags(&module, options.tags)?;
         // Every module of a program may have its own.
         module

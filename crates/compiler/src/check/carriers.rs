@@ -255,6 +255,15 @@ impl<'a> Trace<'a> {
                     self.report_escape(user, address, findings);
                 }
             }
+            // With tags this is how small integers are subtracted.
+            if let Some([one, other]) = addresses::subtracted_casts(self.subject.module, user)
+                && !conventions.has_tags
+                && self.subject.timeline().before(one) != self.subject.timeline().before(other)
+            {
+                findings.add(&STALE, Loss::InStackMaps, user, || {
+                    "two addresses are subtracted, and a call that may collect lies between their casts".to_owned()
+                });
+            }
             if let Some(history) = self.at_use(user, 0).filter(|history| history.is_stale)
                 && self.makes_reference_unaided(user)
             {

@@ -28,6 +28,16 @@ pub fn exposes(module: &Module, instruction: Value) -> bool {
         && !Place::of(module, instruction.operand(0)).is_fixed()
 }
 
+/// The casts of two different references, if an instruction subtracts them, each perhaps plus a constant.
+pub fn subtracted_casts(module: &Module, instruction: Value) -> Option<[Value; 2]> {
+    let cast_under = |index| {
+        let side = instruction.is(op::Sub).then(|| instruction.operand(index))?;
+        let cast = if side.is(op::Add) && side.operand(1).is_constant() { side.operand(0) } else { side };
+        Some(cast).filter(|&cast| exposes(module, cast))
+    };
+    Some([cast_under(0)?, cast_under(1)?]).filter(|[one, other]| one.operand(0) != other.operand(0))
+}
+
 /// Whether an integer is a number that a front end is boxing, and so no address.
 pub fn is_number(integer: Value) -> bool {
     use crate::llvm::Opcode::*;

@@ -9,6 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::calls::BASE_OF;
 use crate::llvm::{Block, Kind, Value, op};
 
+/// Intrinsics that return the reference they are given.
+const IDENTITIES: [&str; 3] = ["llvm.launder.invariant.group", "llvm.strip.invariant.group", "llvm.ptr.annotation"];
+/// Those of these intrinsics that give references only pick lanes of their operands.
+const SHUFFLES: [&str; 2] = ["llvm.vector.", "llvm.experimental.vector."];
+
 /// The blocks and edges alone.
 pub struct Skeleton {
     pub function: Function,
@@ -115,6 +120,7 @@ impl Graph {
 fn operation(instruction: Value) -> Op {
     match instruction.opcode() {
         Some(op::Phi) => Op::Phi,
+        Some(op::BitCast) if instruction.operand(0).ty() != instruction.ty() => Op::Lanes { derives: false },
         Some(op::Select | op::Freeze | op::BitCast) => Op::Choice,
         Some(op::Gep) => {
             let derives = !instruction.operands().skip(1).all(|index| index.is_constant() && index.is_zero());
@@ -127,13 +133,8 @@ fn operation(instruction: Value) -> Op {
         Some(op::ExtractElement | op::InsertElement | op::ShuffleVector) => Op::Lanes { derives: false },
         Some(op::Call) if instruction.calls("llvm.ptrmask") => Op::Derive { cheap: true },
         Some(op::Call) if instruction.calls(BASE_OF) => Op::BaseOf,
-        Some(op::Call)
-            if ["llvm.launder.invariant.group", "llvm.strip.invariant.group"]
-                .iter()
-                .any(|name| instruction.calls(name)) =>
-        {
-            Op::Choice
-        }
+        Some(op::Call) if IDENTITIES.iter().any(|name| instruction.calls(name)) => Op::Choice,
+        Some(op::Call) if SHUFFLES.iter().any(|name| instruction.calls(name)) => Op::Lanes { derives: false },
         _ => Op::Source,
     }
 }

@@ -86,6 +86,18 @@ impl Module {
         unsafe { LLVMSetDataLayout(self.raw, c_string(layout).as_ptr()) };
     }
 
+    /// Without this flag, the back end takes the C library's variables to be in the same image.
+    pub fn mark_position_independent(&self) {
+        const KEY: &str = "PIC Level";
+        let key = KEY.as_ptr().cast();
+        unsafe {
+            if LLVMGetModuleFlag(self.raw, key, KEY.len()).is_null() {
+                let behavior = llvm_sys::LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorOverride;
+                LLVMAddModuleFlag(self.raw, behavior, key, KEY.len(), LLVMValueAsMetadata(self.i32(2).0));
+            }
+        }
+    }
+
     pub(super) fn layout(&self) -> LLVMTargetDataRef {
         unsafe { LLVMGetModuleDataLayout(self.raw) }
     }

@@ -7,8 +7,9 @@ use rootward_map::abi::{Thread, WORD, symbol};
 use super::allocation::Plan;
 use super::thread_state::{self, State};
 use crate::diagnostic::{Fallible, refuse};
+use crate::ir::addresses::{self, Addresses};
 use crate::ir::place::{self, Place};
-use crate::ir::{addresses, calls, edges};
+use crate::ir::{calls, edges};
 use crate::llvm::{Builder, Kind, Module, Odds, UGE, ULT, Value, op};
 use crate::prepare::copies;
 use crate::unit::Unit;
@@ -30,9 +31,9 @@ enum Write {
 
 pub fn place(unit: &Unit, function: Value, allocations: &Plan) -> Fallible {
     let module = &unit.module;
-    let mut writes = Vec::new();
+    let (mut writes, addresses) = (Vec::new(), Addresses::new(module, function, |_| false));
     for instruction in function.instructions() {
-        let Some(write) = Write::of(module, instruction)? else { continue };
+        let Some(write) = Write::of(module, &addresses, instruction)? else { continue };
         let (Write::Words(Words { address, .. }) | Write::Bytes { address, .. }) = write;
         let place = Place::of(module, address);
         if !place.is_fixed() && !allocations.is_young_at(place.root, instruction) {
@@ -62,7 +63,7 @@ pub fn place(unit: &Unit, function: Value, allocations: &Plan) -> Fallible {
 }
 
 impl Write {
-    fn of(module: &Module, instruction: Value) -> Fallible<Option<Self>> {
+    fn of(module: &Module, addresses: &Addresses, instruction: Value) -> Fallible<Option<Self>> {
         let operand = |index| instruction.operand(index);
         if calls::is_copy(instruction) {
             let is_short = operand(2).integer().is_some_and(|bytes| bytes < WORD as i64);
@@ -96,7 +97,7 @@ impl Write {
                 !(value.is(op::IntToPtr) && addresses::is_number(value.operand(0))
                     || Place::of(module, value).is_fixed())
             }
-            false => is_untyped_copy(instruction, words),
+            false => addresses.contains(value) || is_untyped_copy(instruction, words),
         };
         Ok(may_be_young.then_some(Self::Words(words)))
     }

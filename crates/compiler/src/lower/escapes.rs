@@ -62,7 +62,7 @@ pub fn has_interior_pointers(
         if graph.function[node].op == Op::Source && user.is_instruction() {
             found |= adopts_any_address(unit, calls, user);
         }
-        if graph.function[node].operands.is_empty() {
+        if graph.function[node].operands.is_empty() || !matches!(graph.function[node].op, Op::Use | Op::Source) {
             continue;
         }
         let escaping = reference_operands(user)
@@ -100,7 +100,8 @@ fn escapes(calls: &Calls, user: Value, index: usize) -> bool {
         _ if !user.is_call() || index >= user.argument_count() => false,
         _ if user.attribute(Position::Parameter(index), "byval").is_some() => false,
         _ => match calls.reach(user) {
-            Reach::Intrinsic => user.callee().is_inline_assembly() && user.ty().holds_references(),
+            Reach::Intrinsic if user.calls("llvm.masked.") && index == 0 => false,
+            Reach::Intrinsic => user.ty().holds_references(),
             Reach::Library => false,
             Reach::Inferred | Reach::Promised => user
                 .attribute(Position::Parameter(index), "captures")

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::calls::Calls;
 use crate::ir::place::Place;
-use crate::ir::rooted;
+use crate::ir::{layout, rooted};
 use crate::llvm::{Builder, Module, Position, Tail, Value, op};
 use crate::unit::Unit;
 
@@ -64,17 +64,8 @@ impl<'m> Frame<'m> {
     /// among variadic arguments. Returns whether there were any.
     pub fn pin_arguments(&mut self, calls: &Calls) -> Fallible<bool> {
         for call in self.function.instructions().into_iter().filter(|&call| calls.may_collect(call)) {
-            let fixed = call.call_type().parameter_count();
-            let hidden = call.arguments().enumerate().filter_map(|(index, value)| match () {
-                () if call.attribute(Position::Parameter(index), "byval").is_some() => None,
-                () if value.is_reference() => (index >= fixed).then_some(value),
-                () => {
-                    (value.is(op::AddrSpaceCast) && value.operand(0).is_reference()).then(|| value.operand(0))
-                }
-            });
-            let pinned = Vec::from_iter(
-                hidden.filter(|&value| !value.is_constant() && Place::of(self.module, value).may_be_heap()),
-            );
+            let mut pinned = hidden_arguments(self.module, call)?;
+            pinned.retain(|&value| !value.is_constant() && Place::of(self.module, value).may_be_heap());
             if pinned.is_empty() {
                 continue;
             }
@@ -143,6 +134,33 @@ impl<'m> Frame<'m> {
         }
         Ok(())
     }
+}
+
+/// The references in a call's variadic arguments, and those that its raw pointers are made of.
+fn hidden_arguments(module: &Module, call: Value) -> Fallible<Vec<Value>> {
+    let (fixed, mut hidden) = (call.call_type().parameter_count(), Vec::new());
+    for (index, argument) in call.arguments().enumerate() {
+        let is_variadic = index >= fixed;
+        if let Some(copied) = call.attribute(Position::Parameter(index), "byval") {
+            let runs = if is_variadic { layout::runs(module, copied.ty(), call)? } else { Vec::new() };
+            let builder = Builder::before(module, call);
+            for run in runs {
+                let words = (0..run.count).map(|at| u64::from(run.offset + at * run.stride));
+                hidden.extend(words.map(|word| builder.load(module.reference(), builder.offset(argument, word * WORD))));
+            }
+            continue;
+        }
+        let mut parts = vec![argument];
+        while let Some(part) = parts.pop() {
+            match part.opcode() {
+                _ if part.is_reference() => hidden.extend(is_variadic.then_some(part)),
+                Some(op::InsertValue) => parts.extend(part.operands()),
+                Some(op::AddrSpaceCast) if part.operand(0).is_reference() => hidden.push(part.operand(0)),
+                _ => {}
+            }
+        }
+    }
+    Ok(hidden)
 }
 
 /// Whether a call may return with the stack pointer where the walker cannot follow it: a `tailcc`

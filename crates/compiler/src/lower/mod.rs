@@ -98,7 +98,7 @@ impl Lowering<'_> {
         shadows::run(module, function);
         aggregates::split(module, function)?;
         edges::isolate_reference_edges(module, function);
-        undefined::clear(module, function);
+        undefined::clear(module, function)?;
         promises::withdraw_from_body(function, |call| calls.may_collect(call));
 
         let bases = escapes::hold_new_objects_tagged(unit, function);

@@ -1,13 +1,15 @@
 //! Makes undefined references null. Otherwise a root could hold whatever a register last did.
 
+use crate::diagnostic::Fallible;
 use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::prepare::aggregates;
 
-pub fn clear(module: &Module, function: Value) {
+pub fn clear(module: &Module, function: Value) -> Fallible {
     for instruction in function.instructions() {
         for index in 0..instruction.operand_count() {
             let operand = instruction.operand(index);
             if operand.ty().holds_references() && operand.is_constant() {
-                instruction.set_operand(index, defined(operand));
+                instruction.set_operand(index, defined_throughout(module, operand, instruction)?);
             }
         }
         if instruction.is(op::ShuffleVector)
@@ -27,6 +29,19 @@ pub fn clear(module: &Module, function: Value) {
             }
         }
     }
+    Ok(())
+}
+
+fn defined_throughout(module: &Module, constant: Value, user: Value) -> Fallible<Value> {
+    if !constant.ty().is_aggregate() || constant.is_undefined() || constant.is_zero() {
+        return Ok(defined(constant));
+    }
+    // It only folds.
+    let builder = Builder::before(module, user);
+    Ok(aggregates::reference_paths(module, constant, user)?.iter().fold(constant, |whole, path| {
+        let part = path.iter().fold(constant, |from, &index| builder.extract(from, index));
+        if defined(part) == part { whole } else { builder.insert_nested(whole, defined(part), path) }
+    }))
 }
 
 fn defined(constant: Value) -> Value {

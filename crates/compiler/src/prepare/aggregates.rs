@@ -52,6 +52,12 @@ fn pieces(module: &Module, value: Value, user: Value) -> Fallible<Vec<Piece>> {
     Ok(done)
 }
 
+/// The indices that lead to each reference, or vector of them, in `value`.
+pub fn reference_paths(module: &Module, value: Value, user: Value) -> Fallible<Vec<Vec<u32>>> {
+    let pieces = pieces(module, value, user)?.into_iter();
+    Ok(pieces.filter(|piece| piece.ty.is_reference()).map(|piece| piece.path).collect())
+}
+
 pub fn split(module: &Module, function: Value) -> Fallible {
     let touches = |instruction: Value| {
         is_split(instruction.ty()) || instruction.operands().any(|operand| is_split(operand.ty()))

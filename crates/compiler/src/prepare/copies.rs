@@ -3,12 +3,48 @@
 use rootward_map::abi::WORD;
 
 use super::hiding;
+use crate::diagnostic::{Fallible, refuse};
 use crate::ir::place::Place;
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Kind, Module, Tail, Value, op};
+use crate::options::Heap;
+use crate::unit::Unit;
 
 /// A copy of typed memory up to this size becomes loads and stores, which the optimizer can keep in
 /// registers.
 const MAX_EXPANDED_BYTES: i64 = 256;
+
+/// Spells other copies as the plain intrinsics, which the optimizer would do behind our back.
+pub fn normalize(unit: &Unit, function: Value) -> Fallible {
+    let module = &unit.module;
+    for call in function.instructions().into_iter().filter(|at| at.is(op::Call) && at.tail() != Tail::Must) {
+        let Some(callee) = call.called_function().filter(|callee| callee.is_declaration()) else { continue };
+        let name = callee.name();
+        let is_pointer = |value: Value| matches!(value.ty().kind(), Kind::Pointer | Kind::Reference);
+        let is_library = ["memcpy", "memmove", "mempcpy"].contains(&&*name)
+            && call.argument_count() == 3
+            && call.arguments().take(2).all(is_pointer)
+            && (!call.is_used() || is_pointer(call));
+        // These need a function that only the user's own runtime can have.
+        let is_atomic = unit.options.heap != Heap::External
+            && ["llvm.memcpy.element.", "llvm.memmove.element."].iter().any(|prefix| name.starts_with(prefix));
+        if is_atomic && unit.options.threads {
+            return refuse(call, "the runtime has no element-wise atomic copy", "copy with a loop of atomic loads and stores");
+        } else if !is_atomic && !is_library {
+            continue;
+        }
+        let builder = Builder::before(module, call);
+        let (to, from, bytes) = (call.operand(0), call.operand(1), builder.bits(call.operand(2)));
+        let intrinsic = if name.contains("memmove") { "llvm.memmove" } else { "llvm.memcpy" };
+        let intrinsic = module.intrinsic(intrinsic, &[to.ty(), from.ty(), module.word()]);
+        builder.call(intrinsic, &[to, from, bytes, module.int(1).zero()]);
+        if call.is_used() {
+            let result = if name == "mempcpy" { builder.advance(to, bytes) } else { to };
+            call.replace_uses(builder.convert(result, call.ty()));
+        }
+        call.erase();
+    }
+    Ok(())
+}
 
 /// `hides` is for a heap that moves.
 pub fn run(module: &Module, function: Value, hides: bool) {

@@ -6,6 +6,7 @@ mod atomics;
 pub mod canonical;
 pub mod copies;
 mod coroutines;
+mod differences;
 pub mod hiding;
 pub mod promises;
 pub mod shadows;
@@ -68,8 +69,10 @@ pub fn run(unit: &Unit) -> Fallible {
     for function in module.definitions() {
         admit::run(module, function)?;
         move_stack_objects(module, function);
+        copies::normalize(unit, function)?;
         tail_calls::secure(module, function, false);
         edges::remove_unreachable(module, function)?;
+        differences::run(module, function);
         shadows::run(module, function);
     }
     if coroutines::split(module, &unit.machine)? {

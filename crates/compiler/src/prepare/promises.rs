@@ -8,8 +8,8 @@ const EFFECTS: [&str; 4] = ["memory", "nofree", "nosync", "speculatable"];
 /// These let a load run where the word it reads is no reference, or after the object has moved.
 const SPECULATION: [&str; 2] = ["dereferenceable", "dereferenceable_or_null"];
 /// True of an object, but not of the address that it had.
-const ALIASING: [&str; 7] =
-    ["noalias", "nofree", "readnone", "readonly", "writeonly", "writable", "initializes"];
+const ALIASING: [&str; 8] =
+    ["noalias", "nofree", "readnone", "readonly", "writeonly", "writable", "initializes", "returned"];
 
 /// `allockind("alloc,zeroed")`.
 const ZEROED_ALLOCATION: u64 = 0b1_0001;
@@ -50,6 +50,10 @@ pub fn withdraw_from_signature(function: Value, may_collect: bool) {
     if !function.name().starts_with("llvm.") {
         withdraw(function, may_collect, &[&SPECULATION[..], &ALIASING].concat());
         function.remove_attributes(Position::Function, &["allockind"]);
+        // The collector writes the roots behind a raw pointer, by another way.
+        for index in (0..function.parameters().len()).filter(|_| may_collect && !function.is_declaration()) {
+            function.remove_attributes(Position::Parameter(index), &["noalias"]);
+        }
     }
 }
 
@@ -61,6 +65,9 @@ pub fn withdraw_from_body(function: Value, may_collect: impl Fn(Value) -> bool) 
             instruction.replace(instruction.ty().poison());
         } else if instruction.is_call() && !instruction.calls("llvm.") {
             withdraw(instruction, may_collect(instruction), &false_of_references);
+            if instruction.has_metadata() {
+                ["alias.scope", "noalias"].iter().for_each(|name| instruction.set_metadata(name, None));
+            }
         } else if (instruction.is(op::Load) || instruction.is(op::Store)) && instruction.has_metadata() {
             for name in ["invariant.load", "invariant.group", "noalias"].iter().chain(&SPECULATION) {
                 instruction.set_metadata(name, None);
