@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accesses::{self, Effect, grouped};
@@ -17,7 +18,7 @@ use super::words;
 use crate::ir::addresses::{self, Addresses};
 use crate::ir::library;
 use crate::ir::place::{self, Place};
-use crate::llvm::{Position, Value, op};
+use crate::llvm::{Kind, Module, Position, Value, op};
 
 const STALE: Rule = Rule {
     code: "stale-address",
@@ -40,10 +41,13 @@ pub struct Conventions {
 /// `arrivals` are the parameters, call results and loads that are known to be addresses.
 pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Conventions, findings: &mut Findings) {
     let index: FxHashMap<Value, usize> = subjects.iter().map(|subject| subject.function).zip(0..).collect();
+    if let Some(subject) = subjects.first() {
+        arrivals.extend(raw_allocations(subject.module).map(|call| (call, History::arrived(false))));
+    }
     let mut traces = Vec::from_iter(subjects.iter().map(|_| None));
     let mut receivers: FxHashSet<usize> = arrivals.keys().map(|value| index[&value.function()]).collect();
     let has_casts = |subject: &Subject| {
-        subject.having(&[op::PtrToInt, op::AddrSpaceCast]).any(|cast| cast.operand(0).is_reference())
+        subject.having(&[op::PtrToInt, op::PtrToAddr, op::AddrSpaceCast]).any(|cast| cast.operand(0).is_reference())
     };
     let mut pending = VecDeque::from_iter(
         (0..subjects.len()).filter(|at| receivers.contains(at) || has_casts(&subjects[*at])),
@@ -60,6 +64,16 @@ pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Convent
         }
     }
     traces.iter().flatten().for_each(|trace| trace.report(&arrivals, conventions, findings));
+}
+
+/// The calls of an allocator that was declared without `addrspace(1)`, unless the module pins objects.
+fn raw_allocations(module: &Module) -> impl Iterator<Item = Value> {
+    let pins = module.function("rootward_pin").is_some();
+    let allocators = [symbol::ALLOC, symbol::ALLOC_REFS, symbol::ALLOC_BYTES].map(|name| module.function(name));
+    let calls = allocators.into_iter().flatten().flat_map(|allocator| {
+        allocator.users().filter(move |call| call.called_function() == Some(allocator))
+    });
+    calls.filter(move |call| !pins && call.ty().kind() == Kind::Pointer)
 }
 
 /// The addresses of one function.

@@ -9,13 +9,11 @@ use super::accesses::{self, Effect, grouped};
 use super::history::{Histories, History};
 use super::findings::{Findings, Loss, Rule, called};
 use super::subject::Subject;
-use super::words;
+use super::{native, words};
 use crate::ir::place::{self, Place};
 use crate::ir::{addresses, calls};
 use crate::llvm::{Kind, Module, Position, Value, op};
 use crate::options::Heap;
-
-const C_ALLOCATORS: [&str; 6] = ["malloc", "calloc", "realloc", "aligned_alloc", "_Znwm", "_Znam"];
 
 const CODE: &str = "untyped-memory";
 const DECLARED: Rule =
@@ -47,7 +45,7 @@ impl Unscanned {
                 Some(if root.is_variable() { Self::Variable } else { Self::Stack })
             }
             _ if words::is_allocated_plain(place) => Some(Self::Object),
-            root => C_ALLOCATORS.iter().any(|name| root.calls_exactly(name)).then_some(Self::Native),
+            root => native::is_allocation(root).then_some(Self::Native),
         }
     }
 
@@ -95,6 +93,14 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
                         memory.describe(place.root)
                     )
                 }),
+                None if loss == Loss::Certain && !manages_memory && !place.is_through_reference => {
+                    if let Some(allocation) = native::possible_allocation(module, place.root) {
+                        findings.add(&NATIVE, Loss::Possible, write, || {
+                            let memory = Unscanned::Native.describe(allocation);
+                            format!("a reference may be put in {memory}, where the collector cannot see it")
+                        });
+                    }
+                }
                 _ => {}
             }
         }

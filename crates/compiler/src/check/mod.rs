@@ -8,6 +8,7 @@ mod carriers;
 mod findings;
 mod history;
 mod memory;
+mod native;
 mod stack_maps;
 mod subject;
 mod unrelocated;

@@ -55,7 +55,7 @@ pub fn is_seen_as_reference(module: &Module, place: &Place, bytes: Option<i64>) 
 }
 
 /// What direct calls pass for a parameter.
-fn arguments_for(parameter: Value) -> impl Iterator<Item = Value> {
+pub fn arguments_for(parameter: Value) -> impl Iterator<Item = Value> {
     let function = parameter.is_argument().then(|| parameter.function());
     function.into_iter().flat_map(move |function| {
         let index = function.parameters().iter().position(|&own| own == parameter).unwrap_or(0);

@@ -21,7 +21,7 @@ pub struct Addresses {
 
 /// Whether an instruction turns a reference that may move into an integer or a raw pointer.
 pub fn exposes(module: &Module, instruction: Value) -> bool {
-    matches!(instruction.opcode(), Some(op::PtrToInt | op::AddrSpaceCast))
+    matches!(instruction.opcode(), Some(op::PtrToInt | op::PtrToAddr | op::AddrSpaceCast))
         && matches!(instruction.ty().kind(), Kind::Integer(64) | Kind::Pointer)
         && instruction.operand(0).is_reference()
         && !instruction.operand(0).is_constant()

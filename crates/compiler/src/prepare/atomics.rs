@@ -6,6 +6,15 @@ use crate::ir::place::{self, Place};
 use crate::llvm::{Builder, Module, Value, op};
 
 pub fn run(module: &Module, function: Value) {
+    // A load may show itself only as the operand of a later `cmpxchg`, which the first round retypes.
+    if retype_evident(module, function) {
+        retype_evident(module, function);
+    }
+}
+
+/// Returns whether there were any.
+fn retype_evident(module: &Module, function: Value) -> bool {
+    let mut has_changed = false;
     let atomics: Vec<Value> = function.instructions().into_iter().filter(|at| at.is_atomic_move()).collect();
     for atomic in atomics {
         let address = place::written(atomic).map_or_else(|| atomic.operand(0), |(address, _)| address);
@@ -18,13 +27,19 @@ pub fn run(module: &Module, function: Value) {
             true => atomic.users().filter(|part| part.ty() == module.word()).collect(),
             false => vec![atomic],
         };
-        let is_on_references = words.iter().any(|&word| was_reference(module, word))
-            || results.iter().any(|&word| word.users().any(|user| makes_reference(module, user, word)));
+        let becomes_reference = |word: Value| word.users().any(|user| makes_reference(module, user, word));
+        let is_on_references = is_reference_variable(module, address)
+            || words.iter().any(|&word| was_reference(module, word))
+            || results.iter().any(|&word| {
+                becomes_reference(word) || word.users().any(|user| user.is(op::Phi) && becomes_reference(user))
+            });
         let has_plain_uses = !atomic.is(op::CmpXchg) || atomic.users().all(|user| user.is(op::ExtractValue));
         if is_on_references && has_plain_uses {
             retype(module, atomic, address, &words);
+            has_changed = true;
         }
     }
+    has_changed
 }
 
 fn is_reference_variable(module: &Module, address: Value) -> bool {
