@@ -3,7 +3,7 @@
 use rootward_map::record::Register;
 
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::llvm::{Module, Position, Tail, Value};
+use crate::llvm::{Kind, Module, Position, Tail, Type, Value};
 
 /// A supported target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,4 +84,44 @@ impl Target {
         self == Self::AArch64
             && ["+sve", "+sme"].iter().any(|name| own.as_deref().unwrap_or(features).contains(name))
     }
+}
+
+/// Whether a vector's lanes have a width that registers have. Others may each take a register.
+pub(crate) fn has_machine_lanes(vector: Type) -> bool {
+    match vector.element(0).kind() {
+        Kind::Integer(bits) => matches!(bits, 1 | 8 | 16 | 32 | 64),
+        _ => true,
+    }
+}
+
+/// Whether a result surely comes back in registers, and not through memory that the back end adds.
+pub(crate) fn returns_in_registers(module: &Module, result: Type) -> bool {
+    let triple = module.triple();
+    let is_x86 = triple.starts_with("x86") || triple.is_empty() && Target::HOST == Target::X86_64;
+    let (mut words, mut vectors): (u64, u64) = if is_x86 { (3, 4) } else { (8, 8) };
+    let mut pending = vec![(result, 1u64)];
+    while let Some((ty, count)) = pending.pop() {
+        let registers =
+            |bytes| module.size_of(ty).map_or(1, |size| size.div_ceil(bytes)).saturating_mul(count);
+        let (left, needed) = match ty.kind() {
+            Kind::Void | Kind::Token => continue,
+            Kind::Struct(fields) => {
+                pending.extend((0..fields).map(|field| (ty.element(field.into()), count)));
+                continue;
+            }
+            Kind::Array(length) => {
+                pending.push((ty.element(0), count.saturating_mul(length)));
+                continue;
+            }
+            Kind::Integer(_) | Kind::Pointer | Kind::Reference => (&mut words, registers(8)),
+            Kind::Vector(lanes) if !has_machine_lanes(ty) => (&mut words, registers(8).max(count.saturating_mul(lanes.into()))),
+            // x86-64 returns only two scalars in vector registers.
+            Kind::Float if is_x86 => (&mut vectors, count.saturating_mul(2)),
+            Kind::Float | Kind::Vector(_) | Kind::ScalableVector => (&mut vectors, registers(16)),
+            Kind::Other => (&mut vectors, count),
+        };
+        let Some(rest) = left.checked_sub(needed) else { return false };
+        *left = rest;
+    }
+    true
 }

@@ -8,7 +8,7 @@ use std::fs;
 
 use rootward_generator::{Options, generate};
 use serde_json::Value;
-use support::{Scratch, files_in, for_each, seeds, shared};
+use support::{STRESS, Scratch, checkout, files_in, for_each, seeds, shared};
 
 /// Spells out the short forms of this file's modules.
 fn module(text: &str) -> String {
@@ -20,6 +20,8 @@ fn module(text: &str) -> String {
         declare ptr @rootward_pin(REF)
         declare void @rootward_add_roots(ptr, i64)
         declare ptr @malloc(i64)
+        declare ptr @strchr(ptr, i32)
+        declare ptr @__cxa_allocate_exception(i64)
         declare void @fill(ptr)
         @number = global i64 0
         @raw = global ptr null";
@@ -140,6 +142,79 @@ fn addresses_are_followed_through_calls_and_memory() {
         "%v = alloca { ptr, i64 }; %r = addrspacecast REF %p to ptr; store ptr %r, ptr %v; call void @fill(ptr %v)",
         "",
     );
+}
+
+/// Asserts that `template` has these findings with a safepoint for `GAP`, and none without.
+#[track_caller]
+fn expect_over_gap(template: &str, expected: &str) {
+    expect_with(&[], &template.replace("GAP", "COLLECT"), expected);
+    expect_with(&[], &template.replace("GAP", ""), "");
+}
+
+#[test]
+fn addresses_are_followed_through_aggregates_vectors_and_wide_integers() {
+    let slice = "%r = addrspacecast REF %p to ptr; %s = insertvalue { ptr, ptr } { ptr null, ptr @raw }, ptr %r, 0";
+    let read = |field| format!("GAP; %f = extractvalue {{ ptr, ptr }} %s, {field}; store i8 0, ptr %f");
+    expect_over_gap(&function(&format!("{slice}; {}", read(0))), STALE);
+    expect_over_gap(&function(&format!("{slice}; {}", read(1))), "");
+    let callee = format!("define internal void @g({{ ptr, ptr }} %s) GC {{ {}; ret void }}", read(0));
+    expect_over_gap(&(callee + &function(&format!("{slice}; call void @g({{ ptr, ptr }} %s)"))), STALE);
+
+    let lanes = "%v = load <2 x REF>, REF %p; %i = ptrtoint <2 x REF> %v to <2 x i64>; GAP";
+    for rest in [
+        "%w = inttoptr <2 x i64> %i to <2 x REF>",
+        "%l = extractelement <2 x i64> %i, i32 1; %r = inttoptr i64 %l to REF",
+    ] {
+        expect_over_gap(&function(&format!("{lanes}; {rest}")), STALE);
+    }
+    expect_over_gap(&function("%i = ptrtoint REF %p to i128; GAP; %r = inttoptr i128 %i to REF"), STALE);
+    expect_over_gap(&function("%i = ptrtoaddr REF %p to i64; GAP; %r = inttoptr i64 %i to REF"), STALE);
+}
+
+#[test]
+fn addresses_come_from_library_searches_and_from_misdeclared_allocators() {
+    let search = "%r = addrspacecast REF %p to ptr; %f = call ptr @strchr(ptr %r, i32 0); GAP; store i8 0, ptr %f";
+    expect_over_gap(&function(search), STALE);
+    let allocation = function("%r = call ptr @rootward_alloc_refs(i64 1); GAP; store i64 0, ptr %r");
+    let text = module(&format!("declare ptr @rootward_alloc_refs(i64) {}", allocation.replace("GAP", "COLLECT")));
+    let scratch = Scratch::new();
+    scratch.write("in.ll", text.replace("declare ptr @rootward_pin(ptr addrspace(1))", ""));
+    scratch.rootward(&["check", "in.ll"]).refused(&[STALE]);
+}
+
+#[test]
+fn an_integer_is_an_address_once_it_is_stored_among_references_or_subtracted_from_one() {
+    let stored = |mask| {
+        function(&format!("%o = call REF @rootward_alloc(i64 8, i64 {mask}); %i = ptrtoint REF %p to i64; GAP; store i64 %i, REF %o"))
+    };
+    expect_over_gap(&stored(1), STALE);
+    expect_over_gap(&stored(0), "");
+    let difference = |other| function(&format!("%i = ptrtoint REF %p to i64; GAP; %j = ptrtoint REF {other} to i64; sub i64 %j, %i"));
+    expect_over_gap(&difference("%q"), "warning[stale-address]");
+    expect_over_gap(&difference("%p"), "");
+}
+
+#[test]
+fn native_memory_is_suspected_through_variables_results_and_parameters() {
+    const SUSPECT: &str = "warning[untyped-memory]";
+    expect("%m = call ptr @malloc(i64 8); store ptr %m, ptr @raw; %t = load ptr, ptr @raw; store REF %p, ptr %t", SUSPECT);
+    expect("%t = load ptr, ptr @raw; store REF %p, ptr %t", "");
+    expect("%e = call ptr @__cxa_allocate_exception(i64 8); store REF %p, ptr %e", SUSPECT);
+    let helpers = "define ptr @table() { %m = call ptr @malloc(i64 8); ret ptr %m }
+        define void @put(ptr %t, REF %p) { store REF %p, ptr %t; ret void }";
+    expect_with(&[], &(function("%t = call ptr @table(); call void @put(ptr %t, REF %p)") + helpers), SUSPECT);
+}
+
+#[test]
+fn correct_c_builds_and_runs_whether_or_not_clang_has_optimized_it() {
+    let headers = format!("-I{}", checkout("crates/runtime/include"));
+    for_each(&[("-O0", "-O0"), ("-O0", "-O2"), ("-O2", "-O0"), ("-O2", "-O2")], |&(clang, level)| {
+        let (scratch, source) = (Scratch::new(), checkout("crates/rootward/tests/check/idioms.c"));
+        scratch.tool("clang-22", &[clang, "-c", "-emit-llvm", &headers, &source, "-o", "in.bc"]).ok();
+        scratch.rootward(&["check", "in.bc"]).exits(0);
+        assert_eq!(scratch.rootward(&["build", level, "in.bc", "-o", "program"]).exits(0).stderr, "");
+        assert_eq!(scratch.run("program", &[], STRESS).ok(), "");
+    });
 }
 
 #[test]

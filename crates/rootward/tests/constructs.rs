@@ -72,6 +72,34 @@ fn control() {
 }
 
 #[test]
+fn combinations() {
+    checks_pass("combinations.ll");
+}
+
+#[test]
+fn an_element_wise_atomic_copy_is_a_plain_one_in_a_single_thread() {
+    let copy = |to, from| {
+        format!("call void @llvm.memcpy.element.unordered.atomic.p1.p1.i64(REF align 8 %{to}, REF align 8 %{from}, i64 8, i32 8)")
+    };
+    let new = |name| format!("%{name} = call REF @rootward_alloc_refs(i64 1)");
+    let body = [new("a"), "store REF %a, REF %a".to_owned(), new("b"), copy("b", "a"), new("c"), copy("c", "b")].join("\n");
+    let text = format!(
+        "declare REF @rootward_alloc_refs(i64)
+        define i32 @main() {{
+          {body}
+          %copied = load volatile REF, REF %c
+          %is_stale = icmp ne REF %copied, %a
+          %status = zext i1 %is_stale to i32
+          ret i32 %status
+        }}"
+    );
+    let scratch = Scratch::new();
+    scratch.write("in.ll", text.replace("REF", "ptr addrspace(1)"));
+    ["-O0", "-O2"].iter().for_each(|level| assert_prints(&scratch, &["in.ll"], &[level], ""));
+    scratch.rootward(&["compile", "--threads", "in.ll"]).refused(&["in @main", "loop of atomic loads"]);
+}
+
+#[test]
 fn variadic_references() {
     prints_42("varargs.c", &[], &[]);
 }

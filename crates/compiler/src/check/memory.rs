@@ -44,7 +44,7 @@ impl Unscanned {
             root if place.is_declared_plain(module, 0) => {
                 Some(if root.is_variable() { Self::Variable } else { Self::Stack })
             }
-            _ if words::is_allocated_plain(place) => Some(Self::Object),
+            _ if place.is_allocated_plain() => Some(Self::Object),
             root => native::is_allocation(root).then_some(Self::Native),
         }
     }
@@ -128,7 +128,7 @@ fn hidden_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
         calls::is_copy(write).then(|| [0, 1].map(|side| Place::of(module, write.operand(side))))?;
     let bytes = write.operand(2).integer();
     let is_all_plain = to.is_free_of_references() || to.declared_type().is_none() && is_plain_throughout(&to);
-    if !is_all_plain || bytes.is_some_and(|bytes| bytes < WORD as i64) || words::is_allocated_plain(&from) {
+    if !is_all_plain || bytes.is_some_and(|bytes| bytes < WORD as i64) || from.is_allocated_plain() {
         return None;
     }
     let is_aligned =
@@ -141,7 +141,7 @@ fn hidden_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
 }
 
 fn is_plain_throughout(place: &Place) -> bool {
-    !calls::is_allocation(place.root) || words::is_allocated_plain(&Place { offset: None, ..*place })
+    !calls::is_allocation(place.root) || Place { offset: None, ..*place }.is_allocated_plain()
 }
 
 type Writes = Vec<((Option<i64>, Loss), Value)>;

@@ -69,24 +69,9 @@ pub fn is_reference_word(module: &Module, place: &Place) -> bool {
     match Allocation::of(place.root) {
         Some(Allocation::Refs { .. }) => true,
         Some(Allocation::Record { mask, .. }) if mask.is_constant() && place.offset.is_some() => {
-            !is_allocated_plain(place)
+            !place.is_allocated_plain()
         }
         _ => is_seen_as_reference(module, place, Some(WORD as i64)),
-    }
-}
-
-/// Whether the allocation that `place` points into has no reference there.
-pub fn is_allocated_plain(place: &Place) -> bool {
-    match Allocation::of(place.root) {
-        Some(Allocation::Bytes { .. }) => true,
-        Some(Allocation::Record { mask, .. }) => mask.integer().is_some_and(|mask| match place.offset {
-            // Any other offset has a tag in it.
-            Some(offset @ 0..0x1_0000_0000) if offset % WORD as i64 == 0 => {
-                (mask as u64).checked_shr((offset / WORD as i64) as u32).unwrap_or(0) & 1 == 0
-            }
-            _ => mask == 0,
-        }),
-        _ => place.root.calls_exactly("rootward_alloc_buffer"),
     }
 }
 
@@ -102,7 +87,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         let from = Place::of(module, load.operand(0));
         let is_typed = |place: &Place| is_seen_as_reference(module, place, Some(WORD as i64));
         let loss = match sink_operand(user) {
-            _ if !from.may_be_heap() || is_allocated_plain(&from) => continue,
+            _ if !from.may_be_heap() || from.is_allocated_plain() => continue,
             Some(_) if accesses::is_dereferenced(user) => Loss::Certain,
             _ if is_typed(&from) => Loss::Possible,
             None if user.is(op::Store)

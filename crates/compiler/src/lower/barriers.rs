@@ -97,7 +97,7 @@ impl Write {
                 !(value.is(op::IntToPtr) && addresses::is_number(value.operand(0))
                     || Place::of(module, value).is_fixed())
             }
-            false => addresses.contains(value) || is_untyped_copy(instruction, words),
+            false => addresses.contains(value) || copies::may_copy_reference(module, instruction, words.address, value),
         };
         Ok(may_be_young.then_some(Self::Words(words)))
     }
@@ -111,15 +111,6 @@ fn is_other_vector_store(call: Value) -> bool {
     call.calls("llvm.")
         && stores()
         && call.arguments().any(|value| value.is_reference() && value.ty() != value.ty().lane())
-}
-
-/// An optimizing front end may have made integers of a `memcpy` between objects.
-fn is_untyped_copy(store: Value, Words { address, value, .. }: Words) -> bool {
-    value.ty().lane().kind() == Kind::Integer(64)
-        && value.is(op::Load)
-        && value.operand(0).is_reference()
-        && address.is_reference()
-        && copies::accessed_type(store).is_none_or(|name| name.ends_with("char"))
 }
 
 struct Barrier<'u> {

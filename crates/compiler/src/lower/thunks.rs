@@ -53,6 +53,7 @@ fn is_simple_result(module: &Module, ty: Type) -> bool {
             lanes.is_power_of_two()
                 && module.size_of(ty) == Some(16)
                 && ty.element(0).kind() != Kind::Integer(1)
+                && crate::target::has_machine_lanes(ty)
         }
         kind => is_word(ty) || matches!(kind, Kind::Void | Kind::Float | Kind::Integer(128)),
     }

@@ -51,6 +51,12 @@ pub fn run(module: &Module, function: Value, hides: bool) {
     for instruction in function.instructions() {
         if instruction.is(op::Store) {
             retype_pointer_copy(module, instruction);
+            let (value, address) = (instruction.operand(0), instruction.operand(1));
+            // The optimizer would hand such a word from one copy to the next, over an allocation.
+            if hides && may_copy_reference(module, instruction, address, value) && value.users().all(|user| user.is(op::Store)) {
+                value.volatile(true);
+                instruction.volatile(true);
+            }
         } else if is_copy_intrinsic(instruction) {
             let sides = [0, 1].map(|index| Place::of(module, instruction.operand(index)));
             let bytes = instruction.operand(2).integer();
@@ -131,8 +137,17 @@ fn retype_pointer_copy(module: &Module, store: Value) {
     }
 }
 
+/// Whether `store` copies integers between objects, as an optimizing front end makes of a `memcpy`.
+pub fn may_copy_reference(module: &Module, store: Value, address: Value, value: Value) -> bool {
+    let is_plain_word = |address| value.ty() == module.word() && Place::of(module, address).is_allocated_plain();
+    value.ty().lane().kind() == Kind::Integer(64)
+        && value.is(op::Load)
+        && [address, value.operand(0)].into_iter().all(|side| side.is_reference() && !is_plain_word(side))
+        && accessed_type(store).is_none_or(|name| name.ends_with("char"))
+}
+
 /// The name of the type that an access has in its alias tag.
-pub fn accessed_type(access: Value) -> Option<String> {
+fn accessed_type(access: Value) -> Option<String> {
     let tag = access.metadata("tbaa").filter(|tag| tag.operand_count() >= 3)?;
     tag.operand(1).operands().next()?.metadata_text()
 }

@@ -22,6 +22,7 @@ pub fn secure(module: &Module, function: Value, optional: bool) {
         if is_wanted
             && !call.callee().is_inline_assembly()
             && !call.call_type().is_variadic()
+            && crate::target::returns_in_registers(module, call.ty())
             && passes_plainly(call)
             && passes_plainly(function)
         {
