@@ -114,7 +114,9 @@ pub(crate) fn returns_in_registers(module: &Module, result: Type) -> bool {
                 continue;
             }
             Kind::Integer(_) | Kind::Pointer | Kind::Reference => (&mut words, registers(8)),
-            Kind::Vector(lanes) if !has_machine_lanes(ty) => (&mut words, registers(8).max(count.saturating_mul(lanes.into()))),
+            Kind::Vector(lanes) if !has_machine_lanes(ty) => {
+                (&mut words, registers(8).max(count.saturating_mul(lanes.into())))
+            }
             // x86-64 returns only two scalars in vector registers.
             Kind::Float if is_x86 => (&mut vectors, count.saturating_mul(2)),
             Kind::Float | Kind::Vector(_) | Kind::ScalableVector => (&mut vectors, registers(16)),

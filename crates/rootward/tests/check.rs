@@ -153,7 +153,8 @@ fn expect_over_gap(template: &str, expected: &str) {
 
 #[test]
 fn addresses_are_followed_through_aggregates_vectors_and_wide_integers() {
-    let slice = "%r = addrspacecast REF %p to ptr; %s = insertvalue { ptr, ptr } { ptr null, ptr @raw }, ptr %r, 0";
+    let slice =
+        "%r = addrspacecast REF %p to ptr; %s = insertvalue { ptr, ptr } { ptr null, ptr @raw }, ptr %r, 0";
     let read = |field| format!("GAP; %f = extractvalue {{ ptr, ptr }} %s, {field}; store i8 0, ptr %f");
     expect_over_gap(&function(&format!("{slice}; {}", read(0))), STALE);
     expect_over_gap(&function(&format!("{slice}; {}", read(1))), "");
@@ -173,10 +174,12 @@ fn addresses_are_followed_through_aggregates_vectors_and_wide_integers() {
 
 #[test]
 fn addresses_come_from_library_searches_and_from_misdeclared_allocators() {
-    let search = "%r = addrspacecast REF %p to ptr; %f = call ptr @strchr(ptr %r, i32 0); GAP; store i8 0, ptr %f";
+    let search =
+        "%r = addrspacecast REF %p to ptr; %f = call ptr @strchr(ptr %r, i32 0); GAP; store i8 0, ptr %f";
     expect_over_gap(&function(search), STALE);
     let allocation = function("%r = call ptr @rootward_alloc_refs(i64 1); GAP; store i64 0, ptr %r");
-    let text = module(&format!("declare ptr @rootward_alloc_refs(i64) {}", allocation.replace("GAP", "COLLECT")));
+    let text =
+        module(&format!("declare ptr @rootward_alloc_refs(i64) {}", allocation.replace("GAP", "COLLECT")));
     let scratch = Scratch::new();
     scratch.write("in.ll", text.replace("declare ptr @rootward_pin(ptr addrspace(1))", ""));
     scratch.rootward(&["check", "in.ll"]).refused(&[STALE]);
@@ -185,11 +188,17 @@ fn addresses_come_from_library_searches_and_from_misdeclared_allocators() {
 #[test]
 fn an_integer_is_an_address_once_it_is_stored_among_references_or_subtracted_from_one() {
     let stored = |mask| {
-        function(&format!("%o = call REF @rootward_alloc(i64 8, i64 {mask}); %i = ptrtoint REF %p to i64; GAP; store i64 %i, REF %o"))
+        function(&format!(
+            "%o = call REF @rootward_alloc(i64 8, i64 {mask}); %i = ptrtoint REF %p to i64; GAP; store i64 %i, REF %o"
+        ))
     };
     expect_over_gap(&stored(1), STALE);
     expect_over_gap(&stored(0), "");
-    let difference = |other| function(&format!("%i = ptrtoint REF %p to i64; GAP; %j = ptrtoint REF {other} to i64; sub i64 %j, %i"));
+    let difference = |other| {
+        function(&format!(
+            "%i = ptrtoint REF %p to i64; GAP; %j = ptrtoint REF {other} to i64; sub i64 %j, %i"
+        ))
+    };
     expect_over_gap(&difference("%q"), "warning[stale-address]");
     expect_over_gap(&difference("%p"), "");
 }
@@ -197,12 +206,19 @@ fn an_integer_is_an_address_once_it_is_stored_among_references_or_subtracted_fro
 #[test]
 fn native_memory_is_suspected_through_variables_results_and_parameters() {
     const SUSPECT: &str = "warning[untyped-memory]";
-    expect("%m = call ptr @malloc(i64 8); store ptr %m, ptr @raw; %t = load ptr, ptr @raw; store REF %p, ptr %t", SUSPECT);
+    expect(
+        "%m = call ptr @malloc(i64 8); store ptr %m, ptr @raw; %t = load ptr, ptr @raw; store REF %p, ptr %t",
+        SUSPECT,
+    );
     expect("%t = load ptr, ptr @raw; store REF %p, ptr %t", "");
     expect("%e = call ptr @__cxa_allocate_exception(i64 8); store REF %p, ptr %e", SUSPECT);
     let helpers = "define ptr @table() { %m = call ptr @malloc(i64 8); ret ptr %m }
         define void @put(ptr %t, REF %p) { store REF %p, ptr %t; ret void }";
-    expect_with(&[], &(function("%t = call ptr @table(); call void @put(ptr %t, REF %p)") + helpers), SUSPECT);
+    expect_with(
+        &[],
+        &(function("%t = call ptr @table(); call void @put(ptr %t, REF %p)") + helpers),
+        SUSPECT,
+    );
 }
 
 #[test]

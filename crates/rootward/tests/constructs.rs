@@ -9,7 +9,8 @@ fn source(name: &str) -> String {
 }
 
 fn variants() -> Vec<&'static [&'static str]> {
-    let mut variants: Vec<&[&str]> = vec![&["-O0"], &["-O2"], &["-O3", "--lower-first"], &["-O1", "--threads"]];
+    let mut variants: Vec<&[&str]> =
+        vec![&["-O0"], &["-O2"], &["-O3", "--lower-first"], &["-O1", "--threads"]];
     if support::has_aarch64() {
         variants.extend([&["-O0", "--target", AARCH64][..], &["-O2", "--target", AARCH64]]);
     }
@@ -28,17 +29,27 @@ fn assert_prints(scratch: &Scratch, inputs: &[&str], flags: &[&str], expected: &
 fn checks_pass(file: &str) {
     let read = |name| std::fs::read_to_string(source(name)).unwrap();
     let mut text = read("prelude.ll") + &read(file);
-    let names = text.lines().filter_map(|line| Some(line.strip_prefix("define i64 @check_")?.split_once('(')?.0.to_owned()));
+    let names = text
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("define i64 @check_")?.split_once('(')?.0.to_owned()));
     let names: Vec<String> = names.collect();
     assert!(!names.is_empty());
     let mut main = String::new();
     for name in &names {
         text += &format!("@name.{name} = constant [{} x i8] c\"{name}\\00\"\n", name.len() + 1);
-        main += &format!("%{name} = call i64 @check_{name}()\ncall void @report(i64 %{name}, ptr @name.{name})\n");
+        main += &format!(
+            "%{name} = call i64 @check_{name}()\ncall void @report(i64 %{name}, ptr @name.{name})\n"
+        );
     }
-    let text = format!("{text}define i32 @main() {{\n{main}ret i32 0\n}}\n").replace("REF", "ptr addrspace(1)");
+    let text =
+        format!("{text}define i32 @main() {{\n{main}ret i32 0\n}}\n").replace("REF", "ptr addrspace(1)");
     support::for_each(&variants(), |flags| {
-        assert_prints(Scratch::new().write("program.ll", &text), &["program.ll"], flags, &(names.join("\n") + "\n"));
+        assert_prints(
+            Scratch::new().write("program.ll", &text),
+            &["program.ll"],
+            flags,
+            &(names.join("\n") + "\n"),
+        );
     });
 }
 
@@ -79,10 +90,14 @@ fn combinations() {
 #[test]
 fn an_element_wise_atomic_copy_is_a_plain_one_in_a_single_thread() {
     let copy = |to, from| {
-        format!("call void @llvm.memcpy.element.unordered.atomic.p1.p1.i64(REF align 8 %{to}, REF align 8 %{from}, i64 8, i32 8)")
+        format!(
+            "call void @llvm.memcpy.element.unordered.atomic.p1.p1.i64(REF align 8 %{to}, REF align 8 %{from}, i64 8, i32 8)"
+        )
     };
     let new = |name| format!("%{name} = call REF @rootward_alloc_refs(i64 1)");
-    let body = [new("a"), "store REF %a, REF %a".to_owned(), new("b"), copy("b", "a"), new("c"), copy("c", "b")].join("\n");
+    let body =
+        [new("a"), "store REF %a, REF %a".to_owned(), new("b"), copy("b", "a"), new("c"), copy("c", "b")]
+            .join("\n");
     let text = format!(
         "declare REF @rootward_alloc_refs(i64)
         define i32 @main() {{
@@ -138,12 +153,17 @@ fn what_cannot_be_lowered_is_refused_with_its_place() {
         ("%huge = alloca [200000000 x REF]\ncall void @fill(ptr %huge)", "", "over 1 GB"),
     ];
     for (body, tags, cause) in refusals {
-        let declarations = "declare REF @rootward_alloc_refs(i64)\ndeclare void @take(REF)\ndeclare void @fill(ptr)";
-        let text = format!("{declarations}\ndefine void @culprit() {{\n%new = call REF @rootward_alloc_refs(i64 2)\n{body}\nret void\n}}");
+        let declarations =
+            "declare REF @rootward_alloc_refs(i64)\ndeclare void @take(REF)\ndeclare void @fill(ptr)";
+        let text = format!(
+            "{declarations}\ndefine void @culprit() {{\n%new = call REF @rootward_alloc_refs(i64 2)\n{body}\nret void\n}}"
+        );
         let scratch = Scratch::new();
         scratch.write("input.ll", text.replace("REF", "ptr addrspace(1)"));
         let tags = if tags.is_empty() { "none" } else { tags };
-        scratch.rootward(&["compile", "input.ll", "--tags", tags, "-o", "input.o"]).refused(&["input.ll", "@culprit", cause, "help:"]);
+        scratch
+            .rootward(&["compile", "input.ll", "--tags", tags, "-o", "input.o"])
+            .refused(&["input.ll", "@culprit", cause, "help:"]);
         assert!(!scratch.path("input.o").exists());
     }
 }

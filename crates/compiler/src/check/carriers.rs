@@ -39,7 +39,12 @@ pub struct Conventions {
 }
 
 /// `arrivals` are the parameters, call results and loads that are known to be addresses.
-pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Conventions, findings: &mut Findings) {
+pub fn check(
+    subjects: &[Subject],
+    mut arrivals: Histories,
+    conventions: Conventions,
+    findings: &mut Findings,
+) {
     let index: FxHashMap<Value, usize> = subjects.iter().map(|subject| subject.function).zip(0..).collect();
     if let Some(subject) = subjects.first() {
         arrivals.extend(raw_allocations(subject.module).map(|call| (call, History::arrived(false))));
@@ -47,7 +52,9 @@ pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Convent
     let mut traces = Vec::from_iter(subjects.iter().map(|_| None));
     let mut receivers: FxHashSet<usize> = arrivals.keys().map(|value| index[&value.function()]).collect();
     let has_casts = |subject: &Subject| {
-        subject.having(&[op::PtrToInt, op::PtrToAddr, op::AddrSpaceCast]).any(|cast| cast.operand(0).is_reference())
+        subject
+            .having(&[op::PtrToInt, op::PtrToAddr, op::AddrSpaceCast])
+            .any(|cast| cast.operand(0).is_reference())
     };
     let mut pending = VecDeque::from_iter(
         (0..subjects.len()).filter(|at| receivers.contains(at) || has_casts(&subjects[*at])),
@@ -58,7 +65,8 @@ pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Convent
         let trace = traces[at].insert(Trace::new(&subjects[at], &arrivals));
         for (value, history) in trace.departures() {
             let receiver = index[&value.function()];
-            if learn(&mut arrivals, value, history.or(History::arrived(false))) && receivers.insert(receiver) {
+            if learn(&mut arrivals, value, history.or(History::arrived(false))) && receivers.insert(receiver)
+            {
                 pending.push_back(receiver);
             }
         }
@@ -69,7 +77,8 @@ pub fn check(subjects: &[Subject], mut arrivals: Histories, conventions: Convent
 /// The calls of an allocator that was declared without `addrspace(1)`, unless the module pins objects.
 fn raw_allocations(module: &Module) -> impl Iterator<Item = Value> {
     let pins = module.function("rootward_pin").is_some();
-    let allocators = [symbol::ALLOC, symbol::ALLOC_REFS, symbol::ALLOC_BYTES].map(|name| module.function(name));
+    let allocators =
+        [symbol::ALLOC, symbol::ALLOC_REFS, symbol::ALLOC_BYTES].map(|name| module.function(name));
     let calls = allocators.into_iter().flatten().flat_map(|allocator| {
         allocator.users().filter(move |call| call.called_function() == Some(allocator))
     });
@@ -189,7 +198,8 @@ impl<'a> Trace<'a> {
                 .filter(|callee| !callee.is_declaration() && callee.value_type() == user.call_type())
             {
                 let is_copied = |index| user.attribute(Position::Parameter(index), "byval").is_some();
-                let parameters = callee.parameters().into_iter().enumerate().filter(|&(index, _)| !is_copied(index));
+                let parameters =
+                    callee.parameters().into_iter().enumerate().filter(|&(index, _)| !is_copied(index));
                 arrivals.extend(
                     parameters.filter_map(|(index, parameter)| Some((parameter, self.leaving(user, index)?))),
                 );
@@ -275,7 +285,8 @@ impl<'a> Trace<'a> {
                 && self.subject.timeline().before(one) != self.subject.timeline().before(other)
             {
                 findings.add(&STALE, Loss::InStackMaps, user, || {
-                    "two addresses are subtracted, and a call that may collect lies between their casts".to_owned()
+                    "two addresses are subtracted, and a call that may collect lies between their casts"
+                        .to_owned()
                 });
             }
             if let Some(history) = self.at_use(user, 0).filter(|history| history.is_stale)

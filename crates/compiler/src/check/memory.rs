@@ -6,8 +6,8 @@
 use rootward_map::abi::WORD;
 
 use super::accesses::{self, Effect, grouped};
-use super::history::{Histories, History};
 use super::findings::{Findings, Loss, Rule, called};
+use super::history::{Histories, History};
 use super::subject::Subject;
 use super::{native, words};
 use crate::ir::place::{self, Place};

@@ -83,7 +83,12 @@ fn lost_by_any_lowering(subjects: &[Subject], heap: Heap, tags: Tags, findings: 
     // Where nothing moves, an address stays good as long as its object is held.
     if heap != Heap::Counted {
         let is_optimized = subjects.iter().any(|subject| subject.function.has_local_unnamed_address());
-        carriers::check(subjects, arrivals, Conventions { has_tags: tags.is_declared(), is_optimized }, findings);
+        carriers::check(
+            subjects,
+            arrivals,
+            Conventions { has_tags: tags.is_declared(), is_optimized },
+            findings,
+        );
         subjects.iter().for_each(|subject| words::check(subject, findings));
     }
 }

@@ -15,7 +15,8 @@ const MAX_POINTERS: usize = 8;
 
 pub fn is_allocation(value: Value) -> bool {
     !value.is_reference()
-        && (ALLOCATORS.iter().any(|name| value.calls_exactly(name)) || OPERATORS.iter().any(|name| value.calls(name)))
+        && (ALLOCATORS.iter().any(|name| value.calls_exactly(name))
+            || OPERATORS.iter().any(|name| value.calls(name)))
 }
 
 /// An allocation that `pointer` may come from, through merges, parameters, results and variables.
@@ -39,7 +40,8 @@ pub fn possible_allocation(module: &Module, pointer: Value) -> Option<Value> {
 
 /// Some of the values that are stored to a variable's word.
 fn stored_at(module: &Module, place: Place) -> impl Iterator<Item = Value> {
-    let accesses = place.is_fixed().then(|| accesses::of(module, place.root).take(MAX_POINTERS * MAX_POINTERS));
+    let accesses =
+        place.is_fixed().then(|| accesses::of(module, place.root).take(MAX_POINTERS * MAX_POINTERS));
     let stores = accesses.into_iter().flatten().filter(|access| access.at.is(op::Store));
     stores.filter(move |store| store.offset == place.offset).map(|store| store.at.operand(0))
 }

@@ -10,7 +10,8 @@ use super::calls::BASE_OF;
 use crate::llvm::{Block, Kind, Value, op};
 
 /// Intrinsics that return the reference they are given.
-const IDENTITIES: [&str; 3] = ["llvm.launder.invariant.group", "llvm.strip.invariant.group", "llvm.ptr.annotation"];
+const IDENTITIES: [&str; 3] =
+    ["llvm.launder.invariant.group", "llvm.strip.invariant.group", "llvm.ptr.annotation"];
 /// Those of these intrinsics that give references only pick lanes of their operands.
 const SHUFFLES: [&str; 2] = ["llvm.vector.", "llvm.experimental.vector."];
 

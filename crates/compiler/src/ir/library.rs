@@ -23,8 +23,7 @@ const STREAMS: &str = "clearerr dprintf fclose fdopen feof ferror fflush fgetc f
     vprintf __printf_chk __fprintf_chk";
 
 /// The result of these points into their first argument.
-const SEARCHES: &str =
-    "memchr memrchr memcpy memmove mempcpy memset stpcpy stpncpy strcat strchr strcpy strncpy strpbrk strrchr strstr";
+const SEARCHES: &str = "memchr memrchr memcpy memmove mempcpy memset stpcpy stpncpy strcat strchr strcpy strncpy strpbrk strrchr strstr";
 
 fn lists(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)

@@ -71,20 +71,20 @@ impl Place {
         })
     }
 
-/// Whether the allocation that it points into has no reference there.
-pub fn is_allocated_plain(&self) -> bool {
-    match Allocation::of(self.root) {
-        Some(Allocation::Bytes { .. }) => true,
-        Some(Allocation::Record { mask, .. }) => mask.integer().is_some_and(|mask| match self.offset {
-            // Any other offset has a tag in it.
-            Some(offset @ 0..0x1_0000_0000) if offset % WORD as i64 == 0 => {
-                (mask as u64).checked_shr((offset / WORD as i64) as u32).unwrap_or(0) & 1 == 0
-            }
-            _ => mask == 0,
-        }),
-        _ => self.root.calls_exactly("rootward_alloc_buffer"),
+    /// Whether the allocation that it points into has no reference there.
+    pub fn is_allocated_plain(&self) -> bool {
+        match Allocation::of(self.root) {
+            Some(Allocation::Bytes { .. }) => true,
+            Some(Allocation::Record { mask, .. }) => mask.integer().is_some_and(|mask| match self.offset {
+                // Any other offset has a tag in it.
+                Some(offset @ 0..0x1_0000_0000) if offset % WORD as i64 == 0 => {
+                    (mask as u64).checked_shr((offset / WORD as i64) as u32).unwrap_or(0) & 1 == 0
+                }
+                _ => mask == 0,
+            }),
+            _ => self.root.calls_exactly("rootward_alloc_buffer"),
+        }
     }
-}
 
     /// Whether the memory can hold no reference anywhere.
     pub fn is_free_of_references(&self) -> bool {

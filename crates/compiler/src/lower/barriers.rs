@@ -79,7 +79,10 @@ impl Write {
                 let builder = Builder::before(module, instruction);
                 let words = builder.convert(operand(2), operand(2).ty().with_lane(module.word()));
                 let count = builder.call(module.intrinsic("llvm.vector.reduce.add", &[words.ty()]), &[words]);
-                return Ok(Some(Self::Bytes { address: operand(1), length: builder.multiply(count, module.i64(WORD)) }));
+                return Ok(Some(Self::Bytes {
+                    address: operand(1),
+                    length: builder.multiply(count, module.i64(WORD)),
+                }));
             }
             None if is_other_vector_store(instruction) => {
                 return refuse(
@@ -97,7 +100,10 @@ impl Write {
                 !(value.is(op::IntToPtr) && addresses::is_number(value.operand(0))
                     || Place::of(module, value).is_fixed())
             }
-            false => addresses.contains(value) || copies::may_copy_reference(module, instruction, words.address, value),
+            false => {
+                addresses.contains(value)
+                    || copies::may_copy_reference(module, instruction, words.address, value)
+            }
         };
         Ok(may_be_young.then_some(Self::Words(words)))
     }

@@ -62,7 +62,9 @@ pub fn has_interior_pointers(
         if graph.function[node].op == Op::Source && user.is_instruction() {
             found |= adopts_any_address(unit, calls, user);
         }
-        if graph.function[node].operands.is_empty() || !matches!(graph.function[node].op, Op::Use | Op::Source) {
+        if graph.function[node].operands.is_empty()
+            || !matches!(graph.function[node].op, Op::Use | Op::Source)
+        {
             continue;
         }
         let escaping = reference_operands(user)

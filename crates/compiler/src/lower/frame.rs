@@ -146,7 +146,9 @@ fn hidden_arguments(module: &Module, call: Value) -> Fallible<Vec<Value>> {
             let builder = Builder::before(module, call);
             for run in runs {
                 let words = (0..run.count).map(|at| u64::from(run.offset + at * run.stride));
-                hidden.extend(words.map(|word| builder.load(module.reference(), builder.offset(argument, word * WORD))));
+                hidden.extend(
+                    words.map(|word| builder.load(module.reference(), builder.offset(argument, word * WORD))),
+                );
             }
             continue;
         }

@@ -19,7 +19,8 @@ fn retype_evident(module: &Module, function: Value) -> bool {
     for atomic in atomics {
         let address = place::written(atomic).map_or_else(|| atomic.operand(0), |(address, _)| address);
         let is_value = |&index: &usize| !place::is_address_operand(atomic, index);
-        let words: Vec<Value> = (0..atomic.operand_count()).filter(is_value).map(|index| atomic.operand(index)).collect();
+        let words: Vec<Value> =
+            (0..atomic.operand_count()).filter(is_value).map(|index| atomic.operand(index)).collect();
         if words.first().map_or(atomic.ty(), |word| word.ty()) != module.word() {
             continue;
         }
@@ -31,7 +32,8 @@ fn retype_evident(module: &Module, function: Value) -> bool {
         let is_on_references = is_reference_variable(module, address)
             || words.iter().any(|&word| was_reference(module, word))
             || results.iter().any(|&word| {
-                becomes_reference(word) || word.users().any(|user| user.is(op::Phi) && becomes_reference(user))
+                becomes_reference(word)
+                    || word.users().any(|user| user.is(op::Phi) && becomes_reference(user))
             });
         let has_plain_uses = !atomic.is(op::CmpXchg) || atomic.users().all(|user| user.is(op::ExtractValue));
         if is_on_references && has_plain_uses {
@@ -44,7 +46,10 @@ fn retype_evident(module: &Module, function: Value) -> bool {
 
 fn is_reference_variable(module: &Module, address: Value) -> bool {
     let place = Place::of(module, address);
-    place.declared_type().zip(place.offset).is_some_and(|(ty, offset)| layout::is_reference_at(module, ty, offset))
+    place
+        .declared_type()
+        .zip(place.offset)
+        .is_some_and(|(ty, offset)| layout::is_reference_at(module, ty, offset))
 }
 
 fn was_reference(module: &Module, word: Value) -> bool {
@@ -54,7 +59,10 @@ fn was_reference(module: &Module, word: Value) -> bool {
 
 fn makes_reference(module: &Module, user: Value, word: Value) -> bool {
     user.is(op::IntToPtr) && user.is_reference()
-        || user.is(op::Store) && user.is_plain_access() && user.operand(0) == word && is_reference_variable(module, user.operand(1))
+        || user.is(op::Store)
+            && user.is_plain_access()
+            && user.operand(0) == word
+            && is_reference_variable(module, user.operand(1))
 }
 
 fn retype(module: &Module, atomic: Value, address: Value, words: &[Value]) {

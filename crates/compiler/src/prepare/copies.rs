@@ -26,9 +26,15 @@ pub fn normalize(unit: &Unit, function: Value) -> Fallible {
             && (!call.is_used() || is_pointer(call));
         // These need a function that only the user's own runtime can have.
         let is_atomic = unit.options.heap != Heap::External
-            && ["llvm.memcpy.element.", "llvm.memmove.element."].iter().any(|prefix| name.starts_with(prefix));
+            && ["llvm.memcpy.element.", "llvm.memmove.element."]
+                .iter()
+                .any(|prefix| name.starts_with(prefix));
         if is_atomic && unit.options.threads {
-            return refuse(call, "the runtime has no element-wise atomic copy", "copy with a loop of atomic loads and stores");
+            return refuse(
+                call,
+                "the runtime has no element-wise atomic copy",
+                "copy with a loop of atomic loads and stores",
+            );
         } else if !is_atomic && !is_library {
             continue;
         }
@@ -53,7 +59,10 @@ pub fn run(module: &Module, function: Value, hides: bool) {
             retype_pointer_copy(module, instruction);
             let (value, address) = (instruction.operand(0), instruction.operand(1));
             // The optimizer would hand such a word from one copy to the next, over an allocation.
-            if hides && may_copy_reference(module, instruction, address, value) && value.users().all(|user| user.is(op::Store)) {
+            if hides
+                && may_copy_reference(module, instruction, address, value)
+                && value.users().all(|user| user.is(op::Store))
+            {
                 value.volatile(true);
                 instruction.volatile(true);
             }
@@ -139,7 +148,8 @@ fn retype_pointer_copy(module: &Module, store: Value) {
 
 /// Whether `store` copies integers between objects, as an optimizing front end makes of a `memcpy`.
 pub fn may_copy_reference(module: &Module, store: Value, address: Value, value: Value) -> bool {
-    let is_plain_word = |address| value.ty() == module.word() && Place::of(module, address).is_allocated_plain();
+    let is_plain_word =
+        |address| value.ty() == module.word() && Place::of(module, address).is_allocated_plain();
     value.ty().lane().kind() == Kind::Integer(64)
         && value.is(op::Load)
         && [address, value.operand(0)].into_iter().all(|side| side.is_reference() && !is_plain_word(side))

@@ -17,7 +17,8 @@ pub fn run(module: &Module, function: Value) {
     });
     for difference in differences {
         let builder = Builder::before(module, difference);
-        for (index, cast) in addresses::subtracted_casts(module, difference).into_iter().flatten().enumerate() {
+        for (index, cast) in addresses::subtracted_casts(module, difference).into_iter().flatten().enumerate()
+        {
             let (old, fresh) = (difference.operand(index), builder.copy(cast));
             let new = if old == cast { fresh } else { builder.binary(op::Add, fresh, old.operand(1)) };
             difference.set_operand(index, new);

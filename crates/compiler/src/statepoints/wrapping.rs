@@ -59,7 +59,12 @@ impl<'m> Wrapper<'m> {
         call.take_bundle(LIVE);
         call.bundles.extend((!live.is_empty()).then(|| Bundle::new(LIVE, live)));
         // The back end would call the first field of the struct, whichever one this is.
-        let callee = if call.callee.is(op::ExtractValue) || call.callee.is_instruction() && call.callee.is_cast() { builder.freeze(call.callee) } else { call.callee };
+        let callee =
+            if call.callee.is(op::ExtractValue) || call.callee.is_instruction() && call.callee.is_cast() {
+                builder.freeze(call.callee)
+            } else {
+                call.callee
+            };
         let head = [
             module.i64(directive(old, ID).unwrap_or(DEFAULT_ID)),
             module.i32(directive(old, PATCH_BYTES).unwrap_or(0)),
