@@ -30,7 +30,7 @@ pub fn runs(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
             "keep a root under 32 GB and 2^20 separate fields, or move it to the heap",
         )
     };
-    let mut runs: Vec<Run> = Vec::new();
+    let (mut runs, mut fields_left) = (Vec::<Run>::new(), MAX_RUNS);
     let mut pending = vec![Row { ty, offset: 0, count: 1, stride: WORD }];
     while let Some(Row { ty, offset, count, stride }) = pending.pop() {
         let length = match ty.kind() {
@@ -39,6 +39,7 @@ pub fn runs(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
                 return Err(refuse("a reference that is not 8-aligned", "pad the packed struct"));
             }
             Kind::Reference => {
+                fields_left = fields_left.checked_sub(1).ok_or_else(too_large)?;
                 let field = |number| u32::try_from(number).map_err(|_| too_large());
                 let run = Run {
                     offset: field(offset / WORD)?,

@@ -156,9 +156,11 @@ impl Type {
 
     /// Whether this type, or any nested in it as a field or an array's element, is `wanted`.
     pub fn contains(self, wanted: impl Fn(Type) -> bool) -> bool {
-        let (mut next, mut pending) = (Some(self), Vec::new());
+        let (mut next, mut pending, mut seen) = (Some(self), Vec::new(), rustc_hash::FxHashSet::default());
         while let Some(ty) = next {
             match ty.kind() {
+                // A struct that is nested twice at each level would take exponential time.
+                Kind::Struct(_) if ty != self && !seen.insert(ty) => {}
                 Kind::Struct(fields) => pending.extend((0..fields).map(|field| ty.element(field.into()))),
                 Kind::Array(1..) => pending.push(ty.element(0)),
                 _ if wanted(ty) => return true,

@@ -31,6 +31,8 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     if !dynamic.is_empty() {
         list_dynamic(module, frame, &dynamic, &instructions)?;
     }
+    fixed.iter().copied().for_each(erase_lifetime_markers);
+    let builder = Builder::before(module, function.entry().first_point());
     for alloca in fixed {
         let is_error_slot = |user: Value| {
             user.is_call()
@@ -51,12 +53,7 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
             stride: 1,
         }));
         let first = frame.add_memory(module.size_of(ty).unwrap_or(0), alloca.alignment(), &runs);
-        erase_lifetime_markers(alloca);
-        alloca.replace_uses(
-            frame
-                .word(&Builder::before(module, function.entry().first_point()), first)
-                .named_after(alloca, ".root"),
-        );
+        alloca.replace_uses(frame.word(&builder, first).named_after(alloca, ".root"));
         alloca.erase();
     }
     Ok(())

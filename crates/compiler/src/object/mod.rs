@@ -13,6 +13,7 @@ use crate::target::Target;
 
 /// Settles where a module's code goes, just before the back end runs.
 pub fn arrange(module: &Module) {
+    module.declare_position_independent();
     // The linker can then drop each function, and its map goes with it.
     for function in module.emitted_functions().into_iter().filter(|function| !function.has_section()) {
         function.set_section(&elf::text_section(&function.name()));

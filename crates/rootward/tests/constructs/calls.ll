@@ -180,7 +180,7 @@ define fastcc i64 @fast(REF %one, double, double, i64, i64, i64, i64, i64, i64, 
   ret i64 %sum
 }
 
-define i64 @check_other_conventions() {
+define i64 @check_other_conventions() sspreq {
   %one = call REF @new(i64 40)
   %other = call REF @new(i64 2)
   %sum = call fastcc i64 @fast(REF %one, double 0.0, double 0.0, i64 1, i64 2, i64 3, i64 4, i64 5, i64 6, i64 7, i64 8, REF %other)
