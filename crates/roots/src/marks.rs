@@ -79,7 +79,10 @@ macro_rules! thunk_table {
             ".cfi_personality 0x1b, {personality}",
             ".cfi_def_cfa_offset 0",
             // The return address is `*(p + *p)`, where `p` is this frame's pc plus `$jump_bytes`.
-            concat!(".cfi_escape 0x16, ", $column, ", 6, 0x70 + ", $column, ", ", $jump_bytes, ", 0x12, 6, 0x22, 6"),
+            // It is computed twice, because Valgrind warns of `DW_OP_dup`.
+            concat!(".cfi_escape 0x16, ", $column, ", 7"),
+            concat!(".cfi_escape 0x70 + ", $column, ", ", $jump_bytes, ", 6"),
+            concat!(".cfi_escape 0x70 + ", $column, ", ", $jump_bytes, ", 0x22, 6"),
             ".zero {first}",
             ".set .Lrootward_target, 0",
             ".rept {count}",
