@@ -10,7 +10,7 @@ use super::destructors::run_due;
 use super::heap::{heap, owned_heap};
 use super::object::WORD;
 use super::roots::{self, modules};
-use super::{cycles, owner};
+use super::{cycles, lingering, owner};
 use crate::Stat;
 use crate::settings::settings;
 
@@ -90,30 +90,27 @@ exports! {
 
     pub unsafe extern "C" fn rootward_abi_push_region(region: *const Region) {
         // SAFETY: compiled code passes stack memory with constant runs.
-        let (roots, region) = (&mut heap().roots, unsafe { *region });
+        let region = unsafe { *region };
         if region.count > 0 {
-            roots.stack.push(region.start as usize);
-            roots.add(region);
+            heap().roots.push(region);
         }
     }
 
     pub unsafe extern "C" fn rootward_abi_pop_region(start: usize) {
         let roots = &mut heap().roots;
         // Any above it belonged to frames that a `longjmp` skipped.
-        while let Some(top) = roots.stack.pop().filter(|&top| top != start) {
-            roots.remove(top);
+        while roots.pop_if(|top| top != start).is_some() {}
+        if let Some(region) = roots.pop_if(|_| true) {
+            // SAFETY: the memory is the caller's until this returns.
+            unsafe { rootward_abi_release_region(&region) };
         }
-        // SAFETY: the same obligation.
-        unsafe { rootward_abi_remove_region(start) };
     }
 
     pub unsafe extern "C" fn rootward_abi_trim_regions(low: usize, high: usize) {
-        while let Some(start) = heap().roots.stack.pop_if(|start| *start < high) {
-            if start < low {
-                heap().roots.remove(start);
-            } else {
+        while let Some(region) = heap().roots.pop_if(|start| start < high) {
+            if region.start as usize >= low {
                 // SAFETY: it lies above the caller's stack pointer.
-                unsafe { rootward_abi_remove_region(start) };
+                unsafe { rootward_abi_release_region(&region) };
             }
         }
     }
@@ -128,6 +125,10 @@ exports! {
         // SAFETY: compiled code passes memory of its own with constant runs.
         unsafe { heap().clear_region(&*region) };
         run_due();
+    }
+
+    pub extern "C" fn rootward_abi_linger(word: usize) {
+        lingering::add(word);
     }
 
     pub unsafe extern "C" fn rootward_abi_counted_store(slot: *mut usize, word: usize) {
@@ -147,6 +148,12 @@ exports! {
         let counts = owner::is_this_thread() || owner::has_resigned();
         // SAFETY: the program is copying these bytes, and holds both objects, so no release frees them.
         unsafe {
+            if counts && bytes == WORD && !from.is_null() {
+                let [old, new] = [to.cast_const(), from].map(|word| word.cast::<usize>().read_unaligned());
+                if heap().referent(old).is_none() && heap().referent(new).is_none() {
+                    return to.cast::<usize>().write_unaligned(new);
+                }
+            }
             if counts {
                 if !from.is_null() {
                     let source = |slot: usize| from.add(slot - to as usize).cast::<usize>().read_unaligned();

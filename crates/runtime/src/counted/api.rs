@@ -9,23 +9,23 @@ use super::ephemerons::{KEY, VALUE};
 use super::heap::{heap, hold, owned_heap};
 use super::object::{Layout, Object, WORD, flag};
 use super::{abi, allocate, cycles};
-use crate::limit::{self, OomHook, payload_words};
+use crate::limit::{self, OomHook};
 use crate::{Shape, Stat};
 
 type Callback = unsafe extern "C-unwind" fn(*mut c_void);
 
-/// `rootward_fiber`: while it is switched away from, where the regions of its stack start.
-type Fiber = Vec<usize>;
+/// `rootward_fiber`: while it is switched away from, the regions of its stack.
+type Fiber = Vec<Region>;
 
 /// Word `index` of what a tagged or untagged address points to.
 fn field(object: usize, index: usize) -> *mut usize {
-    (heap().untagged(object) & !(WORD - 1)).wrapping_add(index.wrapping_mul(WORD)) as *mut usize
+    (heap().tags.untagged(object) & !(WORD - 1)).wrapping_add(index.wrapping_mul(WORD)) as *mut usize
 }
 
 /// The object that `word` points to, where an immediate would make no sense and so a tag is optional.
 fn object_at(word: usize) -> Option<Object> {
     let heap = heap();
-    heap.enclosing(heap.untagged(word))
+    heap.enclosing(heap.tags.untagged(word))
 }
 
 /// # Safety
@@ -53,18 +53,15 @@ exports! {
     feature = "export-counted";
 
     pub extern "C-unwind" fn rootward_alloc(bytes: usize, ref_mask: u64) -> usize {
-        // A part of a word is no reference.
-        let mask = ref_mask & !u64::MAX.unbounded_shl((bytes / WORD).min(64) as u32);
-        allocate::object(payload_words(0, bytes, 1), Layout::record(mask)).payload()
+        allocate::elements::<1>(bytes, move |bytes| Layout::record(bytes, ref_mask))
     }
 
     pub extern "C-unwind" fn rootward_alloc_refs(count: usize) -> usize {
-        let layout = if count == 0 { Layout::PLAIN } else { Layout::REFERENCES };
-        allocate::object(payload_words(0, count, WORD), layout).payload()
+        allocate::elements::<WORD>(count, |count| if count == 0 { Layout::PLAIN } else { Layout::REFERENCES })
     }
 
     pub extern "C-unwind" fn rootward_alloc_bytes(bytes: usize) -> usize {
-        allocate::object(payload_words(0, bytes, 1), Layout::PLAIN).payload()
+        allocate::elements::<1>(bytes, |_| Layout::PLAIN)
     }
 
     pub extern "C-unwind" fn rootward_alloc_buffer(bytes: usize) -> usize {
@@ -120,11 +117,12 @@ exports! {
     }
 
     pub extern "C" fn rootward_tag(address: usize) -> usize {
-        address | heap().tags.reference_tags().next().unwrap_or(0) as usize
+        heap().tags.tagged(address)
     }
 
     pub extern "C" fn rootward_address(word: usize) -> usize {
-        heap().tags.address(word as u64).unwrap_or(0) as usize
+        let tags = &heap().tags;
+        if tags.is_reference(word) { tags.untagged(word) } else { 0 }
     }
 
     pub unsafe extern "C" fn rootward_load(object: usize, index: usize) -> usize {
@@ -161,7 +159,7 @@ exports! {
 
     pub extern "C" fn rootward_pin(word: usize) -> usize {
         object_at(word).into_iter().for_each(hold);
-        heap().untagged(word)
+        heap().tags.untagged(word)
     }
 
     pub extern "C" fn rootward_unpin(address: usize) {
@@ -250,17 +248,19 @@ exports! {
     pub unsafe extern "C" fn rootward_fiber_switch(from: *mut Fiber, swap: Callback, data: *mut c_void) {
         // SAFETY: the program passes a live fiber and its own function.
         unsafe {
-            *from = std::mem::take(&mut heap().roots.stack);
+            *from = heap().roots.switch_stack(Vec::new());
             swap(data);
-            let ended = std::mem::replace(&mut heap().roots.stack, std::mem::take(&mut *from));
-            ended.into_iter().for_each(|start| _ = heap().roots.remove(start));
+            let roots = &mut heap().roots;
+            // Any regions here are those of a fiber that ended without a switch.
+            let ended = roots.switch_stack(std::mem::take(&mut *from));
+            roots.abandon(ended);
         }
     }
 
     pub unsafe extern "C" fn rootward_fiber_free(fiber: *mut Fiber) {
         if !fiber.is_null() {
-            // SAFETY: `rootward_fiber_new` made the box. The stack itself may be gone, so it is not read.
-            unsafe { Box::from_raw(fiber) }.into_iter().for_each(|start| _ = heap().roots.remove(start));
+            // SAFETY: `rootward_fiber_new` made the box.
+            heap().roots.abandon(*unsafe { Box::from_raw(fiber) });
         }
     }
 

@@ -52,6 +52,7 @@ pub struct Arena {
     /// The bytes that have ever been handed out or listed as free.
     extent: usize,
     reserved: usize,
+    /// Where the table would start if it described every page from address zero on.
     table: *mut Page,
     /// Free runs, which never touch one another: the length of each by its first page, and the reverse.
     by_start: BTreeMap<usize, usize>,
@@ -89,7 +90,7 @@ impl Arena {
     pub fn page(&mut self, address: usize) -> &mut Page {
         debug_assert!(self.contains(address));
         // SAFETY: the table has an entry for each page within the extent.
-        unsafe { &mut *self.table.add((address - self.start) / PAGE) }
+        unsafe { &mut *self.table.wrapping_add(address / PAGE) }
     }
 
     /// The start of the cell around an address that the arena contains.
@@ -151,8 +152,9 @@ impl Arena {
     }
 
     fn describe(&mut self, first: usize, pages: usize, page: Page) {
+        let entries = self.table.wrapping_add(self.start / PAGE + first);
         // SAFETY: the table has room for every reserved page.
-        (first..first + pages).for_each(|index| unsafe { self.table.add(index).write(page) });
+        (0..pages).for_each(|index| unsafe { entries.add(index).write(page) });
     }
 
     fn add_free(&mut self, mut first: usize, mut pages: usize) {
@@ -208,8 +210,9 @@ impl Arena {
         let mut sizes =
             std::iter::successors(Some(wanted), |&bytes| (bytes > GROWTH).then_some(bytes / 4 * 3));
         let (start, bytes) = sizes.find_map(|bytes| Some((map(bytes + PAGE, libc::PROT_NONE)?, bytes)))?;
-        self.table = map(bytes / PAGE * size_of::<Page>(), libc::PROT_READ | libc::PROT_WRITE)? as *mut Page;
+        let table = map(bytes / PAGE * size_of::<Page>(), libc::PROT_READ | libc::PROT_WRITE)? as *mut Page;
         (self.start, self.reserved) = (start.next_multiple_of(PAGE), bytes / PAGE * PAGE);
+        self.table = table.wrapping_sub(self.start / PAGE);
         Some(())
     }
 }

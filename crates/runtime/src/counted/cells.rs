@@ -6,7 +6,7 @@ use super::arena::{Arena, PAGE, Page};
 use super::object::{Object, WORD};
 
 /// Cells of up to this many words come in every size, and larger ones in four sizes per doubling.
-const EXACT_WORDS: usize = 16;
+pub const EXACT_WORDS: usize = 16;
 const MAX_CELL_WORDS: usize = PAGE / 2 / WORD;
 const LARGE: usize = class_of(MAX_CELL_WORDS) + 1;
 
@@ -122,22 +122,20 @@ impl Cells {
         })
     }
 
-    /// Counts an object as freed, and returns the words after its header. [`Self::recycle`] follows.
+    /// Counts an object as freed, and lists its cell unless the caller will [`Self::recycle`] it later.
     #[inline(always)]
-    pub fn retire(&mut self, object: Object) -> usize {
-        let bytes = self.arena.page(object.address()).cell_bytes;
+    pub fn free(&mut self, object: Object, withhold: bool) {
+        let page = self.arena.page(object.address());
         self.freed_objects += 1;
-        self.freed_bytes += bytes as u64;
+        self.freed_bytes += page.cell_bytes as u64;
         object.mark_free();
-        bytes / WORD - 1
+        if !withhold && list(page, object) {
+            self.relist(object.address());
+        }
     }
 
-    #[inline(always)]
     pub fn recycle(&mut self, object: Object) {
-        let page = self.arena.page(object.address());
-        object.set(0, std::mem::replace(&mut page.free, object.address()));
-        page.free_count += 1;
-        if page.free_count == 1 || page.free_count == page.capacity {
+        if list(self.arena.page(object.address()), object) {
             self.relist(object.address());
         }
     }
@@ -165,6 +163,14 @@ impl Cells {
     pub fn capacity(&mut self, object: Object) -> usize {
         self.arena.page(object.address()).cell_bytes / WORD - 1
     }
+}
+
+/// Returns whether this is the page's first free cell, or its last.
+#[inline(always)]
+fn list(page: &mut Page, cell: Object) -> bool {
+    cell.set(0, std::mem::replace(&mut page.free, cell.address()));
+    page.free_count += 1;
+    page.free_count == 1 || page.free_count == page.capacity
 }
 
 #[cfg(test)]

@@ -7,10 +7,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::destructors;
 use super::ephemerons::VALUE;
 use super::heap::{Heap, heap};
 use super::object::{Object, flag};
+use super::{destructors, lingering};
 use crate::Stat;
 use crate::settings::settings;
 
@@ -79,40 +79,49 @@ impl Cycles {
     }
 }
 
+/// What a trial found.
+#[derive(Default)]
+struct Verdict {
+    /// How many objects it could free on the way.
+    freed: usize,
+    /// The rest of the garbage, whose references stay subtracted.
+    garbage: Vec<Object>,
+    /// The words that were traced in vain.
+    live_words: usize,
+}
+
 /// Frees the garbage cycles, and returns how many objects that was. Does nothing within a run.
 pub fn collect() -> usize {
+    lingering::release_all();
     if std::mem::replace(&mut heap().cycles.running, true) {
         return 0;
     }
-    let started = Instant::now();
-    let suspects = heap().cycles.suspects;
-    let (mut garbage, mut live_words) = heap().find_garbage(Vec::new());
+    let (started, suspects) = (Instant::now(), heap().cycles.suspects);
+    let mut verdict = Verdict::default();
+    heap().try_suspects(&mut verdict);
     // A destructor may change anything, so once they have run the same objects are tried afresh.
-    for round in 1.. {
-        if !garbage.iter().any(|object| object.has(flag::DESTRUCTOR)) {
+    for round in 1..=MAX_ROUNDS {
+        if !verdict.garbage.iter().any(|object| object.has(flag::DESTRUCTOR)) {
             break;
         }
+        let garbage = std::mem::take(&mut verdict.garbage);
         heap().reprieve(&garbage);
-        garbage
-            .iter()
-            .filter(|object| object.has(flag::DESTRUCTOR))
-            .for_each(|&object| destructors::run(object));
+        garbage.iter().copied().filter(|object| object.has(flag::DESTRUCTOR)).for_each(destructors::run);
         if round == MAX_ROUNDS {
-            garbage.drain(..).for_each(|object| heap().release_object(object));
-            break;
+            garbage.into_iter().for_each(|object| heap().release_object(object));
+        } else {
+            heap().end_reprieve(&garbage);
+            heap().try_suspects(&mut verdict);
         }
-        garbage.iter().for_each(|object| object.set_count(object.count() - 1));
-        let (again, words) = heap().find_garbage(garbage);
-        (garbage, live_words) = (again, live_words.max(words));
     }
-    heap().free_garbage(&garbage);
-    let pause = started.elapsed();
-    heap().finish_run(garbage.len(), live_words, pause);
+    heap().free_garbage(&verdict.garbage);
+    let (freed, pause) = (verdict.freed + verdict.garbage.len(), started.elapsed());
+    heap().finish_run(freed, verdict.live_words, pause);
     if settings().log {
-        say!("cycle collection: {suspects} suspects, {} objects freed, {pause:.1?}", garbage.len());
+        say!("cycle collection: {suspects} suspects, {freed} objects freed, {pause:.1?}");
     }
     destructors::run_due();
-    garbage.len()
+    freed
 }
 
 impl Heap {
@@ -132,14 +141,21 @@ impl Heap {
 
     #[cold]
     fn drop_dead_suspects(&mut self) {
-        self.take_suspects().into_iter().for_each(|object| self.suspect(object));
+        let mut living = Vec::new();
+        self.take_suspects(|_, object| living.push(object));
+        living.into_iter().for_each(|object| self.suspect(object));
     }
 
-    fn take_suspects(&mut self) -> Vec<Object> {
+    /// Empties the buffer. `visit` may free suspects that are yet to come.
+    #[inline(always)]
+    fn take_suspects(&mut self, mut visit: impl FnMut(&mut Self, Object)) {
         self.cycles.suspects = 0;
-        let buffer = std::mem::take(&mut self.cycles.buffer);
-        let take = |payload| self.enclosing(payload).filter(|object| object.has(flag::SUSPECT));
-        buffer.into_iter().filter_map(take).inspect(|object| object.lower(flag::SUSPECT)).collect()
+        for payload in std::mem::take(&mut self.cycles.buffer) {
+            if let Some(object) = self.enclosing(payload).filter(|object| object.has(flag::SUSPECT)) {
+                object.lower(flag::SUSPECT);
+                visit(self, object);
+            }
+        }
     }
 
     pub fn is_collection_due(&mut self) -> bool {
@@ -155,20 +171,34 @@ impl Heap {
         self.cells.arena.used_bytes().saturating_add(self.external_bytes)
     }
 
-    /// Tries the suspects and `others`. Returns the garbage, whose references stay subtracted, and the
-    /// words that were traced in vain.
-    fn find_garbage(&mut self, others: Vec<Object>) -> (Vec<Object>, usize) {
-        let mut tried = self.take_suspects();
-        tried.extend(others);
-        tried.retain(|&object| put_on_trial(object));
-        self.subtract_references(&mut tried);
-        let live_words = self.restore_the_living(&tried);
+    /// If the objects that one suspect adds to the trial are held only by one another, and nothing
+    /// watches them, they are freed at once, while they are still in the cache.
+    fn try_suspects(&mut self, verdict: &mut Verdict) {
+        let is_forsaken = |object: &Object| object.count() == 0 && !object.has(flag::WATCHED);
+        let mut tried = Vec::new();
+        self.take_suspects(|heap, suspect| {
+            let start = tried.len();
+            heap.subtract_references(suspect, &mut tried);
+            if tried[start..].iter().all(is_forsaken) {
+                verdict.freed += tried.len() - start;
+                for &object in &tried[start..] {
+                    heap.free(object);
+                }
+                tried.truncate(start);
+            }
+        });
+        verdict.live_words = verdict.live_words.max(self.restore_the_living(&tried));
         tried.retain(|object| object.has(flag::ON_TRIAL));
-        (tried, live_words)
+        verdict.garbage = tried;
     }
 
-    fn subtract_references(&mut self, tried: &mut Vec<Object>) {
-        let mut next = 0;
+    /// Adds to the trial all that a suspect reaches.
+    #[inline(always)]
+    fn subtract_references(&mut self, suspect: Object, tried: &mut Vec<Object>) {
+        let mut next = tried.len();
+        if put_on_trial(suspect) {
+            tried.push(suspect);
+        }
         while let Some(&object) = tried.get(next) {
             next += 1;
             self.for_each_child(object, |_, child| {
@@ -242,6 +272,16 @@ impl Heap {
         for &object in garbage {
             restore(self, object);
             object.lower(flag::ON_TRIAL);
+        }
+    }
+
+    /// Takes that count back, and makes a suspect even of what this leaves with none.
+    fn end_reprieve(&mut self, garbage: &[Object]) {
+        for &object in garbage {
+            object.set_count(object.count() - 1);
+            if !object.has(flag::SUSPECT) {
+                self.suspect(object);
+            }
         }
     }
 

@@ -48,6 +48,10 @@ impl Destructors {
         self.due.push_back(object);
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.draining
+    }
+
     #[inline(always)]
     pub fn due_count(&self) -> usize {
         self.due.len()

@@ -5,8 +5,6 @@ use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
 
-use rootward_map::Tags;
-
 use super::cells::Cells;
 use super::cycles::Cycles;
 use super::destructors::Destructors;
@@ -14,6 +12,7 @@ use super::ephemerons::Ephemerons;
 use super::object::{Object, WORD, flag};
 use super::owner;
 use super::roots::Roots;
+use super::tagging::Tagging;
 use crate::settings::{Stress, settings};
 use crate::{Stat, limit};
 
@@ -27,8 +26,9 @@ pub struct Heap {
     pub cycles: Cycles,
     pub destructors: Destructors,
     pub ephemerons: Ephemerons,
+    pub lingering: VecDeque<Object>,
     pub roots: Roots,
-    pub tags: Tags,
+    pub tags: Tagging,
     pub stress: bool,
     /// Whether the next allocation must take the slow path.
     pub attention: bool,
@@ -49,8 +49,9 @@ static HEAP: Shared = Shared(UnsafeCell::new(Heap {
     cycles: Cycles::new(),
     destructors: Destructors::new(),
     ephemerons: Ephemerons::new(),
+    lingering: VecDeque::new(),
     roots: Roots::new(),
-    tags: Tags::NONE,
+    tags: Tagging::NONE,
     stress: false,
     attention: false,
     peak_bytes: 0,
@@ -105,12 +106,8 @@ impl Heap {
     /// The object that a word refers to, unless it is an immediate or points outside the heap.
     #[inline(always)]
     pub fn referent(&mut self, word: usize) -> Option<Object> {
-        let address = if self.tags.is_declared() { self.tags.address(word as u64)? as usize } else { word };
-        self.enclosing(address)
-    }
-
-    pub fn untagged(&self, word: usize) -> usize {
-        word & !self.tags.mask() as usize
+        let object = self.enclosing(self.tags.untagged(word))?;
+        self.tags.is_reference(word).then_some(object)
     }
 
     /// Visits what an object holds a count of, once for each count.
@@ -180,9 +177,7 @@ impl Heap {
     #[inline(always)]
     pub fn destroy(&mut self, mut object: Object) {
         loop {
-            if !object.has(flag::DESTRUCTOR | flag::KEY | flag::EPHEMERON | flag::SUSPECT)
-                || self.detach(object)
-            {
+            if !object.has(flag::WATCHED | flag::SUSPECT) || self.detach(object) {
                 self.for_each_child(object, Self::release_later);
                 self.free(object);
             }
@@ -212,12 +207,16 @@ impl Heap {
     /// Gives back the cell of an object that holds no counts.
     #[inline(always)]
     pub fn free(&mut self, object: Object) {
-        let words = self.cells.retire(object);
-        if self.stress { self.poison(object, words) } else { self.cells.recycle(object) }
+        let stress = self.stress;
+        self.cells.free(object, stress);
+        if stress {
+            self.poison(object);
+        }
     }
 
     #[cold]
-    fn poison(&mut self, object: Object, words: usize) {
+    fn poison(&mut self, object: Object) {
+        let words = self.cells.capacity(object);
         (0..words).for_each(|index| object.set(index, POISON));
         self.quarantine.push_back(object);
         self.quarantined_words += words;

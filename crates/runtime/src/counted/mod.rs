@@ -19,9 +19,11 @@ mod cycles;
 mod destructors;
 mod ephemerons;
 mod heap;
+mod lingering;
 mod object;
 mod owner;
 mod roots;
+mod tagging;
 
 /// Every function of this heap, for a JIT.
 pub fn symbols() -> Vec<(&'static str, usize)> {

@@ -22,6 +22,8 @@ pub mod flag {
     pub const KEY: u32 = 1 << 4;
     /// It is an ephemeron.
     pub const EPHEMERON: u32 = 1 << 5;
+    /// With any of these it is in a table, and freeing it takes more than its cell.
+    pub const WATCHED: u32 = DESTRUCTOR | KEY | EPHEMERON;
 }
 
 /// Every word is a reference.
@@ -47,8 +49,10 @@ impl Layout {
     /// A key that is not counted, and a value that is.
     pub const EPHEMERON: Self = Self { bits: flag::EPHEMERON | 0b10 << MASK_SHIFT, trailer: 0 };
 
+    /// Of so many bytes. A part of a word is no reference.
     #[inline(always)]
-    pub fn record(mask: u64) -> Self {
+    pub fn record(bytes: usize, mask: u64) -> Self {
+        let mask = mask & !u64::MAX.unbounded_shl((bytes / WORD).min(64) as u32);
         match mask {
             0 => Self::PLAIN,
             _ if mask >> (u32::BITS - MASK_SHIFT) == 0 => {
@@ -166,12 +170,20 @@ impl Object {
         unsafe { self.slot(index).write(word) }
     }
 
-    /// Zeroes the first `words` of the payload: at least one. Overlapping stores spare small objects a call.
+    /// Zeroes the first `words` of the payload: at least one. Two stores that may overlap spare small
+    /// objects a call.
     #[inline(always)]
     pub fn zero(self, words: usize) {
+        // SAFETY: as for `get`.
+        let ends = |width| unsafe {
+            self.slot(0).write_bytes(0, width);
+            self.slot(words - width).write_bytes(0, width);
+        };
         match words {
-            ..=2 => [0, words - 1].into_iter().for_each(|index| self.set(index, 0)),
-            3..=4 => [0, 1, words - 2, words - 1].into_iter().for_each(|index| self.set(index, 0)),
+            ..=2 => ends(1),
+            3..=4 => ends(2),
+            5..=8 => ends(4),
+            9..=16 => ends(8),
             // SAFETY: as for `get`.
             _ => unsafe { self.slot(0).write_bytes(0, words) },
         }
@@ -185,7 +197,10 @@ impl Object {
         let mut mask = u64::from(bits >> MASK_SHIFT);
         if bits & (ALL | WIDE | SHAPED) != 0 {
             if bits & ALL != 0 {
-                return (range.start..range.end.min(capacity)).for_each(visit);
+                for index in range.start..range.end.min(capacity) {
+                    visit(index);
+                }
+                return;
             }
             let trailer = self.get(capacity - 1);
             if bits & SHAPED != 0 {

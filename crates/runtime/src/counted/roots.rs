@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use rootward_map::Tags;
 use rootward_map::abi::{Module, Region, Run};
 use rootward_roots::{Registry, visit_region};
 
 use super::destructors;
 use super::heap::{Heap, heap};
 use super::object::WORD;
+use super::tagging::Tagging;
 
 /// The loaded modules. Any thread may load one without claiming the heap.
 pub struct Modules {
@@ -32,8 +32,8 @@ pub fn modules() -> MutexGuard<'static, Modules> {
     MODULES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn tags() -> Tags {
-    *modules().registry.tags()
+pub fn tags() -> Tagging {
+    Tagging::new(modules().registry.tags())
 }
 
 impl Modules {
@@ -106,15 +106,23 @@ pub struct Roots {
     /// By address, each with the furthest end of it and those before it, since they may overlap.
     variables: Vec<(Region, usize)>,
     regions: BTreeMap<usize, Region>,
-    /// Where the regions of the running stack start, oldest first.
-    pub stack: Vec<usize>,
+    /// Those of the running stack, oldest first. Most are gone before any search, so only the first
+    /// `indexed` are in `regions` too.
+    stack: Vec<Region>,
+    indexed: usize,
     /// An empty list, kept for its capacity.
     pub scratch: Vec<usize>,
 }
 
 impl Roots {
     pub const fn new() -> Self {
-        Self { variables: Vec::new(), regions: BTreeMap::new(), stack: Vec::new(), scratch: Vec::new() }
+        Self {
+            variables: Vec::new(),
+            regions: BTreeMap::new(),
+            stack: Vec::new(),
+            indexed: 0,
+            scratch: Vec::new(),
+        }
     }
 
     /// For a new owner, whose thread-local variables lie elsewhere.
@@ -128,6 +136,41 @@ impl Roots {
 
     pub fn remove(&mut self, start: usize) -> Option<Region> {
         self.regions.remove(&start)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, region: Region) {
+        self.stack.push(region);
+    }
+
+    /// Takes the newest region off the stack, if its start is such.
+    #[inline(always)]
+    pub fn pop_if(&mut self, is_over: impl FnOnce(usize) -> bool) -> Option<Region> {
+        let region = self.stack.pop_if(|region| is_over(region.start as usize))?;
+        if self.indexed > self.stack.len() {
+            self.indexed -= 1;
+            self.remove(region.start as usize);
+        }
+        Some(region)
+    }
+
+    /// Changes the running stack for another. The regions of both stay listed.
+    pub fn switch_stack(&mut self, other: Vec<Region>) -> Vec<Region> {
+        self.index_stack();
+        self.indexed = other.len();
+        std::mem::replace(&mut self.stack, other)
+    }
+
+    /// Unlists the regions of a stack that may be gone, without reading them.
+    pub fn abandon(&mut self, stack: Vec<Region>) {
+        stack.into_iter().for_each(|region| _ = self.remove(region.start as usize));
+    }
+
+    fn index_stack(&mut self) {
+        while let Some(&region) = self.stack.get(self.indexed) {
+            self.add(region);
+            self.indexed += 1;
+        }
     }
 
     #[cold]
@@ -149,6 +192,7 @@ impl Roots {
         if CHANGED.load(Relaxed) {
             self.list_variables();
         }
+        self.index_stack();
         let before = self.variables.partition_point(|(region, _)| (region.start as usize) < bytes.end);
         let variables = self.variables[..before].iter().rev().take_while(|(_, reach)| *reach > bytes.start);
         let regions = self.regions.range(..bytes.end).rev().map(|(_, region)| region);
