@@ -11,8 +11,10 @@ fn source(name: &str) -> String {
 fn variants() -> Vec<&'static [&'static str]> {
     let mut variants: Vec<&[&str]> =
         vec![&["-O0"], &["-O2"], &["-O3", "--lower-first"], &["-O1", "--threads"]];
+    variants.extend([&["-O0", "--gc=rc"][..], &["-O2", "--gc=rc"]]);
     if support::has_aarch64() {
         variants.extend([&["-O0", "--target", AARCH64][..], &["-O2", "--target", AARCH64]]);
+        variants.push(&["-O2", "--gc=rc", "--target", AARCH64]);
     }
     variants
 }

@@ -3,21 +3,26 @@
 mod support;
 
 use rootward_generator::{Options, generate};
-use support::{STRESS, Scratch, checkout, files_in, for_each, seeds, shared};
+use support::{AARCH64, Ended, STRESS, Scratch, checkout, files_in, for_each, has_aarch64, seeds, shared};
 
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
+/// These check when each of their objects dies.
+const PROMPT: [&str; 3] = ["prompt.c", "disguises.c", "unwinding.cpp"];
+
+fn source(file: &str) -> String {
+    checkout(&format!("crates/rootward/tests/counting/{file}"))
+}
 
 /// Builds a file of `counting/` into `program`, and gives the name of its IR.
 fn build(scratch: &Scratch, file: &str, level: &str) -> String {
-    let source = checkout(&format!("crates/rootward/tests/counting/{file}"));
-    let ir = if file.ends_with(".ll") { source } else { scratch.managed_c(source, &[]) };
+    let ir = if file.ends_with(".ll") { source(file) } else { scratch.managed_c(source(file), &[]) };
     let libraries = if file.ends_with(".cpp") { &["-lstdc++"][..] } else { &[] };
     scratch.rootward(&[&["build", "--gc=rc", level, &ir, "-o", "program"], libraries].concat()).ok();
     ir
 }
 
 /// Runs `program` under a shell's `ulimit`.
-fn limited(scratch: &Scratch, limit: &str, argument: &str) -> support::Ended {
+fn limited(scratch: &Scratch, limit: &str, argument: &str) -> Ended {
     scratch.tool("sh", &["-c", &format!("ulimit {limit} && exec ./program {argument}")])
 }
 
@@ -53,12 +58,37 @@ fn random_mutations_agree_with_reachability() {
 
 #[test]
 fn objects_die_promptly_wherever_they_were_kept() {
-    for (file, level) in ["prompt.c", "unwinding.cpp"].into_iter().flat_map(|file| LEVELS.map(|level| (file, level))) {
+    for (file, level) in PROMPT.into_iter().flat_map(|file| LEVELS.map(|level| (file, level))) {
         let scratch = Scratch::new();
         build(&scratch, file, level);
         scratch.run("program", &[], &[]).ok();
         scratch.run("program", &[], STRESS).ok();
     }
+}
+
+#[test]
+fn the_same_holds_on_aarch64() {
+    if !has_aarch64() {
+        return;
+    }
+    for_each(&[&PROMPT[..], &["php.c"]].concat(), |file| {
+        let scratch = Scratch::new();
+        let ir = scratch.managed_c(source(file), &["-target", AARCH64]);
+        scratch.rootward(&["build", "--gc=rc", "--target", AARCH64, &ir, "-lstdc++", "-o", "program"]).ok();
+        scratch.emulate("program", &[], STRESS).ok();
+    });
+}
+
+#[test]
+fn immediates_are_not_counted() {
+    let scratch = Scratch::new();
+    let counts = |level| {
+        let ir = scratch
+            .rootward(&["compile", "--gc=rc", level, &source("immediates.ll"), "--emit=llvm-ir", "-o", "-"])
+            .ok();
+        ir.contains("call void @rootward_retain")
+    };
+    assert_eq!(LEVELS.map(counts), [true, false]);
 }
 
 #[test]
@@ -70,7 +100,9 @@ fn the_collector_runs_when_it_pays() {
 
 #[test]
 fn tail_calls_take_constant_stack_and_heap() {
-    for (file, level) in ["tail_calls.c", "tailcc.ll"].into_iter().flat_map(|file| LEVELS.map(|level| (file, level))) {
+    for (file, level) in
+        ["tail_calls.c", "tailcc.ll"].into_iter().flat_map(|file| LEVELS.map(|level| (file, level)))
+    {
         let scratch = Scratch::new();
         build(&scratch, file, level);
         limited(&scratch, "-s 256", "").ok();
@@ -93,7 +125,9 @@ fn what_cannot_be_counted_is_refused() {
     let scratch = Scratch::new();
     let refuses = |module: &str, options: &[&str], cause| {
         scratch.write("input.ll", module.replace("REF", "ptr addrspace(1)"));
-        scratch.rootward(&[&["compile", "--gc=rc", "input.ll", "-o", "input.o"], options].concat()).refused(&[cause]);
+        scratch
+            .rootward(&[&["compile", "--gc=rc", "input.ll", "-o", "input.o"], options].concat())
+            .refused(&[cause]);
     };
     refuses("declare void @f()", &["--threads"], "one thread");
     refuses(
@@ -125,7 +159,11 @@ fn with_leak_check(module: &str) -> String {
     let clear = |line: &str| {
         let (name, declaration) = line.split_once(" = ").filter(|_| line.starts_with('@'))?;
         let (space, value) = declaration.split_once("global ")?;
-        let ty = value.split(" { [3 x i64] [").next()?.trim_end_matches(" null").trim_end_matches(" zeroinitializer");
+        let ty = value
+            .split(" { [3 x i64] [")
+            .next()?
+            .trim_end_matches(" null")
+            .trim_end_matches(" zeroinitializer");
         let pointer = if space.contains("addrspace") { "ptr addrspace(1)" } else { "ptr" };
         ty.contains("addrspace").then(|| format!("  store {ty} zeroinitializer, {pointer} {name}\n"))
     };
@@ -145,27 +183,49 @@ fn generated_programs_give_the_calloc_answer_and_leave_nothing() {
         let (answer, module) = (scratch.generate(seed, &options), generate(seed, &options));
         // What the frames that a `longjmp` skips were holding is never released.
         scratch.write("counted.ll", if options.setjmp { module } else { with_leak_check(&module) });
-        scratch.rootward(&["build", "--gc=rc", LEVELS[seed as usize % 2], "counted.ll", "-o", "counted"]).ok();
+        scratch
+            .rootward(&["build", "--gc=rc", LEVELS[seed as usize % 2], "counted.ll", "-o", "counted"])
+            .ok();
         for settings in [&[], STRESS] {
             assert_eq!(scratch.run("counted", &[], settings).ok(), answer);
         }
     });
 }
 
-#[test]
-fn each_shared_case_is_right_or_refused() {
+/// Runs the cases that are for any target, and on AArch64 those that are for it alone.
+fn shared_cases_are_right_or_refused(flags: &[&str]) {
     let Some(folder) = shared("cases") else { return };
-    let harness = format!("{folder}/harness.ll");
-    let is_runnable = |case: &String| {
- let text = std::fs::read_to_string(case).unwrap();
- text.contains("@test returns 42") && !text.contains("target triple")
- };
-    let cases = files_in(&folder, ".ll").into_iter().filter(|case| *case != harness && is_runnable(case));
-    for_each(&Vec::from_iter(cases.flat_map(|case| LEVELS.map(|level| (case.clone(), level)))), |(case, level)| {
-        let ended = Scratch::new().jit(&["--gc=rc", level, case, &harness], STRESS);
-        let may_be_refused = std::fs::read_to_string(case).unwrap().contains("refused");
-        if !(may_be_refused && ended.status == 1 && ended.stderr.contains("= help: ")) {
-            ended.ok();
+    let (is_emulated, harness) = (flags.contains(&AARCH64), format!("{folder}/harness.ll"));
+    for_each(&files_in(&folder, ".ll"), |case| {
+        let text = std::fs::read_to_string(case).unwrap();
+        let is_elsewhere = text.contains("target triple") && !(is_emulated && text.contains("aarch64"));
+        if is_elsewhere || !text.contains("define i64 @test(") {
+            return;
+        }
+        let (scratch, arguments) = (Scratch::new(), [&["--gc=rc", case, &harness], flags].concat());
+        let ended = match is_emulated {
+            true => scratch.rootward(&[&["build", "-o", "case"], &arguments[..]].concat()),
+            false => scratch.jit(&arguments, STRESS),
+        };
+        if ended.status != 0 && text.contains("refused") {
+            ended.refused(&["in @", "help:"]);
+            return;
+        }
+        ended.ok();
+        if is_emulated {
+            scratch.emulate("case", &[], STRESS).ok();
         }
     });
+}
+
+#[test]
+fn shared_cases() {
+    LEVELS.into_iter().for_each(|level| shared_cases_are_right_or_refused(&[level]));
+}
+
+#[test]
+fn shared_cases_on_aarch64() {
+    if has_aarch64() {
+        shared_cases_are_right_or_refused(&["--target", AARCH64]);
+    }
 }

@@ -12,7 +12,7 @@ mod native;
 mod stack_maps;
 mod subject;
 mod unrelocated;
-mod words;
+pub mod words;
 
 use rootward_map::Tags;
 

@@ -1,10 +1,10 @@
-//! Writes that may change references without saying so: copies, fills, and stores of an address as an
-//! integer. They become stores of references where the memory's type is known. Otherwise the runtime
-//! does them, and goes by the layout of the object or root.
+//! Copies and fills, which may change references without saying so. They become stores of references
+//! where the memory's type is known. Otherwise the runtime does them, and goes by the layout of the
+//! object or root.
 
 use rootward_map::abi::{WORD, symbol};
 
-use super::call_runtime;
+use super::{call_runtime, disguises};
 use crate::diagnostic::Fallible;
 use crate::ir::addresses::Addresses;
 use crate::ir::calls::{self, Allocation};
@@ -17,17 +17,18 @@ use crate::prepare::shadows;
 const MAX_INLINE_BYTES: i64 = 256;
 
 pub fn count(module: &Module, function: Value) -> Fallible {
+    disguises::unmask(module, function);
     let addresses = Addresses::new(module, function, |_| false);
     for instruction in function.instructions() {
-        if instruction.is(op::Store) {
-            count_integer_store(module, &addresses, instruction);
-        } else if instruction.is(op::Call) {
-            if is_search(&addresses, instruction) {
-                derive_result(module, instruction);
-            }
-            if calls::is_copy(instruction) || is_fill(instruction) {
-                count_copy(module, instruction)?;
-            }
+        if !instruction.is(op::Call) {
+            disguises::count(module, &addresses, instruction);
+            continue;
+        }
+        if is_search(&addresses, instruction) {
+            derive_result(module, instruction);
+        }
+        if calls::is_copy(instruction) || is_fill(instruction) {
+            count_copy(module, instruction)?;
         }
     }
     if !addresses.is_empty() {
@@ -53,35 +54,13 @@ fn derive_result(module: &Module, call: Value) {
     address.set_operand(0, call);
 }
 
-fn holds_no_references(place: &Place) -> bool {
+pub fn holds_no_references(place: &Place) -> bool {
     let is_bytes = |allocation| match allocation {
         Allocation::Record { mask, .. } => mask.is_zero(),
         Allocation::Refs { .. } => false,
         Allocation::Bytes { .. } => true,
     };
     place.is_free_of_references() || Allocation::of(place.root).is_some_and(is_bytes)
-}
-
-fn count_integer_store(module: &Module, addresses: &Addresses, store: Value) {
-    let value = store.operand(0);
-    if !matches!(value.ty().kind(), Kind::Integer(_) | Kind::Pointer | Kind::Float)
-        || module.size_of(value.ty()) != Some(WORD)
-    {
-        return;
-    }
-    let (place, builder) = (Place::of(module, store.operand(1)), Builder::before(module, store));
-    if holds_no_references(&place) || place.is_declared_plain(module, 0) {
-        return;
-    }
-    if place.declared_type().is_some() && place.offset.is_some() {
-        store.set_operand(0, builder.convert(value, module.reference()));
-    } else if addresses.contains(value) {
-        let word = Builder::at_entry(module, store.function()).alloca(value.ty());
-        builder.store(value, word);
-        copy(&builder, store.operand(1), word, module.i64(WORD));
-        call_runtime(&builder, symbol::KEEP_ALIVE, &[builder.convert(value, module.reference())]);
-        store.erase();
-    }
 }
 
 fn count_copy(module: &Module, call: Value) -> Fallible {
@@ -122,7 +101,7 @@ fn count_copy(module: &Module, call: Value) -> Fallible {
     Ok(())
 }
 
-fn copy(builder: &Builder, to: Value, from: Value, bytes: Value) {
+pub fn copy(builder: &Builder, to: Value, from: Value, bytes: Value) {
     let raw = |pointer| builder.convert(pointer, builder.module.pointer());
     call_runtime(builder, symbol::COUNTED_COPY, &[raw(to), raw(from), builder.bits(bytes)]);
 }

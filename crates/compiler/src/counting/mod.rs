@@ -4,8 +4,10 @@
 //! object, a variable or stack memory owns a count of what it holds.
 
 mod copies;
+mod disguises;
 mod effects;
 mod frame;
+mod immediates;
 mod roles;
 mod simplify;
 mod steps;
@@ -65,6 +67,7 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
     let is_marker =
         |call: &Value| call.is(op::Call) && call.calls_exactly(symbol::KEEP_ALIVE) && !call.is_used();
     function.instructions().into_iter().filter(is_marker).for_each(Value::erase);
+    immediates::skip(unit, function);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::effects::Effects;
 use super::frame::Frame;
 use super::stores::Stores;
-use super::{references_in, tail_calls};
+use super::{disguises, references_in, tail_calls};
 use crate::ir::graph::Graph;
 use crate::ir::place::Place;
 use crate::ir::{addresses, calls};
@@ -35,7 +35,9 @@ pub fn assign(
 ) -> (Graph, IndexVec<Node, Role>) {
     let roles =
         Roles { module: &unit.module, effects, frame, stores, tagged: tag_allocations(unit, function) };
-    let is_node = |call: Value| call.is_terminator() || roles.effect(call) != Effect::None;
+    let is_node = |call: Value| {
+        call.is_terminator() || roles.effect(call) != Effect::None || !exposed(&unit.module, call).is_empty()
+    };
     let mut graph = Graph::new(function, &roles.tagged, |call| is_node(call).then_some(Safepoint::Hot));
     for (index, block) in graph.blocks.iter_enumerated() {
         let end = block.terminator();
@@ -52,7 +54,7 @@ pub fn assign(
         }
         let is_result_only = op == Op::Source && (value.is_argument() || value.is_terminator());
         if matches!(op, Op::Use | Op::Source) && !is_result_only {
-            let (taken, others) = operands(value);
+            let (taken, others) = operands(&unit.module, value);
             table[node] = Role {
                 effect: roles.effect(value),
                 takes: taken.len(),
@@ -84,7 +86,7 @@ fn tag_allocations(unit: &Unit, function: Value) -> FxHashSet<Value> {
 }
 
 /// The references that an instruction takes a count of, and the others that it needs.
-fn operands(instruction: Value) -> (Vec<Value>, Vec<Value>) {
+fn operands(module: &Module, instruction: Value) -> (Vec<Value>, Vec<Value>) {
     let takes = match instruction.opcode() {
         Some(op::Store | op::Ret) => instruction.operand_count().min(1),
         _ if instruction.is_call() && tail_calls::takes_arguments(instruction) => {
@@ -99,13 +101,20 @@ fn operands(instruction: Value) -> (Vec<Value>, Vec<Value>) {
             instruction.operands().skip(takes).filter(|operand| operand.is_reference()).collect(),
         );
     }
-    // A callee may use an address that it is given as a raw pointer or an integer.
-    let is_address = |cast: &Value| {
-        (cast.is(op::AddrSpaceCast) || cast.is(op::PtrToInt) && !tail_calls::is_jump(instruction))
-            && cast.operand(0).ty().kind() == Kind::Reference
+    let others = instruction.operands().skip(takes).flat_map(references_in);
+    (taken, others.chain(exposed(module, instruction)).collect())
+}
+
+/// The objects that a callee may use, though it is given only an address or the words of a struct.
+fn exposed(module: &Module, call: Value) -> Vec<Value> {
+    let is_exposing = |argument: &Value| match argument.opcode() {
+        Some(op::AddrSpaceCast) => true,
+        _ if tail_calls::is_jump(call) => false,
+        Some(op::Load) => disguises::coerced_words(module, argument.ty()).is_some(),
+        opcode => opcode == Some(op::PtrToInt),
     };
-    let exposed = instruction.arguments().filter(is_address).map(|cast| cast.operand(0));
-    (taken, instruction.operands().skip(takes).flat_map(references_in).chain(exposed).collect())
+    let sources = call.arguments().filter(is_exposing).map(|argument| argument.operand(0));
+    sources.filter(|source| source.ty().kind() == Kind::Reference).collect()
 }
 
 impl Roles<'_> {

@@ -22,7 +22,7 @@ pub fn run(module: &Module, function: Value) -> Fallible {
         module.transform(function, "scalarize-masked-mem-intrin").map_err(Diagnostic::from_llvm)?;
     }
     for instruction in function.instructions() {
-        define_operands(module, instruction);
+        define_operands(module, instruction)?;
         match instruction.opcode() {
             Some(op::AtomicRmw | op::CmpXchg) if instruction.operand(1).is_reference() => {
                 expand_atomic(module, instruction);
@@ -41,8 +41,7 @@ pub fn run(module: &Module, function: Value) -> Fallible {
         }
     }
     aggregates::split(module, function)?;
-    function.instructions().into_iter().for_each(|instruction| define_operands(module, instruction));
-    Ok(())
+    function.instructions().into_iter().try_for_each(|instruction| define_operands(module, instruction))
 }
 
 fn check(instruction: Value) -> Fallible {
@@ -84,21 +83,33 @@ fn check(instruction: Value) -> Fallible {
 }
 
 /// An undefined reference could be any stale address, and would be counted.
-fn define_operands(module: &Module, instruction: Value) {
+fn define_operands(module: &Module, instruction: Value) -> Fallible {
     for index in 0..instruction.operand_count() {
         let operand = instruction.operand(index);
         if !operand.is_constant() || !operand.ty().holds_references() || operand.is_zero() {
             continue;
         }
-        if operand.is_undefined() {
-            instruction.set_operand(index, operand.ty().zero());
-        } else if let Kind::Vector(lanes) = operand.ty().kind() {
-            let define = |lane: Value| if lane.is_undefined() { module.reference().zero() } else { lane };
-            let lanes: Option<Vec<Value>> =
-                (0..lanes).map(|lane| operand.constant_lane(lane).map(define)).collect();
-            lanes.into_iter().for_each(|lanes| instruction.set_operand(index, Value::vector(&lanes)));
+        // The builder folds all of this, and so inserts nothing.
+        let (builder, mut whole) = (Builder::before(module, instruction), operand);
+        for piece in aggregates::pieces(module, operand, instruction)? {
+            let part = piece.path.iter().fold(operand, |from, &index| builder.extract(from, index));
+            if part.is_reference() && defined(part) != part {
+                whole = builder.insert_nested(whole, defined(part), &piece.path);
+            }
+        }
+        if whole != operand {
+            instruction.set_operand(index, whole);
         }
     }
+    Ok(())
+}
+
+/// A constant reference or vector of them, with null for what is undefined.
+fn defined(constant: Value) -> Value {
+    let define = |part: Value| if part.is_undefined() { part.ty().zero() } else { part };
+    let Kind::Vector(lanes) = constant.ty().kind() else { return define(constant) };
+    let lanes: Option<Vec<Value>> = (0..lanes).map(|lane| constant.constant_lane(lane).map(define)).collect();
+    lanes.map_or(define(constant), |lanes| Value::vector(&lanes))
 }
 
 fn define_lanes(module: &Module, shuffle: Value) {

@@ -34,6 +34,9 @@ NOINLINE static void values(void) {
   rootward_keep_alive(second);
   EQUAL(LIVE, 0);
   Ref right = two().right;
+#ifdef __aarch64__
+  node(0); // Both came as integers, and linger until an allocation.
+#endif
   EQUAL(LIVE, 1);
   EQUAL(right->value, 2);
 }
