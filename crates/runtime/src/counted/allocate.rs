@@ -16,7 +16,7 @@ pub fn elements<const BYTES: usize>(count: usize, layout: impl Fn(usize) -> Layo
         object(payload_words(0, count, BYTES), layout(count)).payload()
     }
     if (1..=(EXACT_WORDS - 1) * WORD / BYTES).contains(&count)
-        && let Some(object) = at_hand((count * BYTES + WORD - 1) / WORD, layout(count))
+        && let Some(object) = at_hand((count * BYTES).div_ceil(WORD), layout(count))
     {
         return object.payload();
     }
