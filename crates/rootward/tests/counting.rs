@@ -80,6 +80,11 @@ fn the_same_holds_on_aarch64() {
 }
 
 #[test]
+fn references_copied_as_integers_are_counted() {
+    Scratch::new().jit(&["--gc=rc", &source("optimized.ll")], STRESS).ok();
+}
+
+#[test]
 fn immediates_are_not_counted() {
     let scratch = Scratch::new();
     let counts = |level| {
@@ -89,6 +94,15 @@ fn immediates_are_not_counted() {
         ir.contains("call void @rootward_retain")
     };
     assert_eq!(LEVELS.map(counts), [true, false]);
+}
+
+#[test]
+fn cleanups_grow_in_proportion_to_the_references() {
+    let scratch = Scratch::new();
+    let ir = scratch.managed_c(source("unwinding.cpp"), &[]);
+    let counted = scratch.rootward(&["compile", "--gc=rc", "-O0", &ir, "--emit=llvm-ir", "-o", "-"]).ok();
+    // Chains for the forty of `wide` would take 800.
+    assert!((40..200).contains(&counted.matches("call void @rootward_release(").count()));
 }
 
 #[test]

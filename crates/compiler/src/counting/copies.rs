@@ -10,7 +10,7 @@ use crate::ir::addresses::Addresses;
 use crate::ir::calls::{self, Allocation};
 use crate::ir::place::Place;
 use crate::ir::{library, regions};
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Module, Value, op};
 use crate::prepare::shadows;
 
 /// A fill of typed memory up to this size is done inline.

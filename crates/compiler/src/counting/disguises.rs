@@ -7,11 +7,12 @@ use rootward_map::abi::{WORD, symbol};
 
 use super::call_runtime;
 use super::copies::{copy, holds_no_references};
-use crate::check::words::{is_allocated_plain, is_seen_as_reference};
+use crate::check::words::is_seen_as_reference;
 use crate::ir::addresses::Addresses;
 use crate::ir::place::Place;
 use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
+use crate::prepare::copies::may_copy_reference;
 
 /// No calling convention makes a longer array of a struct.
 const MAX_COERCED_WORDS: u64 = 8;
@@ -27,10 +28,21 @@ pub fn unmask(module: &Module, function: Value) {
     for instruction in function.instructions() {
         match instruction.opcode() {
             Some(op::Load) => unmask_load(module, instruction),
+            Some(op::Store) if is_untyped_copy(module, instruction) => {
+                // The source holds what the words refer to, until they have their own counts.
+                let source = instruction.operand(0).operand(0);
+                call_runtime(&Builder::after(module, instruction), symbol::KEEP_ALIVE, &[source]);
+                store_by_layout(module, instruction);
+            }
             Some(op::Store) => unmask_wide_store(module, instruction),
             _ => {}
         }
     }
+}
+
+fn is_untyped_copy(module: &Module, store: Value) -> bool {
+    let value = store.operand(0);
+    module.size_of(value.ty()).is_some() && may_copy_reference(module, store, store.operand(1), value)
 }
 
 /// Whether there is evidence that word `index` behind a pointer is a reference.
@@ -38,7 +50,7 @@ fn is_reference_word(module: &Module, pointer: Value, index: u32) -> bool {
     let place = Place::of(module, pointer);
     let offset = place.offset.map(|offset| offset.wrapping_add(i64::from(index) * WORD as i64));
     let place = Place { offset, ..place };
-    !is_allocated_plain(&place) && is_seen_as_reference(module, &place, Some(WORD as i64))
+    !place.is_allocated_plain() && is_seen_as_reference(module, &place, Some(WORD as i64))
 }
 
 fn unmask_load(module: &Module, load: Value) {

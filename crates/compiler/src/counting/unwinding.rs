@@ -1,12 +1,21 @@
 //! Has an exception release what the frames that it leaves were holding.
 
-use rootward_analysis::IndexVec;
+use std::collections::{BTreeMap, BTreeSet};
+
 use rootward_analysis::ownership::{Cleanup, Ownership};
+use rootward_analysis::{IndexVec, Node};
+use rootward_map::abi::{Run, WORD, symbol};
 use rustc_hash::FxHashMap;
 
 use super::{exception_type, release};
+use crate::ir::regions;
 use crate::ir::rooted::Rooted;
 use crate::llvm::{Block, Builder, Call, EQ, Module, Odds, Type, Value};
+
+/// Chains of releases cost nothing until an exception, but grow with the square of the references if
+/// those die in the order of their birth. Past both of these limits a table takes their place.
+const MAX_CHAINED: usize = 256;
+const MAX_BLOCKS_PER_REFERENCE: usize = 4;
 
 fn pads(function: Value) -> impl Iterator<Item = Value> {
     function.blocks().into_iter().filter_map(Block::landing_pad)
@@ -47,24 +56,76 @@ pub fn build_cleanups(rooted: &Rooted, plan: &Ownership, always: bool) -> Vec<(V
     let builder = Builder::at_end(module, end);
     builder.resume(builder.load(ty, exception));
 
-    let mut blocks: IndexVec<Cleanup, Block> = IndexVec::new();
-    for &(head, tail) in &plan.cleanups {
-        builder.go_to(function.add_block());
-        release(&builder, rooted.values[head]);
-        builder.jump(tail.map_or(end, |tail| blocks[tail]));
-        blocks.push(builder.block());
-    }
+    let holds_many = plan.cleanups.len() > MAX_CHAINED.max(MAX_BLOCKS_PER_REFERENCE * held(plan).len());
+    let mut go_on: Box<dyn FnMut(Cleanup)> = match holds_many {
+        true => Box::new(release_by_table(rooted, plan, &builder, end)),
+        false => Box::new(release_in_chains(rooted, plan, &builder, end)),
+    };
     let mut pads = FxHashMap::default();
-    let new_pad = |cleanup: Option<Cleanup>| {
+    let mut new_pad = |cleanup: Option<Cleanup>| {
         builder.go_to(function.add_block());
         builder.store(builder.landing_pad(ty, None), exception);
-        builder.jump(cleanup.map_or(end, |cleanup| blocks[cleanup]));
+        cleanup.map_or_else(|| _ = builder.jump(end), &mut go_on);
         builder.block()
     };
     calls
         .into_iter()
         .map(|(call, cleanup)| (call, *pads.entry(cleanup).or_insert_with(|| new_pad(cleanup))))
         .collect()
+}
+
+/// The references that any cleanup releases.
+fn held(plan: &Ownership) -> BTreeSet<Node> {
+    plan.cleanups.iter().map(|&(head, _)| head).collect()
+}
+
+/// Builds a block for each list, which releases its head and goes on to its tail's. Returns what ends a pad.
+fn release_in_chains(
+    rooted: &Rooted,
+    plan: &Ownership,
+    builder: &Builder,
+    end: Block,
+) -> impl FnMut(Cleanup) {
+    let mut blocks: IndexVec<Cleanup, Block> = IndexVec::new();
+    for &(head, tail) in &plan.cleanups {
+        builder.go_to(end.terminator().function().add_block());
+        release(builder, rooted.values[head]);
+        builder.jump(tail.map_or(end, |tail| blocks[tail]));
+        blocks.push(builder.block());
+    }
+    move |cleanup| _ = builder.jump(blocks[cleanup])
+}
+
+/// Copies each reference to an array as it is defined. A pad only names the runs of it that are held.
+fn release_by_table(rooted: &Rooted, plan: &Ownership, builder: &Builder, end: Block) -> impl FnMut(Cleanup) {
+    let (module, function) = (rooted.module, end.terminator().function());
+    let (mut words_of, mut length) = (BTreeMap::new(), 0);
+    for node in held(plan) {
+        let start = length;
+        length += module.size_of(rooted.values[node].ty()).unwrap_or(0) / WORD;
+        words_of.insert(node, start..length);
+    }
+    let array = Builder::at_entry(module, function).alloca(module.word().array(length));
+    for (&node, words) in &words_of {
+        let builder = Builder::after(module, rooted.values[node]);
+        builder.store(rooted.values[node], builder.offset(array, words.start * WORD)).aligned(WORD as u32);
+    }
+    let shared = function.add_block();
+    builder.go_to(shared);
+    let (table, run_count) = (builder.phi(module.pointer()), builder.phi(module.word()));
+    let region = [array, module.i64(1), module.i64(length), table, run_count];
+    regions::call_with(builder, symbol::RELEASE_REGION, &region);
+    builder.jump(end);
+    move |cleanup| {
+        let lists = std::iter::successors(Some(cleanup), |&list| plan.cleanups[list].1);
+        let mut words = Vec::from_iter(lists.flat_map(|list| words_of[&plan.cleanups[list].0].clone()));
+        words.sort_unstable();
+        let run = |words: &[u64]| Run { offset: words[0] as u32, count: words.len() as u32, stride: 1 };
+        let runs = Vec::from_iter(words.chunk_by(|word, next| word + 1 == *next).map(run));
+        table.add_incoming(regions::table(module, &runs), builder.block());
+        run_count.add_incoming(module.i64(runs.len() as u64), builder.block());
+        builder.jump(shared);
+    }
 }
 
 /// Makes a call an invoke. Splitting moves what precedes it, so the calls of a block come in order.

@@ -1,6 +1,6 @@
 //! Describes memory that holds roots to the runtime, as an [`rootward_map::abi::Region`].
 
-use rootward_map::abi::WORD;
+use rootward_map::abi::{Run, WORD};
 
 use super::layout;
 use crate::diagnostic::Fallible;
@@ -12,14 +12,15 @@ pub const WORDS: u64 = (size_of::<rootward_map::abi::Region>() as u64) / WORD;
 /// The fields of the region of `count` values of type `ty` at `start`. `owner` is for messages.
 pub fn fields(module: &Module, start: Value, count: Value, ty: Type, owner: Value) -> Fallible<[Value; 5]> {
     let runs = layout::runs(module, ty, owner)?;
-    let numbers: Vec<Value> = runs
-        .iter()
-        .flat_map(|run| [run.offset, run.count, run.stride])
-        .map(|number| module.i32(number))
-        .collect();
-    let table = module.add_constant("rootward.runs", module.int(32).array_of(&numbers));
     let stride = module.size_of(ty).unwrap_or(0) / WORD;
-    Ok([start, count, module.i64(stride), table, module.i64(runs.len() as u64)])
+    Ok([start, count, module.i64(stride), table(module, &runs), module.i64(runs.len() as u64)])
+}
+
+/// A constant array of runs.
+pub fn table(module: &Module, runs: &[Run]) -> Value {
+    let numbers = runs.iter().flat_map(|run| [run.offset, run.count, run.stride]);
+    let numbers = Vec::from_iter(numbers.map(|number| module.i32(number)));
+    module.add_constant("rootward.runs", module.int(32).array_of(&numbers))
 }
 
 /// Stores words, one after the other.

@@ -1,8 +1,6 @@
 // An exception releases what the frames that it leaves were holding.
 #include "common.h"
 
-static Ref held;
-
 NOINLINE static void put(Ref *slot) { *slot = node(0); }
 
 NOINLINE static long dive(Ref argument, int depth) {
@@ -18,6 +16,16 @@ NOINLINE static long dive(Ref argument, int depth) {
 
 NOINLINE static long relay(Ref argument, int depth) { [[clang::musttail]] return dive(node(1), depth); }
 
+// So many references, dying in the order of their birth, are released from a table.
+#define TEN(X, tens) X(tens##0) X(tens##1) X(tens##2) X(tens##3) X(tens##4) X(tens##5) X(tens##6) X(tens##7) X(tens##8) X(tens##9)
+#define FORTY(X) TEN(X, 1) TEN(X, 2) TEN(X, 3) TEN(X, 4)
+#define MAKE(number) Ref value##number = node(number);
+#define USE(number) throw_if(value##number, last);
+NOINLINE static void throw_if(Ref object, long value) {
+  if (object->value == value) throw 7;
+}
+NOINLINE static void wide(long last) { FORTY(MAKE) FORTY(USE) rootward_keep_alive(value25); }
+
 NOINLINE static void exhaust() {
   for (Ref list = 0;;) {
     Ref head = node(0);
@@ -31,6 +39,13 @@ int main() {
     relay(node(0), 10);
     return 1;
   } catch (int) {
+    EQUAL(LIVE, 1);
+  }
+  for (long last = 10; last <= 50; last++) {
+    try {
+      wide(last);
+    } catch (int) {
+    }
     EQUAL(LIVE, 1);
   }
   rootward_set_max_heap(1 << 20);
