@@ -1,0 +1,24 @@
+//! Objects that a release made link with this runtime, and their maps can be read.
+
+mod support;
+
+use support::{MINOR_STRESS, STRESS, Scratch};
+
+#[test]
+fn objects_of_every_version_run() {
+    let objects = support::files_in(&support::checkout("crates/rootward/tests/stored"), ".o");
+    let has_aarch64 = support::has_aarch64();
+    support::for_each(&objects, |object| {
+        let (scratch, is_aarch64) = (Scratch::new(), object.contains("-aarch64-"));
+        assert!(scratch.rootward(&["map", object]).ok().contains("functions"));
+        if is_aarch64 && !has_aarch64 {
+            return;
+        }
+        let heap = if object.ends_with("-rc.o") { "--gc=rc" } else { "--gc=tracing" };
+        scratch.rootward(&["build", heap, object, "-o", "program"]).ok();
+        let run = if is_aarch64 { Scratch::emulate } else { Scratch::run };
+        for settings in [&[], STRESS, MINOR_STRESS] {
+            run(&scratch, "program", &[], settings).exits(42);
+        }
+    });
+}
