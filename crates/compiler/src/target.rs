@@ -72,7 +72,10 @@ impl Target {
         let functions = module.definitions().into_iter().filter(|_| self == Self::X86_64);
         for function in functions.filter(|function| function.convention().guarantees_tail_calls()) {
             function.remove_attributes(Position::Function, &["disable-tail-calls"]);
-            let jumps = function.instructions().into_iter().filter(|call| call.tail() == Tail::Must);
+            // If it cannot jump, it must still say so.
+            let can_jump =
+                |call: &Value| call.tail() == Tail::Must && returns_in_registers(module, call.ty());
+            let jumps = function.instructions().into_iter().filter(can_jump);
             jumps.for_each(|call| call.set_tail(Tail::May));
         }
     }

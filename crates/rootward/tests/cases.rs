@@ -14,14 +14,36 @@ fn cases_pass(target: &str) {
     let Some(folder) = support::shared("cases") else { return };
     let read = |path: &str| std::fs::read_to_string(path).unwrap();
     let is_here = |case: &String| ONLY_ON.iter().all(|(name, only)| !case.contains(name) || *only == target);
-    let is_runnable = |case: &String| !REFUSED.iter().any(|name| case.contains(name)) && read(case).contains("define i64 @test(");
-    let cases = Vec::from_iter(support::files_in(&folder, ".ll").into_iter().filter(is_here).filter(is_runnable));
+    let is_runnable = |case: &String| {
+        !REFUSED.iter().any(|name| case.contains(name)) && read(case).contains("define i64 @test(")
+    };
+    let cases =
+        Vec::from_iter(support::files_in(&folder, ".ll").into_iter().filter(is_here).filter(is_runnable));
     let harness = Scratch::new();
     for level in ["-O0", "-O2"] {
-        harness.rootward(&["compile", &format!("{folder}/harness.ll"), level, "--target", target, "-o", "harness.o"]).ok();
+        harness
+            .rootward(&[
+                "compile",
+                &format!("{folder}/harness.ll"),
+                level,
+                "--target",
+                target,
+                "-o",
+                "harness.o",
+            ])
+            .ok();
         support::for_each(&cases, |case| {
             let (scratch, harness) = (Scratch::new(), harness.path("harness.o"));
-            let built = scratch.rootward(&["build", case, harness.to_str().unwrap(), level, "--target", target, "-o", "case"]);
+            let built = scratch.rootward(&[
+                "build",
+                case,
+                harness.to_str().unwrap(),
+                level,
+                "--target",
+                target,
+                "-o",
+                "case",
+            ]);
             if built.status != 0 && read(case).contains("is refused with a clear message") {
                 built.refused(&[case, "in @", "help:"]);
                 return;
@@ -52,15 +74,21 @@ fn other_systems_are_refused_by_name() {
     scratch.rootward(&["compile", &format!("{folder}/target_wasm.ll"), "-o", "case.o"]).refused(&["wasm32"]);
     let funclets = format!("{folder}/funclet_catch.ll");
     scratch.rootward(&["compile", &funclets, "-o", "case.o"]).refused(&["windows"]);
-    scratch.rootward(&["compile", &funclets, "--target", HOST, "-o", "case.o"]).refused(&["funclets", "in @"]);
+    scratch
+        .rootward(&["compile", &funclets, "--target", HOST, "-o", "case.o"])
+        .refused(&["funclets", "in @"]);
 }
 
 #[test]
 fn checked_calls_stay_checked() {
     let Some(folder) = support::shared("cases") else { return };
-    for (case, flags, instruction) in [("kcfi", &["--target", HOST][..], "ud2"), ("ptrauth", &["--target", AARCH64, "--features", "+pauth"], "blraa")] {
+    for (case, flags, instruction) in [
+        ("kcfi", &["--target", HOST][..], "ud2"),
+        ("ptrauth", &["--target", AARCH64, "--features", "+pauth"], "blraa"),
+    ] {
         let case = format!("{folder}/bundle_{case}.ll");
-        let assembly = Scratch::new().rootward(&[&["compile", &case, "--emit", "asm", "-o", "-"], flags].concat()).ok();
+        let assembly =
+            Scratch::new().rootward(&[&["compile", &case, "--emit", "asm", "-o", "-"], flags].concat()).ok();
         assert!(assembly.contains(instruction), "{assembly}");
     }
 }
@@ -70,7 +98,10 @@ fn real_modules_compile_for_an_external_collector() {
     let Some(folder) = support::shared("real") else { return };
     support::for_each(&support::files_in(&folder, ".xz"), |module| {
         let scratch = Scratch::new();
-        scratch.write("module.bc.xz", std::fs::read(module).unwrap()).tool("xz", &["-d", "module.bc.xz"]).ok();
+        scratch
+            .write("module.bc.xz", std::fs::read(module).unwrap())
+            .tool("xz", &["-d", "module.bc.xz"])
+            .ok();
         scratch.rootward(&["compile", "module.bc", "--gc=external", "-o", "module.o"]).ok();
         assert!(scratch.rootward(&["map", "module.o"]).ok().contains("safepoints"));
     });

@@ -13,7 +13,11 @@ fn agree(seeds: &[u64], variants: &[&[&str]]) {
             scratch.rootward(&[&["build", "generated.ll", "-o", "program"], *flags].concat()).ok();
             let run = if flags.contains(&AARCH64) { Scratch::emulate } else { Scratch::run };
             for settings in [STRESS, MINOR_STRESS] {
-                assert_eq!(run(&scratch, "program", &[], settings).ok(), expected, "seed {seed}, {flags:?}, {settings:?}");
+                assert_eq!(
+                    run(&scratch, "program", &[], settings).ok(),
+                    expected,
+                    "seed {seed}, {flags:?}, {settings:?}"
+                );
             }
         }
     });

@@ -10,13 +10,17 @@ const LINKERS: [&str; 2] = ["bfd", "lld"];
 fn modules(flags: &[&str]) -> Scratch {
     let scratch = Scratch::new();
     for name in ["main.c", "library.c"] {
-        scratch.managed_c(support::checkout(&format!("crates/rootward/tests/linking/{name}")), &[&["-fPIC"], flags].concat());
+        scratch.managed_c(
+            support::checkout(&format!("crates/rootward/tests/linking/{name}")),
+            &[&["-fPIC"], flags].concat(),
+        );
     }
     scratch
 }
 
 fn build(scratch: &Scratch, linker: &str, arguments: &[&str]) {
-    let built = scratch.rootward(&[&["build", "--fuse-ld", linker, "-Wl,-z,text"], arguments].concat()).exits(0);
+    let built =
+        scratch.rootward(&[&["build", "--fuse-ld", linker, "-Wl,-z,text"], arguments].concat()).exits(0);
     assert_eq!(built.stderr, "");
 }
 
@@ -40,7 +44,10 @@ fn executables_lose_dead_functions_and_their_maps() {
             build(&scratch, linker, &[&["main.ll", "library.o", "-o", "program"], flags].concat());
             assert_runs(&scratch);
             let headers = scratch.tool("readelf", &["-hSW", "program"]).ok();
-            assert!(headers.contains(kind) && headers.contains("rootward") && !headers.contains("stackmaps"), "{headers}");
+            assert!(
+                headers.contains(kind) && headers.contains("rootward") && !headers.contains("stackmaps"),
+                "{headers}"
+            );
             assert_eq!(times_mapped(&scratch, "program", "library_sum"), 1);
             assert_eq!(times_mapped(&scratch, "program", "never_called"), 0);
         }
@@ -69,7 +76,9 @@ fn archives_and_partial_links() {
 fn shared_libraries_linked_or_loaded() {
     for (flags, library) in [(&[][..], &["-L.", "-lboxes", "-Wl,-rpath,$ORIGIN"][..]), (&["-DLOAD"], &[])] {
         let scratch = modules(flags);
-        for (linker, mode) in LINKERS.into_iter().flat_map(|linker| ["-O0", "--threads", "--gc=rc"].map(|mode| (linker, mode))) {
+        for (linker, mode) in
+            LINKERS.into_iter().flat_map(|linker| ["-O0", "--threads", "--gc=rc"].map(|mode| (linker, mode)))
+        {
             build(&scratch, linker, &[mode, "--shared", "library.ll", "-o", "libboxes.so"]);
             build(&scratch, linker, &[&[mode, "main.ll", "-o", "program"], library].concat());
             assert_runs(&scratch);
@@ -99,7 +108,9 @@ fn unlike_objects_neither_link_nor_load() {
     for mode in ["--tags=low:0", "--threads", "--gc=rc"] {
         linked.rootward(&["compile", mode, "library.ll"]).ok();
         for linker in LINKERS {
-            linked.rootward(&["build", "--fuse-ld", linker, "main.ll", "library.o", "-o", "program"]).refused(&["mismatch"]);
+            linked
+                .rootward(&["build", "--fuse-ld", linker, "main.ll", "library.o", "-o", "program"])
+                .refused(&["mismatch"]);
             assert!(!linked.path("program").exists());
         }
         build(&loaded, "bfd", &[mode, "--shared", "library.ll", "-o", "libboxes.so"]);

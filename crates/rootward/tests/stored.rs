@@ -10,11 +10,12 @@ fn objects_of_every_version_run() {
     let has_aarch64 = support::has_aarch64();
     support::for_each(&objects, |object| {
         let (scratch, is_aarch64) = (Scratch::new(), object.contains("-aarch64-"));
-        assert!(scratch.rootward(&["map", object]).ok().contains("functions"));
+        let is_counted = object.ends_with("-rc.o");
+        assert_eq!(scratch.rootward(&["map", object]).ok().contains("safepoints"), !is_counted);
         if is_aarch64 && !has_aarch64 {
             return;
         }
-        let heap = if object.ends_with("-rc.o") { "--gc=rc" } else { "--gc=tracing" };
+        let heap = if is_counted { "--gc=rc" } else { "--gc=tracing" };
         scratch.rootward(&["build", heap, object, "-o", "program"]).ok();
         let run = if is_aarch64 { Scratch::emulate } else { Scratch::run };
         for settings in [&[], STRESS, MINOR_STRESS] {

@@ -11,6 +11,7 @@ pub const MARKER: &str = "rootward.";
 pub const LEAF: &str = "gc-leaf-function";
 pub const STATEPOINT: &str = "llvm.experimental.gc.statepoint";
 pub const BASE_OF: &str = "llvm.experimental.gc.get.pointer.base";
+pub const OFFSET_OF: &str = "llvm.experimental.gc.get.pointer.offset";
 
 /// Intrinsics that run other code.
 const CALLING_INTRINSICS: [&str; 7] = [

@@ -38,7 +38,8 @@ impl Builder<'_> {
                 [expected, value, ..] => {
                     let success = LLVMGetCmpXchgSuccessOrdering(like.0);
                     let failure = LLVMGetCmpXchgFailureOrdering(like.0);
-                    let made = LLVMBuildAtomicCmpXchg(self.raw, address.0, expected.0, value.0, success, failure, 0);
+                    let made =
+                        LLVMBuildAtomicCmpXchg(self.raw, address.0, expected.0, value.0, success, failure, 0);
                     LLVMSetWeak(made, LLVMGetWeak(like.0));
                     made
                 }

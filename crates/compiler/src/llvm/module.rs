@@ -106,7 +106,8 @@ impl Module {
     /// brings in itself, such as the stack guard, as if they were in the same image.
     pub fn declare_position_independent(&self) {
         const FLAG: &str = "PIC Level";
-        let (name, behaviour) = (FLAG.as_ptr().cast(), llvm_sys::LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorWarning);
+        let (name, behaviour) =
+            (FLAG.as_ptr().cast(), llvm_sys::LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorWarning);
         unsafe {
             if LLVMGetModuleFlag(self.raw, name, FLAG.len()).is_null() {
                 LLVMAddModuleFlag(self.raw, behaviour, name, FLAG.len(), LLVMValueAsMetadata(self.i32(2).0));

@@ -156,6 +156,9 @@ fn hidden_arguments(module: &Module, call: Value) -> Fallible<Vec<Value>> {
         while let Some(part) = parts.pop() {
             match part.opcode() {
                 _ if part.is_reference() => hidden.extend(is_variadic.then_some(part)),
+                Some(op::PtrToInt) if is_variadic && part.operand(0).is_reference() => {
+                    hidden.push(part.operand(0))
+                }
                 Some(op::InsertValue) => parts.extend(part.operands()),
                 Some(op::AddrSpaceCast) if part.operand(0).is_reference() => hidden.push(part.operand(0)),
                 _ => {}

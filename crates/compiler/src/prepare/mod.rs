@@ -67,7 +67,7 @@ pub fn run(unit: &Unit) -> Fallible {
     let module = &unit.module;
     let optimizes_first = unit.optimizes_first();
     for function in module.definitions() {
-        admit::run(module, function)?;
+        admit::run(unit, function)?;
         move_stack_objects(module, function);
         copies::normalize(unit, function)?;
         tail_calls::secure(module, function, false);

@@ -1,10 +1,9 @@
 //! Expands the intrinsics that stand for a call into the runtime, or that need a base.
 
-use crate::ir::calls::{BASE_OF, LEAF};
+use crate::ir::calls::{BASE_OF, LEAF, OFFSET_OF};
 use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Call, Module, Position, Value};
 
-const OFFSET_OF: &str = "llvm.experimental.gc.get.pointer.offset";
 const DEOPTIMIZE: &str = "llvm.experimental.deoptimize";
 
 /// Returns whether the function now asks for the base of some reference.

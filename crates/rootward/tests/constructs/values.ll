@@ -165,3 +165,15 @@ define i64 @check_a_mask_undoes_an_offset() {
   %number = zext i8 %byte to i64
   ret i64 %number
 }
+
+define i64 @check_base_and_offset_of_a_derived_pointer() {
+  %object = call REF @new(i64 26)
+  %words = load volatile i64, ptr @two
+  %field = getelementptr i64, REF %object, i64 %words
+  call void @collect()
+  %offset = call i64 @llvm.experimental.gc.get.pointer.offset.p1(REF %field)
+  %base = call REF @llvm.experimental.gc.get.pointer.base.p1.p1(REF %field)
+  %number = load i64, REF %base
+  %sum = add i64 %number, %offset
+  ret i64 %sum
+}
