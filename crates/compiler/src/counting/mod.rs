@@ -96,18 +96,19 @@ fn release(builder: &Builder, references: Value) {
     }
 }
 
-/// The references in a value that was built just before its use, or the value if it is one.
-fn references_in(value: Value) -> Vec<Value> {
+/// What was inserted into an aggregate to build it, or the value itself.
+fn parts_of(value: Value) -> Vec<Value> {
     let (mut found, mut pending) = (Vec::new(), vec![value]);
     while let Some(part) = pending.pop() {
-        if part.is_reference() {
-            found.push(part);
-        } else if part.is(op::InsertValue) && part.ty().holds_references() {
-            // A nested part that is extracted to be added to is also in the chain that it came from.
-            pending.extend(part.operands());
-        }
+        // A nested part that is extracted to be added to is also in the chain that it came from.
+        if part.is(op::InsertValue) { pending.extend(part.operands()) } else { found.push(part) }
     }
     found
+}
+
+/// The references in a value that was built just before its use, or the value if it is one.
+fn references_in(value: Value) -> Vec<Value> {
+    parts_of(value).into_iter().filter(|part| part.is_reference()).collect()
 }
 
 /// The type of the landing pads that C and C++ use.
