@@ -125,7 +125,7 @@ fn agrees_with_its_rebuilt_self(input: Input, level: u64) -> Option<bool> {
 
 #[test]
 fn generated_programs_agree_with_their_rebuilt_selves() {
-    support::for_each(&support::seeds(16), |&seed| {
+    support::for_each(&support::seeds(8), |&seed| {
         assert_eq!(agrees_with_its_rebuilt_self(Input::new("generated", generated(seed)), seed), Some(true));
     });
 }

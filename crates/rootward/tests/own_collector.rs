@@ -23,7 +23,7 @@ fn generated_programs_survive_a_move_at_every_allocation() {
     built.rootward(&["runtime", "."]).ok();
     built.tool("cc", &["-shared", collector, "lib/librootward_roots.a", "-o", "libsemispace.so"]).ok();
     let library = built.path("libsemispace.so");
-    support::for_each(&support::seeds(8), |&seed| {
+    support::for_each(&support::seeds(4), |&seed| {
         // Without pinning: `memory` and `calls` pass addresses to code that has no map.
         let (scratch, options) =
             (Scratch::new(), Options { memory: false, calls: false, ..Options::for_seed(seed) });

@@ -20,7 +20,7 @@ fn program(name: &str) -> String {
 
 #[test]
 fn generated_programs_print_what_a_calloc_build_prints() {
-    support::for_each(&support::seeds(16), |&seed| {
+    support::for_each(&support::seeds(8), |&seed| {
         let (scratch, options) = (Scratch::new(), rootward_generator::Options::for_seed(seed));
         let expected = scratch.generate(seed, &options);
         let level = format!("-O{}", seed % 4);

@@ -65,7 +65,7 @@ impl<'t> Reader<'t> {
         loop {
             self.take_until(|next| !next.is_whitespace());
             if self.eat(";") || self.eat("#!") {
-                self.take_until(|next| next == '\n');
+                self.take_until(|next| matches!(next, '\n' | '\r'));
             } else if self.eat("#;") {
                 self.datum()?;
             } else if self.eat("#|") {

@@ -47,7 +47,6 @@ pub struct Jit {
 
 /// Names the objects of one [`Jit::load`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-
 pub struct Loaded(#[doc(hidden)] pub u64);
 
 #[derive(Debug)]
@@ -76,7 +75,6 @@ impl Jit {
         let mut loader = Loader::new().map_err(failure)?;
         let runtime = match options.0.heap {
             Heap::Tracing => tracing::symbols(),
-
             Heap::Counted => counted::symbols(),
             _ => Vec::new(),
         };
