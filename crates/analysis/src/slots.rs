@@ -65,6 +65,15 @@ impl Slots {
         slots
     }
 
+    /// Numbers the shared slots from the other end, so that the busiest come last.
+    pub fn reverse(&mut self, roots: &Roots) {
+        for (root, slot) in self.slot.iter_mut_enumerated() {
+            if let Some(slot) = slot.as_mut().filter(|slot| **slot < self.shared) {
+                *slot = self.shared - *slot - roots.function[root].width;
+            }
+        }
+    }
+
     /// The slots of a root.
     pub fn of(&self, roots: &Roots, root: Node) -> std::ops::Range<u32> {
         self.slot[root].map_or(0..0, |first| first..first + roots.function[root].width)

@@ -80,6 +80,12 @@ impl Target {
         }
     }
 
+    /// Whether the highest words of a function's frame take the shortest instructions to reach.
+    pub(crate) fn reaches_frame_from_above(self, function: Value) -> bool {
+        let pointer = function.attribute(Position::Function, "frame-pointer").map(|kind| kind.text());
+        self == Self::X86_64 && matches!(pointer.as_deref(), Some("all" | "non-leaf"))
+    }
+
     /// Whether a function's frame size may depend on the vector length, which only a frame pointer
     /// lets the stack walker step over.
     pub(crate) fn has_scalable_frames(self, function: Value, features: &str) -> bool {

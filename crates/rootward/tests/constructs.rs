@@ -45,6 +45,15 @@ fn checks_pass(file: &str) {
     }
     let text =
         format!("{text}define i32 @main() {{\n{main}ret i32 0\n}}\n").replace("REF", "ptr addrspace(1)");
+    // Frame pointers change the order of a frame's roots.
+    let scratch = Scratch::new();
+    scratch
+        .write("program.ll", &text)
+        .tool("opt-22", &["-frame-pointer=all", "program.ll", "-o", "framed.bc"])
+        .ok();
+    for level in ["-O0", "-O2"] {
+        assert_prints(&scratch, &["framed.bc"], &[level], &(names.join("\n") + "\n"));
+    }
     support::for_each(&variants(), |flags| {
         assert_prints(
             Scratch::new().write("program.ll", &text),

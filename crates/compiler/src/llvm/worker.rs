@@ -7,8 +7,10 @@ use std::sync::{Once, mpsc};
 /// LLVM recurses over its input. Only the pages that it touches cost memory.
 const STACK_BYTES: usize = 512 << 20;
 
+type Report = Box<dyn FnOnce(String)>;
+
 thread_local! {
-    static ON_FATAL: RefCell<Option<Box<dyn FnOnce(String)>>> = const { RefCell::new(None) };
+    static ON_FATAL: RefCell<Option<Report>> = const { RefCell::new(None) };
 }
 
 /// Runs `job` on a thread of its own, and gives LLVM's message if that meets a fatal error.

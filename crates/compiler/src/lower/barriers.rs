@@ -78,11 +78,8 @@ impl Write {
             None if instruction.calls("llvm.masked.compressstore") && operand(0).is_reference() => {
                 let builder = Builder::before(module, instruction);
                 let words = builder.convert(operand(2), operand(2).ty().with_lane(module.word()));
-                let count = builder.call(module.intrinsic("llvm.vector.reduce.add", &[words.ty()]), &[words]);
-                return Ok(Some(Self::Bytes {
-                    address: operand(1),
-                    length: builder.multiply(count, module.i64(WORD)),
-                }));
+                let length = builder.multiply(add_lanes(&builder, words), module.i64(WORD));
+                return Ok(Some(Self::Bytes { address: operand(1), length }));
             }
             None if is_other_vector_store(instruction) => {
                 return refuse(
@@ -107,6 +104,10 @@ impl Write {
         };
         Ok(may_be_young.then_some(Self::Words(words)))
     }
+}
+
+fn add_lanes(builder: &Builder, vector: Value) -> Value {
+    builder.call(builder.module.intrinsic("llvm.vector.reduce.add", &[vector.ty()]), &[vector])
 }
 
 fn is_other_vector_store(call: Value) -> bool {
@@ -179,8 +180,11 @@ impl Barrier<'_> {
 
         let (start, done) = (builder.block(), self.next.block());
         let (test, step) = (done.add_before(), done.add_before());
-        let lanes = builder
-            .distance(builder.index(value.ty(), module.pointer().zero(), &[module.i64(1)]), module.i64(0));
+        // Not the type's size, which may be padded by further lanes.
+        let bytes = match value.ty().kind() {
+            Kind::Vector(lanes) => module.i64(u64::from(lanes) * WORD),
+            _ => add_lanes(builder, builder.splat_like(module.i64(WORD), value)),
+        };
         start.terminator().set_successor(0, test);
         builder.go_to(test);
         let offset = builder.phi(module.word());
@@ -195,7 +199,7 @@ impl Barrier<'_> {
         builder.jump(step);
         builder.go_to(step);
         let following = builder.binary(op::Add, offset, module.i64(WORD));
-        builder.branch(builder.compare(UGE, following, lanes), Odds::Unlikely, done, test);
+        builder.branch(builder.compare(UGE, following, bytes), Odds::Unlikely, done, test);
         offset.add_incoming(module.i64(0), start);
         offset.add_incoming(following, step);
     }

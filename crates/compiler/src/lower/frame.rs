@@ -1,7 +1,7 @@
 //! The one block of stack memory that holds a function's roots.
 //!
 //! Its words are, in order: pinning slots, shared slots, lasting slots, and the memory that
-//! [`super::memory`] moves in.
+//! [`super::memory`] moves in. Where the block's end is cheaper to reach, that memory comes second.
 
 use rootward_analysis::Slots;
 use rootward_map::abi::{Run, WORD};
@@ -26,6 +26,7 @@ pub struct Frame<'m> {
     pub layout: record::Frame,
     /// How many pinning slots each call fills.
     pub pins: FxHashMap<Value, u32>,
+    first_slot: u32,
     words: u64,
 }
 
@@ -39,6 +40,7 @@ impl<'m> Frame<'m> {
             block,
             layout: record::Frame::default(),
             pins: FxHashMap::default(),
+            first_slot: 0,
             words: 0,
         }
     }
@@ -53,7 +55,7 @@ impl<'m> Frame<'m> {
     }
 
     pub fn slot_word(&self, slot: u32) -> u32 {
-        self.layout.pinning_slots + slot
+        self.first_slot + slot
     }
 
     pub fn holds_roots(&self) -> bool {
@@ -90,12 +92,15 @@ impl<'m> Frame<'m> {
             self.pins.insert(call, count as u32);
             self.layout.pinning_slots = self.layout.pinning_slots.max(count as u32);
         }
+        self.words = self.layout.pinning_slots.into();
         Ok(!self.pins.is_empty())
     }
 
     pub fn add_slots(&mut self, slots: &Slots) {
+        // A frame that is too large is refused in the end.
+        self.first_slot = self.words.min(MAX_FRAME_WORDS.into()) as u32;
         self.layout.slots = self.slot_word(slots.shared);
-        self.words = self.layout.slots.into();
+        self.words += u64::from(slots.shared);
         if slots.total > slots.shared {
             let count = slots.total - slots.shared;
             self.add_memory(u64::from(count) * WORD, WORD as u32, &[Run { offset: 0, count, stride: 1 }]);
@@ -127,10 +132,12 @@ impl<'m> Frame<'m> {
             return Ok(());
         }
         self.block.set_operand(0, self.module.i64(self.words));
-        let slots = u64::from(self.layout.slots);
-        if self.words > slots {
-            let builder = Builder::before(self.module, self.function.entry().first_point());
-            builder.clear(self.word(&builder, slots), self.module.i64((self.words - slots) * WORD));
+        let builder = Builder::before(self.module, self.function.entry().first_point());
+        let memory =
+            [self.layout.pinning_slots.into()..self.first_slot.into(), self.layout.slots.into()..self.words];
+        for words in memory.into_iter().filter(|words| !words.is_empty()) {
+            builder
+                .clear(self.word(&builder, words.start), self.module.i64((words.end - words.start) * WORD));
         }
         Ok(())
     }

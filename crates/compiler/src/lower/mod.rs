@@ -119,6 +119,11 @@ impl Lowering<'_> {
         tail_calls::secure(module, function, unit.options.level > 0);
         edges::remove_unreachable(module, function)?;
 
+        let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
+        let ends_in_slots = unit.target.reaches_frame_from_above(function);
+        if has_sites && ends_in_slots {
+            memory::gather(unit, &mut frame)?;
+        }
         let safepoint = |call: Value| match () {
             () if calls::returns_twice(call) => Some(Safepoint::Reentry),
             () if !sites::is_safepoint(calls, call) => None,
@@ -128,14 +133,17 @@ impl Lowering<'_> {
             () => Some(Safepoint::Hot),
         };
         let mut rooted = Rooted::new(module, Graph::new(function, &bases, safepoint), Carry::Bases);
-        let slots = Slots::new(&rooted.roots);
+        let mut slots = Slots::new(&rooted.roots);
+        if ends_in_slots {
+            slots.reverse(&rooted.roots);
+        }
+        frame.add_slots(&slots);
         if self.explains {
             self.result.explanations.push(explain::function(function, &rooted, &slots, calls));
         }
         let sites = sites::find(&rooted, &slots, &frame, calls);
-        frame.add_slots(&slots);
         reloads::run(&mut rooted, &slots, &frame)?;
-        if !sites.is_empty() {
+        if has_sites && !ends_in_slots {
             memory::gather(unit, &mut frame)?;
         }
         erase_keep_alives(function);

@@ -41,12 +41,6 @@ pub struct Sites {
     live: Vec<SlotSet>,
 }
 
-impl Sites {
-    pub fn is_empty(&self) -> bool {
-        self.calls.is_empty()
-    }
-}
-
 /// A jump leaves no frame behind.
 pub fn is_safepoint(calls: &Calls, call: Value) -> bool {
     calls.may_collect(call) && call.tail() != Tail::Must

@@ -137,6 +137,21 @@ define i64 @check_barrier_of_a_scatter() {
   ret i64 %sum
 }
 
+define void @store_three(REF %to, <3 x REF> %lanes) noinline {
+  store volatile <3 x REF> %lanes, REF %to, align 8
+  ret void
+}
+
+define i64 @check_barrier_of_a_vector_with_padding() {
+  %old = call REF @new_old()
+  %lanes = call <4 x REF> @young_lanes()
+  %three = shufflevector <4 x REF> %lanes, <4 x REF> poison, <3 x i32> <i32 0, i32 1, i32 3>
+  %fields = getelementptr REF, REF %old, i64 13
+  call void @store_three(REF %fields, <3 x REF> %three)
+  %sum = call i64 @sum_fields(REF %old, i64 13, i64 15)
+  ret i64 %sum
+}
+
 define i64 @check_barrier_of_a_compressing_store() {
   %old = call REF @new_old()
   %lanes = call <4 x REF> @young_lanes()

@@ -175,7 +175,7 @@ pub fn checkout(path: &str) -> String {
 /// Says that a test is skipped, even where the harness captures its output.
 pub fn skip(reason: &str) {
     let test = thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {test}: {reason}\n").as_bytes()).unwrap();
 }
 
 /// A path in the folder that `ROOTWARD_SHARED` names. Without one, the test is reported as skipped.
