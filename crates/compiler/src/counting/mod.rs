@@ -22,7 +22,7 @@ use rootward_map::abi::symbol;
 use crate::diagnostic::Fallible;
 use crate::ir::rooted::Rooted;
 use crate::ir::{calls, edges};
-use crate::llvm::{Builder, Kind, Memory, Module, Type, Value, op};
+use crate::llvm::{Builder, Memory, Module, Type, Value, op};
 use crate::unit::Unit;
 use effects::Effects;
 use frame::Frame;
@@ -80,7 +80,7 @@ fn call_runtime(builder: &Builder, name: &str, arguments: &[Value]) -> Value {
 
 /// A reference, or each lane of a vector of them.
 fn lanes(builder: &Builder, references: Value) -> Vec<Value> {
-    let count = if let Kind::Vector(lanes) = references.ty().kind() { lanes } else { 1 };
+    let count = references.ty().lanes();
     (0..count).map(|lane| builder.lane(references, lane)).collect()
 }
 

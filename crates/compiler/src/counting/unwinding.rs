@@ -102,7 +102,7 @@ fn release_by_table(rooted: &Rooted, plan: &Ownership, builder: &Builder, end: B
     let (mut words_of, mut length) = (BTreeMap::new(), 0);
     for node in held(plan) {
         let start = length;
-        length += module.size_of(rooted.values[node].ty()).unwrap_or(0) / WORD;
+        length += u64::from(rooted.values[node].ty().lanes());
         words_of.insert(node, start..length);
     }
     let array = Builder::at_entry(module, function).alloca(module.word().array(length));

@@ -7,7 +7,7 @@ use rootward_analysis::{self as analysis, Function, IndexVec, Node, Op, Safepoin
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::BASE_OF;
-use crate::llvm::{Block, Kind, Value, op};
+use crate::llvm::{Block, Value, op};
 
 /// Intrinsics that return the reference they are given.
 const IDENTITIES: [&str; 3] =
@@ -104,7 +104,7 @@ impl Graph {
     }
 
     fn add(&mut self, block: analysis::Block, value: Value, op: Op, safepoint: Option<Safepoint>) -> Node {
-        let width = if let Kind::Vector(lanes) = value.ty().kind() { lanes } else { 1 };
+        let width = value.ty().lanes();
         let node = self.function.push(block, op, safepoint, width);
         self.values.push(value);
         if op != Op::Use {

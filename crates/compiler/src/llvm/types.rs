@@ -141,6 +141,11 @@ impl Type {
         }
     }
 
+    /// The lanes of a fixed vector, whose size may have padding beyond them, and otherwise 1.
+    pub fn lanes(self) -> u32 {
+        if let Kind::Vector(lanes) = self.kind() { lanes } else { 1 }
+    }
+
     /// A reference or a vector of them.
     pub fn is_reference(self) -> bool {
         self.lane().kind() == Kind::Reference

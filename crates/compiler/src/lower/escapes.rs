@@ -138,7 +138,7 @@ fn is_interior(unit: &Unit, user: Value, place: Place) -> Fallible<bool> {
 
 fn check_at_run_time(unit: &Unit, user: Value, value: Value) {
     let module = &unit.module;
-    let lanes = if let Kind::Vector(lanes) = value.ty().kind() { lanes } else { 1 };
+    let lanes = value.ty().lanes();
     let builder = Builder::before(module, user);
     let bases = rooted::base_of(&builder, value);
     for lane in 0..lanes {

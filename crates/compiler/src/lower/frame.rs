@@ -87,7 +87,7 @@ impl<'m> Frame<'m> {
                 builder
                     .store(rooted::base_of(&builder, value), self.word(&builder, count))
                     .aligned(WORD as u32);
-                count += self.module.size_of(value.ty()).unwrap_or(WORD) / WORD;
+                count += u64::from(value.ty().lanes());
             }
             self.pins.insert(call, count as u32);
             self.layout.pinning_slots = self.layout.pinning_slots.max(count as u32);

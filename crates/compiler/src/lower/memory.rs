@@ -12,7 +12,7 @@ use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::place::{self, Place};
 use crate::ir::{calls, edges, layout, regions};
-use crate::llvm::{Builder, Kind, Module, Odds, Position, ULT, Value, op};
+use crate::llvm::{Builder, Module, Odds, Position, ULT, Value, op};
 use crate::options::Heap;
 use crate::unit::Unit;
 
@@ -100,8 +100,7 @@ fn undeclared_references(
             continue;
         };
         let place = Place::of(module, address);
-        let lanes = if let Kind::Vector(lanes) = value.ty().kind() { i64::from(lanes) } else { 1 };
-        for further in (0..lanes).map(|lane| lane * WORD as i64) {
+        for further in (0..value.ty().lanes()).map(|lane| i64::from(lane) * WORD as i64) {
             if !place.root.is(op::Alloca)
                 || place.root == frame.block
                 || !place.is_declared_plain(module, further)
