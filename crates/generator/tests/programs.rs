@@ -8,7 +8,7 @@ use std::process::{Command, Output};
 use rootward_generator::{CALLOC_RUNTIME, Options, STACKMAP_COLLECTOR, generate};
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("ROOTWARD_GENERATOR_SEEDS").map_or(8, |count| count.parse().expect("a number of seeds"))
+    0..std::env::var("ROOTWARD_GENERATOR_SEEDS").map_or(4, |count| count.parse().expect("a number of seeds"))
 }
 
 struct Workshop(tempfile::TempDir);

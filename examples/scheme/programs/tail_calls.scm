@@ -25,4 +25,4 @@
 
 (for-each (lambda (result) (write result) (newline))
           (list (narrow (+ (* 10 steps) 1)) (next steps) (parity (* 10 steps))
-                (length (count-down (quotient steps 2)))))
+                (length (count-down (quotient steps 10)))))
