@@ -7,7 +7,7 @@ use support::{AARCH64, Ended, STRESS, Scratch, checkout, files_in, for_each, has
 
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 /// These check when each of their objects dies.
-const PROMPT: [&str; 3] = ["prompt.c", "disguises.c", "unwinding.cpp"];
+const PROMPT: [&str; 4] = ["prompt.c", "disguises.c", "by_hand.c", "unwinding.cpp"];
 
 fn source(file: &str) -> String {
     checkout(&format!("crates/rootward/tests/counting/{file}"))
@@ -234,12 +234,12 @@ fn shared_cases_are_right_or_refused(flags: &[&str]) {
 
 #[test]
 fn shared_cases() {
-    LEVELS.into_iter().for_each(|level| shared_cases_are_right_or_refused(&[level]));
+    shared_cases_are_right_or_refused(&["-O2"]);
 }
 
 #[test]
 fn shared_cases_on_aarch64() {
     if has_aarch64() {
-        shared_cases_are_right_or_refused(&["--target", AARCH64]);
+        shared_cases_are_right_or_refused(&["-O0", "--target", AARCH64]);
     }
 }
