@@ -8,10 +8,6 @@ use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value};
 use crate::options::{Destination, Heap};
 use crate::unit::Unit;
 
-/// Every object defines it in a COMDAT that is named for its configuration. So the linker keeps one
-/// copy if all agree, and otherwise finds a duplicate.
-const GUARD: &str = "rootward_abi_one_configuration";
-
 /// `flags` are those that lowering found.
 pub fn add(unit: &Unit, flags: u32) -> Fallible {
     let (module, options) = (&unit.module, &unit.options);
@@ -54,7 +50,7 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         module.append_to_array(list, &[&[entry], &others[..]].concat());
     }
     if options.heap != Heap::External && !matches!(options.destination, Destination::Jit { .. }) {
-        let guard = module.add_constant(GUARD, module.int(8).zero());
+        let guard = module.add_constant(symbol::GUARD, module.int(8).zero());
         guard.set_linkage(Linkage::LLVMExternalLinkage);
         guard.hide();
         let threads = if options.threads { "threads" } else { "one-thread" };

@@ -172,6 +172,9 @@ pub mod symbol {
     /// `(reference)`: does nothing, but its object lives until the call. The compiler removes it.
     pub const KEEP_ALIVE: &str = "rootward_keep_alive";
 
+    /// Every object defines it, in a COMDAT that is named for its heap, threads and tags. So the linker
+    /// keeps one copy if all agree, and otherwise finds a duplicate.
+    pub const GUARD: &str = "rootward_abi_one_configuration";
     /// `(*const Module)`, before any other constructor of the module's image.
     pub const REGISTER: &str = "rootward_abi_register";
     /// `(*const Module)`, after every other destructor of the module's image.

@@ -13,8 +13,6 @@ use rootward_map::abi::symbol;
 
 use crate::{Diagnostic, Error, Heap, Options, Output, Result, Severity};
 
-/// Objects of different configurations each define this symbol, in groups that do not merge.
-const GUARD: &str = "rootward_abi_one_configuration";
 /// A linker's message is cut off after so many lines.
 const MAX_LINES: usize = 20;
 
@@ -204,7 +202,7 @@ fn missing_driver(command: &Command, target: Target, cause: &io::Error) -> Diagn
 
 fn failure(said: &str) -> Diagnostic {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-    if says(&[GUARD]) {
+    if says(&[symbol::GUARD]) {
         let cause = "the objects were compiled with different --gc, --threads or --tags";
         return Diagnostic::new("mismatch", cause, "compile all of them alike");
     }
