@@ -18,6 +18,8 @@ fn main() -> ExitCode {
     // SAFETY: no other thread runs yet. Rust ignores the signal, which neither a pipeline such as
     // `rootward map x | head` nor a program in the JIT expects.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    // SAFETY: as above. LLVM works on threads, whose heaps glibc would grow by a system call for each page.
+    unsafe { libc::mallopt(libc::M_TOP_PAD, 64 << 20) };
     execute(Arguments::read().command).unwrap_or_else(|error| {
         eprintln!("{error}");
         ExitCode::FAILURE
