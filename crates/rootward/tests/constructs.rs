@@ -46,21 +46,16 @@ fn checks_pass(file: &str) {
     let text =
         format!("{text}define i32 @main() {{\n{main}ret i32 0\n}}\n").replace("REF", "ptr addrspace(1)");
     // Frame pointers change the order of a frame's roots.
-    let scratch = Scratch::new();
+    let (scratch, expected) = (Scratch::new(), names.join("\n") + "\n");
     scratch
         .write("program.ll", &text)
         .tool("opt-22", &["-frame-pointer=all", "program.ll", "-o", "framed.bc"])
         .ok();
     for level in ["-O0", "-O2"] {
-        assert_prints(&scratch, &["framed.bc"], &[level], &(names.join("\n") + "\n"));
+        assert_prints(&scratch, &["framed.bc"], &[level], &expected);
     }
     support::for_each(&variants(), |flags| {
-        assert_prints(
-            Scratch::new().write("program.ll", &text),
-            &["program.ll"],
-            flags,
-            &(names.join("\n") + "\n"),
-        );
+        assert_prints(Scratch::new().write("program.ll", &text), &["program.ll"], flags, &expected);
     });
 }
 
