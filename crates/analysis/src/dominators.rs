@@ -2,6 +2,8 @@
 
 use index_vec::{Idx, IndexVec};
 
+use crate::Few;
+
 /// A dominator tree, with the depth-first orders it was found from.
 pub(crate) struct Tree<I: Idx> {
     /// The root, and what it does not reach, are their own parents.
@@ -44,7 +46,7 @@ struct Search<I> {
     preorder: Vec<I>,
     postorder: Vec<I>,
     parent: Vec<usize>,
-    predecessors: Vec<Vec<usize>>,
+    predecessors: Vec<Few<usize>>,
 }
 
 impl<I: Idx> Search<I> {
@@ -54,7 +56,7 @@ impl<I: Idx> Search<I> {
             preorder: vec![root],
             postorder: Vec::new(),
             parent: vec![0],
-            predecessors: vec![Vec::new()],
+            predecessors: vec![Few::new()],
         };
         let mut number = vec![None; len];
         number[0] = Some(0);
@@ -70,7 +72,7 @@ impl<I: Idx> Search<I> {
                 path.push((search.preorder.len(), successors(next).iter()));
                 search.preorder.push(next);
                 search.parent.push(from);
-                search.predecessors.push(Vec::new());
+                search.predecessors.push(Few::new());
                 search.preorder.len() - 1
             });
             search.predecessors[to].push(from);

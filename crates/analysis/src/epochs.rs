@@ -8,7 +8,7 @@
 use index_vec::{IndexVec, define_index_type};
 
 use crate::dominators::Tree;
-use crate::{Block, Function, Node, Op};
+use crate::{Block, Few, Function, Node, Op};
 
 define_index_type! {
     /// The root, or the top or bottom of a block.
@@ -77,8 +77,8 @@ impl Epochs {
         let top = |block: Block| Point::new(1 + 2 * block.index());
         let root = Point::new(0);
         let mut epochs: IndexVec<Point, Epoch> = vec![Epoch::Entry].into();
-        let mut flows_to: IndexVec<Point, Vec<Point>> =
-            vec![Vec::new(); 1 + 2 * function.blocks.len()].into();
+        let mut flows_to: IndexVec<Point, Few<Point>> =
+            vec![Few::new(); 1 + 2 * function.blocks.len()].into();
         for block in function.blocks() {
             let own = match *function.predecessors(block) {
                 [] => Some(Epoch::Entry),

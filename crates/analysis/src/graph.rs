@@ -4,6 +4,9 @@
 
 use index_vec::{IndexVec, define_index_type};
 
+/// A list that is nearly always short. One allocation for each would cost more than the analyses.
+pub type Few<T> = smallvec::SmallVec<[T; 4]>;
+
 define_index_type! {
     /// A basic block. The first is the entry.
     pub struct Block = u32;
@@ -60,7 +63,7 @@ pub struct NodeData {
     /// What it defines.
     pub op: Op,
     /// The references it reads. A phi has one for each of its block's predecessors, in their order.
-    pub operands: Vec<Node>,
+    pub operands: Few<Node>,
     /// Whether it may collect.
     pub safepoint: Option<Safepoint>,
     /// How many references it defines: more than one for a vector.
@@ -69,9 +72,9 @@ pub struct NodeData {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BlockData {
-    pub nodes: Vec<Node>,
-    pub predecessors: Vec<Block>,
-    pub successors: Vec<Block>,
+    pub nodes: Few<Node>,
+    pub predecessors: Few<Block>,
+    pub successors: Few<Block>,
     /// The last node is the block's terminator.
     pub ends_in_safepoint: bool,
     /// No block can be put on the edges that leave it.
@@ -108,13 +111,13 @@ impl Function {
 
     /// Appends a node with no operands yet. Phis come before a block's other nodes.
     pub fn push(&mut self, block: Block, op: Op, safepoint: Option<Safepoint>, width: u32) -> Node {
-        let node = self.nodes.push(NodeData { block, op, operands: Vec::new(), safepoint, width });
+        let node = self.nodes.push(NodeData { block, op, operands: Few::new(), safepoint, width });
         self.blocks[block].nodes.push(node);
         node
     }
 
     /// Gives a node its operands.
-    pub fn set_operands(&mut self, node: Node, operands: Vec<Node>) {
+    pub fn set_operands(&mut self, node: Node, operands: Few<Node>) {
         self.nodes[node].operands = operands;
     }
 
@@ -177,7 +180,7 @@ impl Function {
         seeds: impl Iterator<Item = Node>,
         passes: impl Fn(Node) -> bool,
     ) -> IndexVec<Node, bool> {
-        let mut users: IndexVec<Node, Vec<Node>> = self.table(Vec::new());
+        let mut users: IndexVec<Node, Few<Node>> = self.table(Few::new());
         for (user, _, value) in self.uses().filter(|&(user, ..)| passes(user)) {
             users[value].push(user);
         }

@@ -21,7 +21,7 @@ mod slots;
 pub use bases::Bases;
 pub use epochs::{Epoch, Epochs};
 pub use flow::Flow;
-pub use graph::{Block, Function, Node, NodeData, Op, Safepoint};
+pub use graph::{Block, Few, Function, Node, NodeData, Op, Safepoint};
 pub use index_vec::IndexVec;
 pub use liveness::{LiveSet, Liveness};
 pub use roots::{Carry, Roots};

@@ -1,7 +1,7 @@
 //! Plans for generated functions pass the checker, and known shapes get the least they need.
 
 use rootward_analysis::checker::check;
-use rootward_analysis::{Block, Carry, Flow, Function, Home, Node, Op, Roots, Safepoint, Slots};
+use rootward_analysis::{Block, Carry, Few, Flow, Function, Home, Node, Op, Roots, Safepoint, Slots};
 
 const DERIVE: Op = Op::Derive { cheap: true };
 
@@ -58,7 +58,7 @@ fn generate(seed: u64) -> Function {
 
 fn add(function: &mut Function, block: usize, op: Op, operands: &[Node]) -> Node {
     let node = function.push(block.into(), op, None, 1);
-    function.set_operands(node, operands.to_vec());
+    function.set_operands(node, operands.into());
     node
 }
 
@@ -128,8 +128,8 @@ fn nested_loops(step: Op, switches: bool) -> Roots {
     let (outer, inner) = (add(&mut function, 1, Op::Phi, &[]), add(&mut function, 2, Op::Phi, &[]));
     let next = add(&mut function, 2, step, &[inner]);
     use_after_call(&mut function, 2, Safepoint::Hot, next);
-    function.set_operands(outer, vec![first, inner, if switches { second } else { next }]);
-    function.set_operands(inner, vec![outer, next]);
+    function.set_operands(outer, Few::from_slice(&[first, inner, if switches { second } else { next }]));
+    function.set_operands(inner, Few::from_slice(&[outer, next]));
     Roots::new(function, Carry::Bases)
 }
 

@@ -148,7 +148,10 @@ impl Type {
 
     /// A reference or a vector of them.
     pub fn is_reference(self) -> bool {
-        self.lane().kind() == Kind::Reference
+        match self.kind() {
+            Kind::Vector(_) | Kind::ScalableVector => self.element(0).kind() == Kind::Reference,
+            kind => kind == Kind::Reference,
+        }
     }
 
     pub fn is_aggregate(self) -> bool {

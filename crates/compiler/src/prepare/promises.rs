@@ -61,25 +61,30 @@ pub fn withdraw_from_signature(function: Value, may_collect: bool) {
 pub fn withdraw_from_body(function: Value, may_collect: impl Fn(Value) -> bool) {
     let false_of_references = [&SPECULATION[..], &ALIASING].concat();
     for instruction in function.instructions() {
-        if instruction.calls("llvm.invariant.start") {
-            instruction.replace(instruction.ty().poison());
-        } else if instruction.is_call() && !instruction.calls("llvm.") {
-            withdraw(instruction, may_collect(instruction), &false_of_references);
-            if instruction.has_metadata() {
-                ["alias.scope", "noalias"].iter().for_each(|name| instruction.set_metadata(name, None));
+        match instruction.opcode() {
+            Some(op::Call | op::Invoke | op::CallBr) if !instruction.calls("llvm.") => {
+                withdraw(instruction, may_collect(instruction), &false_of_references);
+                if instruction.has_metadata() {
+                    ["alias.scope", "noalias"].iter().for_each(|name| instruction.set_metadata(name, None));
+                }
             }
-        } else if (instruction.is(op::Load) || instruction.is(op::Store)) && instruction.has_metadata() {
-            for name in ["invariant.load", "invariant.group", "noalias"].iter().chain(&SPECULATION) {
-                instruction.set_metadata(name, None);
+            Some(op::Call) if instruction.calls("llvm.invariant.start") => {
+                instruction.replace(instruction.ty().poison());
             }
-            // A fourth operand of 1 says that the memory never changes.
-            if let Some(tag) = instruction
-                .metadata("tbaa")
-                .filter(|tag| tag.operand_count() == 4 && tag.operand(3).integer() == Some(1))
-            {
-                instruction.set_metadata("tbaa", Some(tag.metadata_prefix(3)));
-            }
+            Some(op::Load | op::Store) if instruction.has_metadata() => withdraw_from_access(instruction),
+            _ => {}
         }
+    }
+}
+
+fn withdraw_from_access(access: Value) {
+    for name in ["invariant.load", "invariant.group", "noalias"].iter().chain(&SPECULATION) {
+        access.set_metadata(name, None);
+    }
+    // A fourth operand of 1 says that the memory never changes.
+    let is_constant = |tag: &Value| tag.operand_count() == 4 && tag.operand(3).integer() == Some(1);
+    if let Some(tag) = access.metadata("tbaa").filter(is_constant) {
+        access.set_metadata("tbaa", Some(tag.metadata_prefix(3)));
     }
 }
 

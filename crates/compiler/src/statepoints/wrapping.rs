@@ -30,6 +30,8 @@ pub struct Wrapper<'m> {
     pub names_values: bool,
     /// Looking an overload up in LLVM means spelling its name.
     overloads: RefCell<FxHashMap<(&'static str, Type), Value>>,
+    /// The `i32`s from 0 up, since making one again costs half as much as its relocate.
+    indices: RefCell<Vec<Value>>,
 }
 
 /// A call that has become a statepoint.
@@ -40,11 +42,18 @@ pub struct Wrapped {
 
 impl<'m> Wrapper<'m> {
     pub fn new(module: &'m Module, names_values: bool) -> Self {
-        Self { module, names_values, overloads: RefCell::default() }
+        Self { module, names_values, overloads: RefCell::default(), indices: RefCell::default() }
     }
 
     fn overload(&self, name: &'static str, ty: Type) -> Value {
         *self.overloads.borrow_mut().entry((name, ty)).or_insert_with(|| self.module.intrinsic(name, &[ty]))
+    }
+
+    fn index(&self, index: u32) -> Value {
+        let mut indices = self.indices.borrow_mut();
+        let missing = indices.len() as u32..=index;
+        indices.extend(missing.map(|index| self.module.i32(index)));
+        indices[index as usize]
     }
 
     /// Replaces a call, which may be a statepoint already, by one that lists `live`.
@@ -123,8 +132,8 @@ impl<'m> Wrapper<'m> {
 
     /// Builds the relocate of two entries of `gc-live`.
     pub fn relocate(&self, builder: &Builder, token: Value, ty: Type, [base, derived]: [u32; 2]) -> Value {
-        let indices = [base, derived].map(|index| self.module.i32(index));
-        let relocate = builder.call(self.overload(RELOCATE, ty), &[token, indices[0], indices[1]]);
+        let arguments = [token, self.index(base), self.index(derived)];
+        let relocate = builder.call(self.overload(RELOCATE, ty), &arguments);
         // So that the register allocator does not take it for a call that clobbers registers.
         relocate.set_convention(Convention::COLD);
         relocate
