@@ -26,12 +26,12 @@ use crate::workbench::Workbench;
 /// `compiling` and `rewriting` read real/ and bench/ from the folder that ROOTWARD_SHARED names.
 #[derive(Parser)]
 struct Arguments {
-    /// What to measure [default: everything, in about 15 minutes]
+    /// What to measure [default: everything, in about 25 minutes]
     suites: Vec<Suite>,
     /// The command to measure [default: this checkout's, built in release mode]
     #[arg(long, value_name = "PATH")]
     rootward: Option<PathBuf>,
-    /// Interleaved runs to take the median of [default: 5, and 1 for compilers]
+    /// Interleaved runs to take the median of [default: 5, and 3 for `compiling`]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     runs: Option<u32>,
     /// Tiny sizes and one run: shows that the benchmarks work, and little else

@@ -9,6 +9,8 @@ use crate::plot::Chart;
 use crate::table::{ABSENT, Table, number, ratio};
 use crate::workbench::{Sample, Workbench};
 
+/// Fewer than in the other suites, since one round takes minutes.
+const RUNS: u32 = 3;
 /// The stages of `--time` that LLVM runs without us too.
 const LLVM_STAGES: [&str; 4] = ["parse", "optimize", "codegen", "total"];
 
@@ -51,7 +53,7 @@ fn compile(bench: &Workbench, Module { name, file }: Module, with_stock: bool) -
             .limited(&format!("opt-22 -passes=default<O2>,rewrite-statepoints-for-gc {file} -o stock.bc"));
         commands.push(format!("{rewrite} && {}", bench.limited(&format!("{LLC} stock.bc -o stock.o"))));
     }
-    let samples = bench.race(&commands, 1)?;
+    let samples = bench.race(&commands, RUNS)?;
     let stock = match samples.get(2) {
         None => None,
         Some(sample) if sample.stopped => Some(Err(sample.cpu)),

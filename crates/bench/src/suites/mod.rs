@@ -13,7 +13,7 @@ use anyhow::Result;
 use crate::table::Table;
 use crate::workbench::Workbench;
 
-/// How often a program is run unless `--runs` says otherwise. Compilers are run once.
+/// How often a program is run unless `--runs` says otherwise.
 const RUNS: u32 = 5;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

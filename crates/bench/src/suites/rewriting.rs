@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, Result};
 
+use super::RUNS;
 use crate::modules::Module;
 use crate::table::{ABSENT, Table, number, ratio};
 use crate::workbench::Workbench;
@@ -24,7 +25,7 @@ pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
                 "opt-22 -passes=rewrite-statepoints-for-gc -time-passes {file} -o stock.bc"
             )),
         ];
-        let samples = bench.race(&commands, 1)?;
+        let samples = bench.race(&commands, RUNS)?;
         let (ours, stock) = (&samples[0], &samples[1]);
         let our_pass = ours.figure("rewrite")?;
         let (stock_pass, pass_speedup, stock_relocates, bound) = if stock.stopped {
