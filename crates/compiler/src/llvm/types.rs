@@ -148,6 +148,7 @@ impl Type {
 
     /// A reference or a vector of them.
     pub fn is_reference(self) -> bool {
+        // Not through `lane`, which would ask LLVM twice for the kind of nearly every operand.
         match self.kind() {
             Kind::Vector(_) | Kind::ScalableVector => self.element(0).kind() == Kind::Reference,
             kind => kind == Kind::Reference,

@@ -61,6 +61,7 @@ pub fn withdraw_from_signature(function: Value, may_collect: bool) {
 pub fn withdraw_from_body(function: Value, may_collect: impl Fn(Value) -> bool) {
     let false_of_references = [&SPECULATION[..], &ALIASING].concat();
     for instruction in function.instructions() {
+        // One query of LLVM for each instruction, where `is_call` and `is` would make several.
         match instruction.opcode() {
             Some(op::Call | op::Invoke | op::CallBr) if !instruction.calls("llvm.") => {
                 withdraw(instruction, may_collect(instruction), &false_of_references);
