@@ -37,6 +37,7 @@ pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
         Emit::Bitcode => return Ok(module.to_bitcode()),
         emit => {
             object::arrange(module);
+            lower::shield_blocks(&unit);
             unit.machine.emit(module, emit == Emit::Assembly).map_err(Diagnostic::from_llvm)?
         }
     };

@@ -16,6 +16,7 @@ mod thread_state;
 mod threads;
 mod thunks;
 mod undefined;
+mod walking;
 
 use rootward_analysis::{Carry, Safepoint, Slots};
 use rootward_inspect::explain as report;
@@ -23,7 +24,7 @@ use rootward_map::abi::{flag, symbol};
 use rustc_hash::FxHashSet;
 
 use self::frame::Frame;
-pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers, freeze_callees};
+pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers, freeze_callees, shield_blocks};
 use self::thunks::Thunks;
 use crate::diagnostic::Fallible;
 use crate::ir::calls::{self, Calls, Reach};
@@ -75,7 +76,7 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         }
     }
     for function in module.emitted_functions() {
-        frame::make_walkable(unit, function);
+        walking::make_walkable(unit, function);
     }
     if unit.options.lowers_before_optimizer() {
         // A safepoint belongs to its function's frame and map.

@@ -8,8 +8,9 @@ use rootward_map::SlotSet;
 use rootward_map::record::{self, MARKER_BYTES, MARKER_MAGIC};
 use rustc_hash::FxHashMap;
 
-use super::frame::{self, Frame};
+use super::frame::Frame;
 use super::thunks::{self, Thunks};
+use super::walking;
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::calls::Calls;
 use crate::ir::edges;
@@ -79,7 +80,7 @@ impl Maps {
             return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
         }
         let shifts_stack =
-            frame.holds_roots() && sites.calls.iter().any(|&(call, _)| frame::may_shift_stack(call));
+            frame.holds_roots() && sites.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
         if shifts_stack {
             // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
             let builder = Builder::before(module, function.entry().first_point());
@@ -133,6 +134,37 @@ pub fn freeze_callees(module: &Module) {
     for call in mapped.flat_map(|function| function.instructions()).filter(|call| call.is_call()) {
         if call.callee().is_instruction() && !call.callee().is(op::Load) {
             call.set_callee(Builder::before(module, call).freeze(call.callee()));
+        }
+    }
+}
+
+/// Has the bundles name the block of roots by a value that nothing else uses.
+///
+/// The back end reports a place in the frame only for an operand that is the alloca itself. But its
+/// first passes may respell any use of a value in terms of the others: loop strength reduction gives
+/// `"deopt"(%roots)` as an offset from a pointer that steps through a local array.
+///
+/// ```llvm
+/// %name = call ptr @llvm.launder.invariant.group(ptr %roots)
+/// call void @f() [ "deopt"(ptr %name) ]
+/// ```
+///
+/// No analysis equates the two, so there is nothing to spell `%name` with. CodeGenPrepare, which
+/// follows those passes, puts the alloca back. Unoptimized code goes through none of them.
+pub fn shield_blocks(unit: &Unit) {
+    let module = &unit.module;
+    let is_optimized = |function: &Value| unit.options.level > 0 && !function.has_attribute("optnone");
+    let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(INDEX));
+    for function in mapped.filter(is_optimized) {
+        let mut names = FxHashMap::default();
+        for call in function.instructions().into_iter().filter(|call| call.is_call()) {
+            // A safepoint has no other bundle, so the block follows its arguments.
+            let Some(&[block]) = call.bundle("deopt").as_deref() else { continue };
+            let name = names.entry(block).or_insert_with(|| {
+                let launder = module.intrinsic("llvm.launder.invariant.group", &[block.ty()]);
+                Builder::after(module, block).call(launder, &[block])
+            });
+            call.set_operand(call.argument_count(), *name);
         }
     }
 }
