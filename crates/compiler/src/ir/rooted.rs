@@ -21,7 +21,15 @@ pub struct Rooted<'m> {
     /// Phis of versions that have no operands yet.
     open_joins: Vec<(Node, analysis::Block, Value)>,
     /// For each phi, the new operand on each edge that has one.
-    phi_operands: FxHashMap<Node, FxHashMap<Block, Value>>,
+    phi_operands: FxHashMap<Node, FxHashMap<Block, Operand>>,
+}
+
+/// An operand that is set later. A node's instruction may be replaced until then, as a call is by
+/// its `gc.result`.
+#[derive(Clone, Copy)]
+enum Operand {
+    Node(Node),
+    Other(Value),
 }
 
 impl<'m> Rooted<'m> {
@@ -87,9 +95,17 @@ impl<'m> Rooted<'m> {
         let instruction = self.values[user];
         if self.roots.function[user].op == Op::Phi {
             let from = self.blocks[self.roots.function.block_of_use(user, index)];
-            self.phi_operands.entry(user).or_default().insert(from, value);
+            let operand = self.nodes.get(&value).map_or(Operand::Other(value), |&node| Operand::Node(node));
+            self.phi_operands.entry(user).or_default().insert(from, operand);
         } else if let Some(position) = reference_operands(instruction).nth(index) {
             instruction.set_operand(position, value);
+        }
+    }
+
+    fn resolve(&self, operand: Operand) -> Value {
+        match operand {
+            Operand::Node(node) => self.values[node],
+            Operand::Other(value) => value,
         }
     }
 
@@ -100,7 +116,11 @@ impl<'m> Rooted<'m> {
             return self.values[value];
         }
         let from = self.blocks[self.roots.function.block_of_use(phi, index)];
-        let changed = self.phi_operands.get(&phi).and_then(|changed| changed.get(&from).copied());
+        let changed = self
+            .phi_operands
+            .get(&phi)
+            .and_then(|changed| changed.get(&from))
+            .map(|&operand| self.resolve(operand));
         let original = || self.values[phi].incoming().find(|edge| edge.1 == from).map(|edge| edge.0);
         changed.or_else(original).expect("a phi has an operand for each predecessor")
     }
@@ -204,7 +224,7 @@ impl<'m> Rooted<'m> {
                     changed
                         .get(&instruction.incoming_block(index))
                         .iter()
-                        .for_each(|&&value| instruction.set_operand(index, value));
+                        .for_each(|&&operand| instruction.set_operand(index, self.resolve(operand)));
                 }
             }
         }

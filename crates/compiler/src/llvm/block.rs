@@ -4,7 +4,7 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Builder, Module, UNNAMED, Value, list, op};
+use super::{Builder, Module, UNNAMED, Value, op};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
@@ -21,7 +21,7 @@ impl Block {
 
     /// Looks one instruction ahead, so collect it before erasing any.
     pub fn instructions(self) -> impl Iterator<Item = Value> {
-        list(unsafe { LLVMGetFirstInstruction(self.0) }, LLVMGetNextInstruction).map(Value)
+        std::iter::successors(Value::new(unsafe { LLVMGetFirstInstruction(self.0) }), |at| at.next())
     }
 
     pub fn phis(self) -> Vec<Value> {

@@ -69,7 +69,7 @@ impl<'m> Builder<'m> {
     pub fn go_before(&self, instruction: Value) {
         unsafe {
             // No debug record may come before a phi.
-            if instruction.is(op::Phi) {
+            if instruction.live().is(op::Phi) {
                 LLVMPositionBuilderBeforeInstrAndDbgRecords(self.raw, instruction.0);
             } else {
                 LLVMPositionBuilderBefore(self.raw, instruction.0);
@@ -82,7 +82,7 @@ impl<'m> Builder<'m> {
     }
 
     pub fn copy(&self, instruction: Value) -> Value {
-        let copy = unsafe { LLVMInstructionClone(instruction.0) };
+        let copy = unsafe { LLVMInstructionClone(instruction.live().0) };
         unsafe { LLVMInsertIntoBuilder(self.raw, copy) };
         Value(copy)
     }

@@ -114,7 +114,7 @@ impl Value {
     }
 
     pub fn callee(self) -> Value {
-        Value(unsafe { LLVMGetCalledValue(self.0) })
+        Value(unsafe { LLVMGetCalledValue(self.live().0) })
     }
 
     pub fn set_callee(self, callee: Value) {

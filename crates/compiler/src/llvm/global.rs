@@ -28,7 +28,8 @@ impl Value {
         }
     }
 
-    /// Whether the body here is the one that will run: the linker cannot pick another.
+    /// Whether the body here is the one that will run: the linker cannot pick another. What the
+    /// dynamic linker may interpose has been given a weak linkage by `prepare::overrides`.
     pub fn is_exact_definition(self) -> bool {
         use Linkage::{LLVMExternalLinkage, LLVMInternalLinkage, LLVMPrivateLinkage};
         !self.is_declaration()
@@ -50,6 +51,14 @@ impl Value {
 
     pub fn set_linkage(self, linkage: Linkage) {
         unsafe { LLVMSetLinkage(self.0, linkage) }
+    }
+
+    pub fn has_default_visibility(self) -> bool {
+        unsafe { LLVMGetVisibility(self.0) == LLVMVisibility::LLVMDefaultVisibility }
+    }
+
+    pub fn has_comdat(self) -> bool {
+        !unsafe { comdat::LLVMGetComdat(self.0) }.is_null()
     }
 
     pub fn hide(self) {
@@ -185,7 +194,10 @@ impl Value {
     }
 
     /// Erases a function or variable that nothing uses.
+    #[track_caller]
     pub fn erase_global(self) {
+        // A constant may linger as a user after its own last use.
+        assert!(!self.users().any(Value::is_instruction), "an erased global still has users");
         unsafe { if self.is_function() { LLVMDeleteFunction(self.0) } else { LLVMDeleteGlobal(self.0) } }
     }
 }

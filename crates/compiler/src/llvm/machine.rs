@@ -78,7 +78,21 @@ impl Machine {
         }
     }
 
+    /// Whether a global is `dso_local`.
+    pub fn binds_directly(&self, global: super::Value) -> bool {
+        unsafe extern "C" {
+            /// The C API has no such query. Its handles are the C++ objects' addresses.
+            #[link_name = "_ZNK4llvm13TargetMachine20shouldAssumeDSOLocalEPKNS_11GlobalValueE"]
+            fn should_assume_dso_local(
+                machine: LLVMTargetMachineRef,
+                global: llvm_sys::prelude::LLVMValueRef,
+            ) -> bool;
+        }
+        unsafe { should_assume_dso_local(self.raw, global.0) }
+    }
+
     pub fn optimize(&self, module: &Module, passes: &str) -> Result<(), String> {
+        module.assert_no_erased_operand();
         module.with_pass_options(|options| unsafe {
             LLVMPassBuilderOptionsSetSLPVectorization(options, self.vectorizes.into());
             LLVMRunPasses(module.raw, c_string(passes).as_ptr(), self.raw, options)
@@ -87,6 +101,7 @@ impl Machine {
 
     /// The object file, or the assembly. The module is of no further use.
     pub fn emit(&self, module: &Module, assembly: bool) -> Result<Vec<u8>, String> {
+        module.assert_no_erased_operand();
         let kind = if assembly {
             LLVMCodeGenFileType::LLVMAssemblyFile
         } else {

@@ -2,8 +2,9 @@
 //!
 //! [`Value`], [`Type`] and [`Block`] are plain handles. Every `unsafe` block here has the same
 //! obligation, which the stages of this crate meet and no outside code can break: a handle is used
-//! while its [`Module`] lives and before it is erased, and a method whose name speaks of one kind
-//! of value is called on that kind. Each module has a context of its own, on one thread.
+//! while its [`Module`] lives and before one of LLVM's passes deletes it, and a method whose name
+//! speaks of one kind of value is called on that kind. Each module has a context of its own, on one
+//! thread. The use of an instruction that we have erased fails an assertion.
 
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
@@ -13,6 +14,7 @@ mod block;
 mod builder;
 mod call;
 mod debug;
+mod erased;
 mod global;
 mod machine;
 mod module;

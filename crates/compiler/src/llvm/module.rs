@@ -56,6 +56,7 @@ impl Module {
     }
 
     pub fn verify(&self) -> Result<(), String> {
+        self.assert_no_erased_operand();
         let mut message = null_mut();
         let broken = unsafe {
             LLVMVerifyModule(self.raw, LLVMVerifierFailureAction::LLVMReturnStatusAction, &mut message)
@@ -70,10 +71,12 @@ impl Module {
     }
 
     pub fn to_bitcode(&self) -> Vec<u8> {
+        self.assert_no_erased_operand();
         unsafe { bitcode_of(self.raw) }
     }
 
     pub fn to_text(&self) -> String {
+        self.assert_no_erased_operand();
         unsafe { take_message(LLVMPrintModuleToString(self.raw)) }
     }
 
@@ -96,6 +99,14 @@ impl Module {
                 LLVMAddModuleFlag(self.raw, behavior, key, KEY.len(), LLVMValueAsMetadata(self.i32(2).0));
             }
         }
+    }
+
+    /// The number of a module flag, or zero if there is none.
+    pub fn flag(&self, name: &str) -> i64 {
+        let flag = unsafe { LLVMGetModuleFlag(self.raw, name.as_ptr().cast(), name.len()) };
+        let flag = (!flag.is_null()).then(|| Value(unsafe { LLVMMetadataAsValue(self.context, flag) }));
+        let constant = flag.filter(|flag| flag.is_a(LLVMIsAValueAsMetadata));
+        constant.and_then(|flag| flag.operand(0).integer()).unwrap_or(0)
     }
 
     pub(super) fn layout(&self) -> LLVMTargetDataRef {
@@ -206,6 +217,7 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
+        self.free_erased();
         // The context frees its modules.
         unsafe { LLVMContextDispose(self.context) }
     }

@@ -155,6 +155,17 @@ impl Type {
         }
     }
 
+    /// The width of one of C's floating-point types.
+    pub fn float_bits(self) -> Option<u32> {
+        match unsafe { LLVMGetTypeKind(self.0) } {
+            Raw::LLVMFloatTypeKind => Some(32),
+            Raw::LLVMDoubleTypeKind => Some(64),
+            Raw::LLVMX86_FP80TypeKind => Some(80),
+            Raw::LLVMFP128TypeKind | Raw::LLVMPPC_FP128TypeKind => Some(128),
+            _ => None,
+        }
+    }
+
     pub fn is_aggregate(self) -> bool {
         matches!(self.kind(), Kind::Struct(_) | Kind::Array(_))
     }
@@ -191,16 +202,14 @@ impl Type {
 
     /// This function type with another result.
     pub fn with_result(self, result: Type) -> Type {
+        let (parameters, is_variadic) = (self.parameters(), self.is_variadic().into());
+        Type(unsafe { LLVMFunctionType(result.0, array(&parameters), parameters.len() as u32, is_variadic) })
+    }
+
+    pub fn parameters(self) -> Vec<Type> {
         let mut parameters = vec![std::ptr::null_mut(); self.parameter_count()];
-        unsafe {
-            LLVMGetParamTypes(self.0, parameters.as_mut_ptr());
-            Type(LLVMFunctionType(
-                result.0,
-                parameters.as_mut_ptr(),
-                parameters.len() as u32,
-                self.is_variadic().into(),
-            ))
-        }
+        unsafe { LLVMGetParamTypes(self.0, parameters.as_mut_ptr()) };
+        parameters.into_iter().map(Type).collect()
     }
 
     pub fn parameter_count(self) -> usize {

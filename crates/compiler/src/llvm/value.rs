@@ -137,15 +137,21 @@ impl Value {
     }
 
     pub fn operand(self, index: usize) -> Value {
-        Value(unsafe { LLVMGetOperand(self.0, index as u32) })
+        let operand = unsafe { LLVMGetOperand(self.0, index as u32) };
+        // Only metadata and erased instructions have null operands.
+        if operand.is_null() {
+            self.live();
+        }
+        Value(operand)
     }
 
     pub fn operands(self) -> impl Iterator<Item = Value> {
         (0..self.operand_count()).map(move |index| self.operand(index))
     }
 
+    #[track_caller]
     pub fn set_operand(self, index: usize, value: Value) {
-        unsafe { LLVMSetOperand(self.0, index as u32, value.0) }
+        unsafe { LLVMSetOperand(self.live().0, index as u32, value.live().0) }
     }
 
     /// A user for each use.
@@ -158,11 +164,13 @@ impl Value {
         self.users().next().is_some()
     }
 
+    #[track_caller]
     pub fn replace_uses(self, with: Value) {
-        unsafe { LLVMReplaceAllUsesWith(self.0, with.0) }
+        unsafe { LLVMReplaceAllUsesWith(self.live().0, with.live().0) }
     }
 
     /// Erases an instruction and gives its uses, and its name, to `with`.
+    #[track_caller]
     pub fn replace(self, with: Value) {
         self.replace_uses(with);
         let name = self.name().into_owned();
@@ -172,12 +180,13 @@ impl Value {
         }
     }
 
-    pub fn erase(self) {
-        unsafe { LLVMInstructionEraseFromParent(self.0) }
-    }
-
+    #[track_caller]
     pub fn block(self) -> Block {
-        Block(unsafe { LLVMGetInstructionParent(self.0) })
+        let block = unsafe { LLVMGetInstructionParent(self.0) };
+        if block.is_null() {
+            self.live();
+        }
+        Block(block)
     }
 
     /// The function of an instruction or argument.
@@ -190,11 +199,11 @@ impl Value {
     }
 
     pub fn next(self) -> Option<Value> {
-        Value::new(unsafe { LLVMGetNextInstruction(self.0) })
+        Value::new(unsafe { LLVMGetNextInstruction(self.live().0) })
     }
 
     pub fn previous(self) -> Option<Value> {
-        Value::new(unsafe { LLVMGetPreviousInstruction(self.0) })
+        Value::new(unsafe { LLVMGetPreviousInstruction(self.live().0) })
     }
 
     /// The first instruction before which a use of this value can go.
@@ -216,7 +225,7 @@ impl Value {
     pub fn move_to(self, builder: &Builder) {
         let name = super::c_string(&*self.name());
         unsafe {
-            LLVMInstructionRemoveFromParent(self.0);
+            LLVMInstructionRemoveFromParent(self.live().0);
             let location = llvm_sys::debuginfo::LLVMInstructionGetDebugLoc(self.0);
             LLVMInsertIntoBuilderWithName(builder.raw, self.0, name.as_ptr());
             llvm_sys::debuginfo::LLVMInstructionSetDebugLoc(self.0, location);
@@ -232,12 +241,13 @@ impl Value {
         self.operands().enumerate().map(move |(index, value)| (value, self.incoming_block(index)))
     }
 
-    pub fn add_incoming(self, mut value: Value, mut from: Block) {
-        unsafe { LLVMAddIncoming(self.0, &mut value.0, &mut from.0, 1) }
+    #[track_caller]
+    pub fn add_incoming(self, value: Value, mut from: Block) {
+        unsafe { LLVMAddIncoming(self.live().0, &mut value.live().0, &mut from.0, 1) }
     }
 
     pub fn successor(self, index: usize) -> Block {
-        Block(unsafe { LLVMGetSuccessor(self.0, index as u32) })
+        Block(unsafe { LLVMGetSuccessor(self.live().0, index as u32) })
     }
 
     pub fn successors(self) -> impl Iterator<Item = Block> {
@@ -312,6 +322,6 @@ impl Value {
 impl std::fmt::Display for Value {
     /// Takes time in proportion to the size of an instruction's whole function.
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(unsafe { take_message(LLVMPrintValueToString(self.0)) }.trim())
+        out.write_str(unsafe { take_message(LLVMPrintValueToString(self.live().0)) }.trim())
     }
 }

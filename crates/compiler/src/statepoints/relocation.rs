@@ -150,7 +150,6 @@ impl<'m> Rewriter<'m> {
             false => Epoch::After(node),
         };
 
-        // A later instruction may get the address of the call that is erased here.
         let defined = self.rooted.nodes.remove(&call);
         let Wrapped { token, result } = self.relocates.wrapper.wrap(call, live);
         if let (Some(defined), Some(result)) = (defined, result) {
