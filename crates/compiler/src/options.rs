@@ -108,6 +108,8 @@ pub struct Options {
     pub features: String,
     /// Where the code will be loaded.
     pub destination: Destination,
+    /// Whether it is sure to go into a shared library, whose functions a program may override.
+    pub shared_library: bool,
     /// Whether findings that would be warnings are errors.
     pub strict: bool,
     /// Whether roots are lowered before the optimizer runs.
@@ -137,6 +139,7 @@ impl Default for Options {
             cpu: String::new(),
             features: String::new(),
             destination: Destination::default(),
+            shared_library: false,
             strict: false,
             lower_first: false,
             canonicalize: true,

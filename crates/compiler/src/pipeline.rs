@@ -26,6 +26,7 @@ pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
     if let Destination::Jit { serial, .. } = unit.options.destination {
         jit::adapt(&unit, serial)?;
     }
+    prepare::overrides::restore(module);
     lower::add_markers(module);
     lower::freeze_callees(module);
     unit.target.avoid_back_end_faults(module);
@@ -107,7 +108,7 @@ fn prepared(job: &mut Job, keeps_names: bool) -> Fallible<Unit> {
     prepare::expose(&unit.module, unit.options.level == 0 && unit.options.heap != Heap::Counted)?;
     job.finish_stage(Stage::Canonicalize, Some(&unit.module));
 
-    job.report(check::before_lowering(&unit))?;
+    job.report(prepare::overrides::settle(&unit, check::before_lowering))?;
     job.finish_stage(Stage::Check, None);
 
     if !keeps_names {

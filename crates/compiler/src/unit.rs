@@ -15,6 +15,8 @@ pub struct Unit {
     pub machine: Machine,
     pub target: Target,
     pub tags: Tags,
+    /// Whether the front end asked for position-independent code.
+    pub is_marked_pic: bool,
     /// With `native` resolved.
     pub options: Options,
 }
@@ -36,6 +38,7 @@ impl Unit {
         let machine = Machine::new(target.triple(), cpu, &options.features, options.level)
             .map_err(Diagnostic::from_llvm)?;
         module.set_target(target.triple(), &format!("{}-ni:1", machine.data_layout()));
+        let is_marked_pic = module.flag("PIC Level") > 0;
         module.mark_position_independent();
         let tags = tags(&module, options.tags)?;
         // Every module of a program may have its own.
@@ -44,7 +47,7 @@ impl Unit {
             .filter(|scheme| !scheme.is_used())
             .into_iter()
             .for_each(|scheme| scheme.erase_global());
-        Ok(Self { module, machine, target, tags, options })
+        Ok(Self { module, machine, target, tags, is_marked_pic, options })
     }
 
     /// Whether LLVM's optimizer sees references that will later move.

@@ -74,6 +74,11 @@ pub mod internal {
         crate::link::runtime(heap, rootward_compiler::Target::parse(triple).map_err(|refusal| *refusal)?)
     }
 
+    pub fn for_shared_library(mut options: Options, shared: bool) -> Options {
+        options.0.shared_library = shared;
+        options.executable_only(!shared)
+    }
+
     pub fn rebuild(input: Input) -> Result<Input> {
         Output::of(input, rootward_compiler::rebuild).map(|output| Input::new(output.name, output.bytes))
     }

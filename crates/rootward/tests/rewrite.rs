@@ -444,3 +444,38 @@ fn plain_calls_beside_statepoints_keep_the_bases_that_relocates_name() {
         &[r#""gc-live"(REF %base, REF %other)"#, r#""gc-live"(REF %base.relocated, REF %other.relocated)"#],
     );
 }
+
+#[test]
+fn a_phi_reads_the_result_of_a_call_that_is_wrapped_after_it() {
+    let output = rewritten(
+        "define void @grow(REF %first) GC {
+           br label %again
+         again:
+           %field = phi REF [ %first, %0 ], [ %inner, %again ]
+           %fresh = call REF @new(i64 32)
+           store i64 1, REF %field
+           %inner = getelementptr i8, REF %fresh, i64 16
+           br label %again
+         }",
+    );
+    assert_has(&output, &["%field.base = phi REF [ %first, %0 ], [ %fresh, %again ]"]);
+}
+
+#[test]
+fn a_library_function_is_a_leaf_only_with_its_own_prototype() {
+    for (declaration, call, attributes, statepoints) in [
+        ("i64 @pread(i32, ptr, i64, i64)", "i64 @pread(i32 0, ptr null, i64 0, i64 0)", "", 0),
+        ("i32 @__isoc99_scanf(ptr, ...)", "i32 (ptr, ...) @__isoc99_scanf(ptr null)", "", 0),
+        ("ptr @_Znwm(i64) nobuiltin", "ptr @_Znwm(i64 8) builtin", "", 0),
+        ("float @sinf(float)", "float @sinf(float 0.0)", "", 0),
+        ("float @sinf(float)", "float @sinf(float 0.0)", "\"no-builtin-cosf\"", 0),
+        ("float @sinf(float)", "float @sinf(float 0.0)", "\"no-builtin-sinf\"", 1),
+        ("float @sinf(float)", "float @sinf(float 0.0)", "\"no-builtins\"", 1),
+        ("double @sinf(double)", "double @sinf(double 0.0)", "", 1),
+        ("void @time(ptr, ptr)", "void @time(ptr null, ptr null)", "", 1),
+    ] {
+        let text =
+            format!("declare {declaration} define void @f() {attributes} GC {{ call {call} ret void }}");
+        assert_eq!(calls(&rewritten(&text), STATEPOINT), statepoints, "{text}");
+    }
+}

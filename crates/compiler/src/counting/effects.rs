@@ -41,7 +41,8 @@ impl Effects {
         };
         let may_be_quiet = |function: &Value| match function.name().strip_prefix(symbol::PREFIX) {
             Some(name) if function.is_declaration() => READERS.contains(&name),
-            _ => function.is_exact_definition(),
+            // Nothing would stop an override that frees what its caller has not counted.
+            _ => function.is_exact_definition() && !function.has_attribute(calls::INTERPOSABLE),
         };
         let mut effects = Self {
             foreign: functions.iter().copied().filter(is_foreign).collect(),
@@ -71,7 +72,8 @@ impl Effects {
 
     /// Whether the callee neither counts nor unwinds, and so gives no count with its result.
     pub fn is_foreign(&self, call: Value) -> bool {
-        call.callee().is_inline_assembly() || self.foreign.contains(&call.callee())
+        call.callee().is_inline_assembly()
+            || self.foreign.contains(&call.callee()) && !calls::is_doubted(call)
     }
 
     pub fn may_free(&self, call: Value) -> bool {

@@ -3,12 +3,16 @@
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
-use super::library;
+use super::library::{self, Conduct};
 use crate::llvm::{Kind, Module, Position, Tail, Value, op};
 
 /// Names of functions that exist only between two of our stages start so. They never collect.
 pub const MARKER: &str = "rootward.";
 pub const LEAF: &str = "gc-leaf-function";
+/// On a call that is not taken to be of the C library, whatever its callee's name.
+pub const DOUBTED: &str = "rootward-doubted";
+/// On a definition that the dynamic linker may override. What its body says is only trusted.
+pub const INTERPOSABLE: &str = "rootward-interposable";
 pub const STATEPOINT: &str = "llvm.experimental.gc.statepoint";
 pub const BASE_OF: &str = "llvm.experimental.gc.get.pointer.base";
 pub const OFFSET_OF: &str = "llvm.experimental.gc.get.pointer.offset";
@@ -61,24 +65,37 @@ impl Reach {
 /// The reach of every function of a module. Functions added later count as unknown.
 pub struct Calls {
     reach: FxHashMap<Value, Reach>,
+    /// Whether the library's functions are told as LLVM's own pass tells them.
+    is_stock: bool,
 }
 
 impl Calls {
     /// Goes by declarations and attributes alone.
     pub fn declared(module: &Module, threads: bool) -> Self {
+        Self::new(module, threads, false)
+    }
+
+    /// The same for `rewrite`. As in LLVM, `exit` and `operator new` are leaves, and no doubtful call is.
+    pub fn as_stock(module: &Module, threads: bool) -> Self {
+        Self::new(module, threads, true)
+    }
+
+    fn new(module: &Module, threads: bool, is_stock: bool) -> Self {
         let of_function = |function: Value| {
             let name = function.name();
-            let is_library = || library::is_prompt(&name) || !threads && library::is_stream(&name);
+            let is_library = || match library::conduct(function) {
+                Some(Conduct::Prompt) => true,
+                Some(Conduct::Blocks) => !threads,
+                Some(Conduct::CallsBack) => is_stock,
+                None => false,
+            };
             match () {
                 () if CALLING_INTRINSICS.iter().any(|prefix| name.starts_with(prefix)) => Reach::Collects,
                 () if is_silent(function) => Reach::Intrinsic,
                 () if function.has_attribute(LEAF) => Reach::Promised,
                 () if name.starts_with(symbol::PREFIX) && function.is_declaration() => Reach::Collects,
                 // A language may have its own `log` or `free`, which would take references.
-                () if function.is_declaration()
-                    && is_library()
-                    && (name.starts_with("mem") || !passes_references(function)) =>
-                {
+                () if is_library() && (name.starts_with("mem") || !passes_references(function)) => {
                     Reach::Library
                 }
                 () => Reach::Unknown,
@@ -86,20 +103,28 @@ impl Calls {
         };
         Self {
             reach: module.functions().into_iter().map(|function| (function, of_function(function))).collect(),
+            is_stock,
         }
     }
 
     /// Also follows the bodies of the module's functions, in time linear in its calls.
     pub fn inferred(module: &Module, threads: bool) -> Self {
         let mut calls = Self::declared(module, threads);
-        let is_open =
-            |function: &Value| function.is_exact_definition() && calls.reach[function] == Reach::Unknown;
+        // The body that a header gives to a library's function may be inlined, so it counts too.
+        let is_open = |function: &Value| match calls.reach[function] {
+            Reach::Unknown => function.is_exact_definition(),
+            reach => reach == Reach::Library && !function.is_declaration(),
+        };
         let open: Vec<Value> = module.functions().into_iter().filter(is_open).collect();
         calls.reach.extend(open.iter().map(|&function| (function, Reach::Inferred)));
         let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
         let mut pending = Vec::new();
         for &function in &open {
-            let mut reach = Reach::Inferred;
+            let mut reach = match () {
+                () if function.has_attribute(INTERPOSABLE) => Reach::Promised,
+                () if function.is_exact_definition() => Reach::Inferred,
+                () => Reach::Library,
+            };
             for call in function.instructions().into_iter().filter(|instruction| instruction.is_call()) {
                 reach = reach.max(calls.reach(call).min(Reach::Collects));
                 if let Some(callee) = call.called_function().filter(|_| !call.has_attribute(LEAF)) {
@@ -126,11 +151,14 @@ impl Calls {
 
     pub fn reach(&self, call: Value) -> Reach {
         let callee = call.callee();
-        let reach = match () {
+        let mut reach = match () {
             () if callee.is_inline_assembly() => Reach::Intrinsic,
             () if callee.is_function() => self.of_function(callee),
             () => Reach::Unknown,
         };
+        if reach == Reach::Library && self.doubts(call) {
+            reach = Reach::Collects;
+        }
         if reach.may_collect() && call.own_attribute(Position::Function, LEAF).is_some() {
             Reach::Promised
         } else {
@@ -138,9 +166,23 @@ impl Calls {
         }
     }
 
+    fn doubts(&self, call: Value) -> bool {
+        match self.is_stock {
+            true => {
+                library::is_doubtful(call)
+                    || call.has_attribute("nobuiltin") && !call.has_attribute("builtin")
+            }
+            false => is_doubted(call),
+        }
+    }
+
     pub fn may_collect(&self, instruction: Value) -> bool {
         instruction.is_call() && self.reach(instruction).may_collect()
     }
+}
+
+pub fn is_doubted(call: Value) -> bool {
+    call.own_attribute(Position::Function, DOUBTED).is_some()
 }
 
 /// Intrinsics, our markers, and the runtime's calls that never collect.

@@ -1,69 +1,118 @@
-//! C library functions that call none of the program's code.
+//! The C library's functions that call none of the program's code.
+//!
+//! A name alone is weak evidence, since a language may have its own `log` or `puts`. [`is_doubtful`]
+//! tells the calls for which it is all that there is.
+
+mod table;
 
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use crate::llvm::{Kind, Value};
+use crate::llvm::{Kind, Linkage, Type, Value};
 
-type Names = LazyLock<FxHashSet<&'static str>>;
+/// The back end calls these for copies and comparisons, so even a freestanding program keeps their meaning.
+const REQUIRED: [&str; 5] = ["memcpy", "memmove", "memset", "memcmp", "bcmp"];
 
-/// These return promptly.
-static PROMPT: Names = Names::new(|| {
-    names(
-        "abort abs labs llabs atof atoi atol atoll bcmp bzero calloc free malloc realloc aligned_alloc \
-    posix_memalign memchr memcmp memcpy memmove mempcpy memrchr memset stpcpy stpncpy strcasecmp strcat strchr strcmp \
-    strcoll strcpy strcspn strdup strlen strncasecmp strncat strncmp strncpy strndup strnlen strpbrk strrchr strspn \
-    strstr strtod strtof strtok strtol strtold strtoll strtoul strtoull snprintf sprintf sscanf vsnprintf vsprintf \
-    getenv isalnum isalpha isascii isdigit isspace toascii tolower toupper ffs htonl htons ntohl ntohs rand srand \
-    clock clock_gettime gettimeofday time __errno_location __assert_fail __stack_chk_fail __emutls_get_address \
-    longjmp _longjmp siglongjmp __longjmp_chk __cxa_allocate_exception __cxa_begin_catch",
-    )
-});
-
-/// These too, also with the suffixes `f` and `l`.
-static MATHEMATICS: Names = Names::new(|| {
-    names(
-        "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 \
-    expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llround log log10 log1p log2 logb lrint \
-    lround modf nan nearbyint nextafter pow remainder remquo rint round roundeven scalbn sin sincos sinh sqrt tan tanh \
-    tgamma trunc",
-    )
-});
-
-/// These may wait, while another thread wants to collect.
-static STREAMS: Names = Names::new(|| {
-    names(
-        "clearerr dprintf fclose fdopen feof ferror fflush fgetc fgets fileno fopen fprintf fputc fputs \
-    fread fscanf fseek ftell fwrite getc getchar perror printf putc putchar puts rewind scanf setvbuf ungetc vfprintf \
-    vprintf __printf_chk __fprintf_chk",
-    )
-});
-
-/// The result of these points into their first argument.
-static SEARCHES: Names = Names::new(|| {
-    names(
-        "memchr memrchr memcpy memmove mempcpy memset stpcpy stpncpy strcat strchr strcpy strncpy strpbrk strrchr strstr",
-    )
-});
-
-fn names(list: &'static str) -> FxHashSet<&'static str> {
-    list.split(' ').collect()
+/// What a library function may do to a collector.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Conduct {
+    Prompt,
+    /// It may wait, while another thread wants to collect.
+    Blocks,
+    /// It may run the program's code, though LLVM takes it for a leaf.
+    CallsBack,
 }
 
-pub fn is_prompt(name: &str) -> bool {
-    PROMPT.contains(name)
-        || MATHEMATICS.contains(name)
-        || name.strip_suffix(['f', 'l']).is_some_and(|stem| MATHEMATICS.contains(stem))
+struct Entry {
+    conduct: Conduct,
+    /// In the letters of [`table`].
+    prototype: String,
 }
 
-pub fn is_stream(name: &str) -> bool {
-    STREAMS.contains(name)
+static ENTRIES: LazyLock<FxHashMap<String, Entry>> = LazyLock::new(|| {
+    let mut entries = FxHashMap::default();
+    for (conduct, rows) in table::GROUPS {
+        for &(prototype, names) in rows {
+            let is_family = prototype.contains('F');
+            let members = [("", "d"), ("f", "f"), ("l", "x")];
+            for &(suffix, letter) in &members[..if is_family { 3 } else { 1 }] {
+                for name in names.split_whitespace() {
+                    let name = match name.contains('%') {
+                        true => name.replace('%', suffix),
+                        false => format!("{name}{suffix}"),
+                    };
+                    entries.insert(name, Entry { conduct, prototype: prototype.replace('F', letter) });
+                }
+            }
+        }
+    }
+    entries
+});
+
+/// C's headers give some functions a body for inlining, which stands for the library's.
+fn entry(function: Value) -> Option<&'static Entry> {
+    let is_elsewhere =
+        function.is_declaration() || function.linkage() == Linkage::LLVMAvailableExternallyLinkage;
+    is_elsewhere.then(|| ENTRIES.get(&*function.name())).flatten()
+}
+
+impl Entry {
+    /// The letters of the result and the fixed parameters.
+    fn letters(&self) -> &[u8] {
+        self.prototype.trim_end_matches('.').as_bytes()
+    }
+
+    fn fits(&self, ty: Type) -> bool {
+        let fits = |(letter, ty): (&u8, Type)| match letter {
+            b'v' => ty.kind() == Kind::Void,
+            b's' => ty.kind() == Kind::Integer(16),
+            b'i' => ty.kind() == Kind::Integer(32),
+            b'l' => ty.kind() == Kind::Integer(64),
+            b'f' => ty.float_bits() == Some(32),
+            b'd' => ty.float_bits() == Some(64),
+            b'x' => ty.float_bits() >= Some(64),
+            b'?' => !ty.holds_references(),
+            _ => matches!(ty.kind(), Kind::Pointer | Kind::Reference),
+        };
+        self.prototype == table::ANY
+            || ty.is_variadic() == self.prototype.ends_with('.')
+                && ty.parameter_count() + 1 == self.letters().len()
+                && self.letters().iter().zip([ty.result()].into_iter().chain(ty.parameters())).all(fits)
+    }
+}
+
+/// The conduct of the library's function of this name, unless the module defines its own.
+pub fn conduct(function: Value) -> Option<Conduct> {
+    entry(function).map(|entry| entry.conduct)
+}
+
+/// Whether a call of a function with a library's name may be of another: its prototype is not C's,
+/// or the front end says that the name has no special meaning.
+pub fn is_doubtful(call: Value) -> bool {
+    let Some(callee) = call.called_function() else { return true };
+    let name = callee.name();
+    let is_disowned = || {
+        let attributes = ["no-builtins", &format!("no-builtin-{name}")];
+        call.has_attribute("nobuiltin")
+            || attributes.iter().any(|name| call.has_attribute(name) || call.function().has_attribute(name))
+    };
+    !entry(callee).is_some_and(|entry| entry.fits(callee.value_type()))
+        || !REQUIRED.contains(&&*name) && !call.has_attribute("builtin") && is_disowned()
+}
+
+/// Whether a call may write a reference through an argument. Text and numbers do not count.
+#[allow(dead_code)]
+pub fn may_write_through(call: Value, argument: usize) -> bool {
+    let known = call.called_function().and_then(entry).filter(|entry| {
+        entry.conduct != Conduct::CallsBack && entry.prototype != table::ANY && !is_doubtful(call)
+    });
+    known.is_none_or(|entry| entry.letters().get(argument + 1) == Some(&b'w'))
 }
 
 /// Whether an instruction is a call with a used result that points into its first argument.
 pub fn returns_into_first_argument(call: Value) -> bool {
-    call.called_function().is_some_and(|callee| callee.is_declaration() && SEARCHES.contains(&*callee.name()))
+    call.called_function().and_then(entry).is_some_and(|entry| entry.prototype.starts_with('r'))
         && call.ty().kind() == Kind::Pointer
         && call.is_used()
         && call.argument_count() > 0

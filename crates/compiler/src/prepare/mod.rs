@@ -8,6 +8,7 @@ pub mod copies;
 mod coroutines;
 mod differences;
 pub mod hiding;
+pub mod overrides;
 pub mod promises;
 pub mod shadows;
 pub mod tail_calls;

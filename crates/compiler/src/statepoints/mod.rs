@@ -10,12 +10,12 @@ mod limits;
 mod relocation;
 mod wrapping;
 
-use crate::diagnostic::Fallible;
+use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls::{self, Calls, Reach};
 use crate::ir::statepoint::is_statepoint;
 use crate::ir::{edges, statepoint};
 use crate::job::Job;
-use crate::llvm::{Builder, Module, Position, Value, op};
+use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Emit, Stage};
 use crate::prepare::{aggregates, promises, tail_calls};
 use crate::{check, unit};
@@ -23,7 +23,7 @@ use wrapping::Wrapper;
 
 pub fn rewrite(job: &mut Job) -> Fallible<Vec<u8>> {
     let module = job.parse()?;
-    let calls = Calls::declared(&module, job.options.threads);
+    let calls = Calls::as_stock(&module, job.options.threads);
     let tags = unit::tags(&module, job.options.tags)?;
     job.report(check::before_rewriting(&module, &calls, tags, job.options.strict))?;
     job.finish_stage(Stage::Check, None);
@@ -40,6 +40,7 @@ pub fn rewrite(job: &mut Job) -> Fallible<Vec<u8>> {
     for function in managed {
         rewrite_function(&wrapper, &calls, function)?;
     }
+    module.verify().map_err(Diagnostic::from_llvm)?;
     job.finish_stage(Stage::Rewrite, Some(&module));
     Ok(if is_text { module.to_text().into_bytes() } else { module.to_bitcode() })
 }
@@ -79,10 +80,6 @@ fn is_site(calls: &Calls, instruction: Value) -> bool {
         return false;
     }
     let may_collect = match calls.reach(instruction) {
-        Reach::Library => {
-            instruction.has_attribute("nobuiltin")
-                && instruction.own_attribute(Position::Function, calls::LEAF).is_none()
-        }
         Reach::Collects if instruction.calls("llvm.") => return is_statepoint(instruction),
         reach => reach.may_collect(),
     };

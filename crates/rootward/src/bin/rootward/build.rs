@@ -17,7 +17,8 @@ use crate::{files, progress, reports};
 pub fn build(arguments: &Build) -> Result<()> {
     files::spare_inputs(&arguments.inputs, &arguments.output)?;
     files::spare_terminal(&arguments.output)?;
-    let options = arguments.reports.ask(arguments.code.options()).executable_only(!arguments.shared);
+    let options = arguments.reports.ask(arguments.code.options());
+    let options = rootward::internal::for_shared_library(options, arguments.shared);
     let (mut modules, mut native) = (Vec::new(), Vec::new());
     for path in &arguments.inputs {
         let input = files::read(path)?;
