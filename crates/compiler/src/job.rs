@@ -104,6 +104,17 @@ impl Job {
         self.stage_start = Instant::now();
     }
 
+    /// Runs a stage in the middle of another, whose time is kept apart. A stage may come in several parts.
+    pub fn interpose<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let (result, time) = (work(), start.elapsed());
+        let earlier =
+            self.times.extract_if(.., |(known, _)| *known == stage).map(|(_, time)| time).sum::<Duration>();
+        self.times.push((stage, earlier + time));
+        self.stage_start += time;
+        result
+    }
+
     pub fn forget_findings(&mut self) {
         self.diagnostics.clear();
     }

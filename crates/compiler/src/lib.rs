@@ -22,6 +22,7 @@ mod registration;
 mod statepoints;
 mod target;
 mod unit;
+mod verify;
 
 pub use diagnostic::{Diagnostic, Severity, SourceLocation};
 pub use job::{Input, Outcome};

@@ -80,6 +80,8 @@ pub enum Stage {
     Codegen,
     /// Encoding the GC map.
     Map,
+    /// Checking the lowered code and its object for lost roots.
+    Verify,
 }
 
 impl Stage {

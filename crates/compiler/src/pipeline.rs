@@ -10,26 +10,42 @@ use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage};
 use crate::prepare::{self, canonical};
 use crate::unit::Unit;
-use crate::{check, counting, jit, object, registration};
+use crate::{check, counting, jit, object, registration, verify};
 
 pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
     let keeps_names = job.options.emit != Emit::Object;
-    let (unit, lowered) = match lowered(job, keeps_names, false) {
+    match compiled(job, keeps_names) {
         // The message will quote an instruction, so it is worth having it again with its names.
-        Err(error) if !keeps_names && error.code == "unsupported" && error.instruction.is_some() => {
+        Err(error)
+            if !keeps_names
+                && ["unsupported", verify::CODE].contains(&error.code)
+                && error.instruction.is_some() =>
+        {
             job.forget_findings();
-            return lowered(job, true, false).and(Err(error));
+            compiled(job, true).and(Err(error))
         }
-        result => result?,
-    };
+        result => result,
+    }
+}
+
+fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
+    let (unit, lowered) = lowered(job, keeps_names, false)?;
     let module = &unit.module;
-    if let Destination::Jit { serial, .. } = unit.options.destination {
-        jit::adapt(&unit, serial)?;
+    // The verifier knows the forms that lowering gives, and not all that the optimizer can make of them.
+    let (verify, mut expected) = (|| verify::lowered(&unit, &lowered.maps), None);
+    if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {
+        expected = Some(job.interpose(Stage::Verify, verify)?);
+        unit.optimize(unit.options.level)?;
+        job.finish_stage(Stage::Optimize, Some(module));
     }
     prepare::overrides::restore(module);
     lower::add_markers(module);
     lower::freeze_callees(module);
     unit.target.avoid_back_end_faults(module);
+    let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
+    if let Destination::Jit { serial, .. } = unit.options.destination {
+        jit::adapt(&unit, serial)?;
+    }
     if cfg!(debug_assertions) {
         module.verify().map_err(Diagnostic::from_llvm)?;
     }
@@ -48,6 +64,7 @@ pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
     }
     let object = object::write_maps(&code, &lowered.maps, unit.target)?;
     job.finish_stage(Stage::Map, None);
+    job.interpose(Stage::Verify, || expected.check_object(module, &code, &object))?;
     Ok(object)
 }
 
@@ -59,7 +76,7 @@ pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {
     Ok(lowered(job, true, true)?.1.explanations)
 }
 
-/// The stages up to the back end.
+/// The stages up to lowering, and that.
 fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, Lowered)> {
     let unit = prepared(job, keeps_names)?;
     let level = unit.options.level;
@@ -77,10 +94,6 @@ fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, 
     prepare::hiding::spell_out_masks(&unit.module);
     registration::add(&unit, lowered.flags)?;
     job.finish_stage(Stage::Lower, Some(&unit.module));
-    if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {
-        unit.optimize(level)?;
-        job.finish_stage(Stage::Optimize, Some(&unit.module));
-    }
     Ok((unit, lowered))
 }
 

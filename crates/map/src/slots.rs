@@ -16,6 +16,16 @@ impl SlotSet {
         self.words.is_empty()
     }
 
+    /// Whether the set has this slot.
+    pub fn contains(&self, slot: u32) -> bool {
+        self.words.get(slot as usize / 64).is_some_and(|word| word >> (slot % 64) & 1 != 0)
+    }
+
+    /// Slot `i` is bit `i % 64` of element `i / 64`.
+    pub fn as_bits(&self) -> &[u64] {
+        &self.words
+    }
+
     /// The slots, in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
         (0u32..).step_by(64).zip(&self.words).flat_map(|(first, &word)| {

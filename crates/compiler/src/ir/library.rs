@@ -87,6 +87,11 @@ pub fn conduct(function: Value) -> Option<Conduct> {
     entry(function).map(|entry| entry.conduct)
 }
 
+/// Whether the library has a function of this name, whatever the module makes of it.
+pub fn has_name(name: &str) -> bool {
+    ENTRIES.contains_key(name)
+}
+
 /// Whether a call of a function with a library's name may be of another: its prototype is not C's,
 /// or the front end says that the name has no special meaning.
 pub fn is_doubtful(call: Value) -> bool {

@@ -30,6 +30,8 @@ impl<'m> Frame<'m> {
     pub fn new(module: &'m Module, function: Value) -> Self {
         let block = Builder::at_entry(module, function).array_alloca(module.reference(), module.i64(0));
         block.set_name("roots");
+        // The verifier finds it by this.
+        block.set_metadata("rootward.roots", Some(module.empty_node()));
         Self {
             module,
             function,

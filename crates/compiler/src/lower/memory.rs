@@ -163,7 +163,8 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value], instructi
     }
     for &restore in instructions.iter().filter(|call| call.calls("llvm.stackrestore")) {
         let builder = Builder::before(module, restore);
-        builder.call(trim_function(module), &[frame.word(&builder, head), restore.operand(0)]);
+        let trim = builder.call(trim_function(module), &[frame.word(&builder, head), restore.operand(0)]);
+        trim.add_attribute(Position::Function, module.text_attribute(calls::LEAF, ""));
     }
     Ok(())
 }

@@ -1,0 +1,135 @@
+//! Whatever may write a reference into an old object is followed by its barrier.
+
+use rootward_map::abi::WORD;
+
+use super::body::{Id, Place};
+use super::callees::{self, Role};
+use super::facts::{self, Facts};
+use super::types::Class;
+use super::{Subject, require};
+use crate::diagnostic::Fallible;
+use crate::llvm::op;
+
+pub fn check(subject: &Subject) -> Fallible {
+    let body = subject.body;
+    if callees::is_thunk(body.function) {
+        return Ok(());
+    }
+    let mut search = Search { subject, seen_by: vec![0; body.blocks.len()], pending: Vec::new() };
+    for id in body.ids() {
+        let rule = "a write of a reference into the heap must be followed by its barrier";
+        if let Some(address) = subject.written(id) {
+            let is_safe = subject.is_young(address, id) || search.finds_barrier(id, address);
+            require(is_safe, body.nodes[id].value, rule)?;
+        } else if subject.may_write_references(id) {
+            let mut addresses = body.operands(id).filter(|&operand| subject.moves(operand));
+            let is_safe =
+                addresses.any(|address| subject.is_young(address, id) || search.finds_barrier(id, address));
+            require(is_safe, body.nodes[id].value, rule)?;
+        }
+    }
+    Ok(())
+}
+
+impl Subject<'_> {
+    /// The address at which an instruction may write a reference into the heap.
+    fn written(&self, id: Id) -> Option<Id> {
+        let body = self.body;
+        let (address, writes_reference) = match body.stored(id) {
+            Some((address, value)) => {
+                (address, self.moves(value) || self.carriers[value] && self.is_object(address))
+            }
+            None if body.role(id) == Role::Copies => {
+                let [to, from] = [0, 1].map(|index| body.operand(id, index));
+                (to, self.facts[from].has(Facts::HOLDER) && self.changes_references(id))
+            }
+            None => return None,
+        };
+        (writes_reference && self.facts[address].has(Facts::HEAP)).then_some(address)
+    }
+
+    /// Whether an address is surely one in an object, and not any raw pointer.
+    fn is_object(&self, address: Id) -> bool {
+        self.moves(address) || self.carriers[address]
+    }
+
+    /// Whether a copy or a fill may cover a word of an object that is a reference.
+    pub fn changes_references(&self, call: Id) -> bool {
+        let to = self.body.operand(call, 0);
+        let is_short =
+            || self.body.nodes[call].value.operand(2).integer().is_some_and(|bytes| bytes < WORD as i64);
+        self.is_object(to) && self.facts[to].has(Facts::HOLDER) && !is_short()
+    }
+
+    /// Whether an intrinsic that is not known by name writes, and has both an object and references.
+    pub fn may_write_references(&self, id: Id) -> bool {
+        let references = || self.body.operands(id).filter(|&operand| self.moves(operand));
+        self.body.role(id) == Role::Writes
+            && references().count() > 1
+            && references().any(|operand| self.body.nodes[operand].class == Class::References)
+    }
+
+    /// Whether an address is in an object that was allocated inline, with no safepoint before `user`.
+    fn is_young(&self, address: Id, user: Id) -> bool {
+        let body = self.body;
+        let object = body.nodes[address].place.root;
+        let memory = body.nodes[body.operand(object, 0)].place.root;
+        facts::is_inline_allocation(body, object)
+            && facts::is_refill(body, memory)
+            && memory >= self.fresh_from[user]
+    }
+
+    /// Whether two addresses are in one object, and not at different known offsets. Each use of a derived
+    /// pointer may compute it anew, from a reload of its own.
+    pub fn is_same_place(&self, one: Id, other: Id) -> bool {
+        let [one, other]: [Place; 2] = [one, other].map(|address| self.body.nodes[address].place);
+        let slot = |root: Id| self.frame.access(root).map(|access| access.words);
+        (one.root == other.root || slot(one.root).is_some() && slot(one.root) == slot(other.root))
+            && one.offset.zip(other.offset).is_none_or(|(one, other)| one == other)
+    }
+}
+
+struct Search<'s> {
+    subject: &'s Subject<'s>,
+    /// The last write for which each block was searched.
+    seen_by: Vec<Id>,
+    pending: Vec<Id>,
+}
+
+impl Search<'_> {
+    /// Whether a path from a write reaches a barrier for its address before a safepoint or another write.
+    /// The other paths are those on which the barrier's tests have found nothing to do.
+    fn finds_barrier(&mut self, write: Id, address: Id) -> bool {
+        let (subject, body) = (self.subject, self.subject.body);
+        let remembers = |id: Id| {
+            let remembered = body.nodes[body.operand(id, 0)].place.root;
+            // A scattered store remembers one lane at a time.
+            let is_lane =
+                body.is(remembered, op::ExtractElement) && body.nodes[address].class == Class::References;
+            subject.is_same_place(
+                if is_lane { body.operand(remembered, 0) } else { body.operand(id, 0) },
+                address,
+            )
+        };
+        let mark = write + address * body.nodes.len();
+        self.pending.clear();
+        self.pending.push(write);
+        'paths: while let Some(start) = self.pending.pop() {
+            let block = body.block_of(start);
+            for id in (start..body.blocks[block].nodes.end).filter(|&id| id != write) {
+                if body.role(id) == Role::Remembers && remembers(id) {
+                    return true;
+                }
+                if body.is_safepoint(id) || subject.written(id).is_some() {
+                    continue 'paths;
+                }
+            }
+            for &next in body.successors(block).iter().rev() {
+                if std::mem::replace(&mut self.seen_by[next], mark) != mark {
+                    self.pending.push(body.blocks[next].nodes.start);
+                }
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,161 @@
+//! What each callee does, and which calls may collect.
+
+use rootward_map::abi::symbol;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::body::Body;
+use crate::ir::library::{self, Conduct};
+use crate::llvm::{Position, Value};
+
+pub const LEAF: &str = "gc-leaf-function";
+
+/// What the rules need to know of a callee.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Other,
+    /// An intrinsic whose result is made of its operands.
+    Computes,
+    /// Copies memory: `(to, from, bytes)`.
+    Copies,
+    /// Fills memory: `(to, byte, bytes)`.
+    Fills,
+    /// An intrinsic that stores one operand where another points.
+    Stores {
+        address: u8,
+        value: u8,
+    },
+    /// Any other intrinsic that may write through its arguments.
+    Writes,
+    Allocates,
+    Refills,
+    Remembers,
+    ChecksEscape,
+    Releases,
+    CountsCopy,
+    /// Makes one call for its caller, which answers for the arguments and the result.
+    Thunk,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Collects {
+    #[default]
+    Never,
+    Maybe,
+    /// If a call in its body does.
+    ByBody,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Callee {
+    pub role: Role,
+    pub collects: Collects,
+    pub returns_twice: bool,
+}
+
+const INTRINSICS: [(&str, Role); 14] = [
+    ("llvm.memcpy", Role::Copies),
+    ("llvm.memmove", Role::Copies),
+    ("llvm.memset", Role::Fills),
+    ("llvm.masked.store", Role::Stores { address: 1, value: 0 }),
+    ("llvm.masked.scatter", Role::Stores { address: 1, value: 0 }),
+    ("llvm.masked.compressstore", Role::Stores { address: 1, value: 0 }),
+    ("llvm.experimental.memset.pattern", Role::Stores { address: 0, value: 1 }),
+    ("llvm.ptrmask", Role::Computes),
+    ("llvm.launder.invariant.group", Role::Computes),
+    ("llvm.strip.invariant.group", Role::Computes),
+    ("llvm.ptr.annotation", Role::Computes),
+    ("llvm.threadlocal.address", Role::Computes),
+    ("llvm.vector.", Role::Computes),
+    ("llvm.experimental.vector.", Role::Computes),
+];
+
+/// The runtime's functions that never collect.
+const QUIET: [&str; 7] = [
+    symbol::KEEP_ALIVE,
+    symbol::REMEMBER,
+    symbol::REMEMBER_RANGE,
+    symbol::LEAVE,
+    symbol::ESCAPE,
+    symbol::REGISTER,
+    symbol::UNREGISTER,
+];
+const RETURNING_TWICE: [&str; 5] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "llvm.eh.sjlj.setjmp"];
+/// The bit of the `memory` attribute for writes through arguments.
+const WRITES_ARGUMENTS: u64 = 0b10;
+
+impl Callee {
+    pub fn of(callee: Value, threads: bool) -> Self {
+        if !callee.is_function() {
+            let collects = if callee.is_inline_assembly() { Collects::Never } else { Collects::Maybe };
+            return Self { collects, ..Self::default() };
+        }
+        let name = &*callee.name();
+        let is_library = || {
+            let takes_references = || callee.parameters().iter().any(|parameter| parameter.is_reference());
+            let is_quiet = match library::conduct(callee) {
+                Some(Conduct::Prompt) => true,
+                Some(Conduct::Blocks) => !threads,
+                Some(Conduct::CallsBack) | None => false,
+            };
+            is_quiet && (name.starts_with("mem") || !takes_references())
+        };
+        let collects = match () {
+            () if name.starts_with("llvm.") || QUIET.contains(&name) || callee.has_attribute(LEAF) => {
+                Collects::Never
+            }
+            () if callee.is_exact_definition() => Collects::ByBody,
+            () if callee.is_declaration() && name.starts_with("rootward.") || is_library() => Collects::Never,
+            () => Collects::Maybe,
+        };
+        let returns_twice = RETURNING_TWICE.contains(&name) || callee.has_attribute("returns_twice");
+        Self { role: role(callee, name), collects, returns_twice }
+    }
+}
+
+fn role(callee: Value, name: &str) -> Role {
+    match name {
+        _ if name.starts_with("llvm.") => {
+            let known = INTRINSICS.iter().find(|(prefix, _)| name.starts_with(prefix));
+            let memory = callee.attribute(Position::Function, "memory");
+            let writes = memory.is_none_or(|memory| memory.number() & WRITES_ARGUMENTS != 0);
+            known.map_or(if writes { Role::Writes } else { Role::Other }, |known| known.1)
+        }
+        symbol::REFILL => Role::Refills,
+        symbol::REMEMBER | symbol::REMEMBER_RANGE => Role::Remembers,
+        symbol::ESCAPE => Role::ChecksEscape,
+        symbol::RELEASE => Role::Releases,
+        symbol::COUNTED_COPY => Role::CountsCopy,
+        _ if name.starts_with(symbol::ALLOC) && callee.is_declaration() => Role::Allocates,
+        _ if is_thunk(callee) => Role::Thunk,
+        _ => Role::Other,
+    }
+}
+
+pub fn is_thunk(function: Value) -> bool {
+    function.is_local() && function.name().starts_with("rootward.thunk")
+}
+
+/// Turns [`Collects::ByBody`] into [`Collects::Maybe`] wherever the callee reaches such a call.
+pub fn find_collecting_calls(bodies: &mut [Body]) {
+    let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+    let mut pending = Vec::new();
+    for body in &*bodies {
+        for call in body.calls.iter().filter(|call| call.callee.collects == Collects::ByBody) {
+            callers.entry(call.target).or_default().push(body.function);
+        }
+        if body.calls.iter().any(|call| call.callee.collects == Collects::Maybe) {
+            pending.push(body.function);
+        }
+    }
+    let mut collecting = FxHashSet::default();
+    while let Some(function) = pending.pop() {
+        collecting.insert(function);
+        pending.extend(callers.remove(&function).unwrap_or_default());
+    }
+    for call in bodies.iter_mut().flat_map(|body| &mut body.calls) {
+        if call.callee.collects == Collects::ByBody && collecting.contains(&call.target) {
+            call.callee.collects = Collects::Maybe;
+        }
+    }
+}

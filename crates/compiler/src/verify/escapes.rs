@@ -1,0 +1,60 @@
+//! The collector can find an object from each pointer that it is given.
+
+use rootward_map::abi::flag;
+use rustc_hash::FxHashSet;
+
+use super::body::Id;
+use super::callees::Role;
+use super::types::Class;
+use super::{Subject, facts, pins, require};
+use crate::diagnostic::Fallible;
+use crate::llvm::op;
+use crate::options::Heap;
+
+pub fn check(subject: &Subject, heap: Heap) -> Fallible {
+    let Subject { body, frame, tags, .. } = subject;
+    let is_new = |id: Id| body.role(id) == Role::Allocates || facts::is_inline_allocation(body, id);
+    let checks = body.calls.iter().filter(|call| call.callee.role == Role::ChecksEscape);
+    let checked = FxHashSet::from_iter(checks.map(|call| body.nodes[body.operand(call.node, 0)].place));
+    let is_derived =
+        |id: Id| body.is(id, op::Gep) && body.nodes[id].place.offset.is_some_and(|offset| offset != 0);
+
+    let leave = |user: Id, value: Id| {
+        let (place, instruction) = (body.nodes[value].place, body.nodes[user].value);
+        if !tags.is_declared() {
+            let rule = "a module that hands on a pointer into an object must say so as it registers";
+            return require(subject.flags & flag::INTERIOR_POINTERS != 0, instruction, rule);
+        }
+        let is_unknown = heap == Heap::Tracing && pins::is_source(subject, place.root) && !is_new(place.root);
+        let rule =
+            "a word that is computed from a tagged reference must be checked as it leaves its function";
+        require(!is_unknown || checked.contains(&place), instruction, rule)
+    };
+    let may_leave = |id: Id| is_derived(id) && body.nodes[id].class == Class::Reference && subject.moves(id);
+    for id in body.ids() {
+        match (body.nodes[id].opcode, body.call(id)) {
+            (Some(op::Ret), _) if may_leave(body.operand(id, 0)) => leave(id, body.operand(id, 0))?,
+            (Some(op::Store), _) if may_leave(body.operand(id, 0)) => leave(id, body.operand(id, 0))?,
+            (Some(op::Store), _) if tags.address(0).is_none() && is_new(body.operand(id, 0)) => {
+                let is_root = frame.access(id).is_some_and(|access| frame.is_slot(access.words.start));
+                require(
+                    !is_root,
+                    body.nodes[id].value,
+                    "a new object must get a tag before it goes into a slot",
+                )?;
+            }
+            (_, Some(call)) if call.is_safepoint() => {
+                let instruction = body.nodes[id].value;
+                for (index, argument) in
+                    body.operands(id).enumerate().filter(|&(_, argument)| may_leave(argument))
+                {
+                    if index < instruction.argument_count() && !pins::is_copied(call, instruction, index) {
+                        leave(id, argument)?;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

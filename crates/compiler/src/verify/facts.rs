@@ -1,0 +1,184 @@
+//! Where each value may come from. Facts follow a value through its slot, so that a reloaded small
+//! integer or address of a stack object is still known for what it is.
+
+use std::ops::BitOr;
+
+use rootward_map::abi::{header, symbol};
+
+use super::body::{Body, CONSTANT, Id, UNDEFINED};
+use super::callees::Role;
+use super::frame::Frame;
+use super::types::Class;
+use crate::llvm::{Position, op};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Facts(u8);
+
+impl Facts {
+    const NONE: Self = Self(0);
+    /// It may be an address in the heap.
+    pub const HEAP: Self = Self(1);
+    /// It may point to memory that holds references.
+    pub const HOLDER: Self = Self(2);
+    /// It may be `undef` or `poison`.
+    pub const UNDEFINED: Self = Self(4);
+    const UNKNOWN: Self = Self(Self::HEAP.0 | Self::HOLDER.0);
+
+    pub fn has(self, facts: Self) -> bool {
+        self.0 & facts.0 == facts.0
+    }
+
+    fn defined(self) -> Self {
+        Self(self.0 & Self::UNKNOWN.0)
+    }
+}
+
+impl BitOr for Facts {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The facts of every value.
+pub fn find(body: &Body, frame: &Frame) -> Vec<Facts> {
+    let mut facts = vec![Facts::NONE; body.nodes.len()];
+    facts[UNDEFINED] = Facts::UNDEFINED;
+    let is_reentered = frame.is_reentered();
+    let followed = |word: usize| {
+        let holds_value = !frame.is_pinning(word) && (is_reentered || frame.is_slot(word));
+        // The state has two bits for each word.
+        frame.bit(word).filter(|_| holds_value).map(|bit| (bit / 32, bit % 32 * 2))
+    };
+    let transfer = |block: &super::body::Block, slots: &mut Vec<u64>| {
+        let mut has_learnt = false;
+        for id in block.nodes.clone() {
+            let mut found = Facts::NONE;
+            match frame.access(id).filter(|access| followed(access.words.start).is_some()) {
+                Some(access) => {
+                    for (index, shift) in access.words.filter_map(followed) {
+                        let held = u64::from(Facts::UNKNOWN.0) << shift;
+                        match access.stored.map(|value| u64::from(facts[value].defined().0)) {
+                            Some(stored) => slots[index] = slots[index] & !held | stored << shift,
+                            None => found = found | Facts(((slots[index] & held) >> shift) as u8),
+                        }
+                    }
+                }
+                None => found = of(body, &facts, id),
+            }
+            has_learnt |= std::mem::replace(&mut facts[id], found) != found;
+        }
+        Ok(has_learnt)
+    };
+    let meet = |known: &mut Vec<u64>, edge: &Vec<u64>| {
+        known
+            .iter_mut()
+            .zip(edge)
+            .fold(false, |any, (known, edge)| any | (std::mem::replace(known, *known | edge) != *known))
+    };
+    body.solve(vec![0; 2 * frame.groups.len()], transfer, meet).expect("no fact is an error");
+    facts
+}
+
+fn of(body: &Body, facts: &[Facts], id: Id) -> Facts {
+    use crate::llvm::Opcode::LLVMVAArg as VaArg;
+    let node = &body.nodes[id];
+    let among =
+        |skipped| body.operands(id).skip(skipped).fold(Facts::NONE, |all, operand| all | facts[operand]);
+    let first = || facts[body.operand(id, 0)];
+    let holder = |holds: bool| if holds { Facts::HOLDER } else { Facts::NONE };
+    let Some(opcode) = node.opcode else {
+        return match node.is_typed {
+            Some(is_typed) if is_copy(body, id) => holder(is_typed),
+            Some(is_typed) => Facts::HEAP | holder(is_typed),
+            None => Facts::UNKNOWN,
+        };
+    };
+    match opcode {
+        op::Alloca => holder(node.is_typed == Some(true)),
+        op::AddrSpaceCast if is_inline_allocation(body, id) => {
+            Facts::HEAP | holder(has_reference_words(body, id))
+        }
+        op::Phi | op::Freeze | op::BitCast => among(0),
+        op::Select => among(1),
+        op::Gep => first(),
+        op::AddrSpaceCast | op::PtrToInt | op::PtrToAddr | op::IntToPtr => first().defined(),
+        op::ExtractElement | op::LShr | op::AShr => first().defined(),
+        op::InsertElement => (first() | facts[body.operand(id, 1)]).defined(),
+        op::ShuffleVector | op::InsertValue | op::Add | op::Sub | op::And | op::Or | op::Xor => {
+            among(0).defined()
+        }
+        op::Call | op::Invoke if body.role(id) == Role::Computes => {
+            let is_alike =
+                |&operand: &Id| body.nodes[operand].class.holds_references() == node.class.holds_references();
+            body.operands(id)
+                .filter(is_alike)
+                .fold(Facts::NONE, |all, operand| all | facts[operand])
+                .defined()
+        }
+        op::Call | op::Invoke if body.role(id) == Role::Allocates => {
+            let call = node.value;
+            let has_mask = call.calls_exactly(symbol::ALLOC) && call.argument_count() == 2;
+            let is_plain = call.calls_exactly(symbol::ALLOC_BYTES)
+                || call.calls_exactly("rootward_alloc_buffer")
+                || has_mask && call.operand(1).integer() == Some(0);
+            Facts::HEAP | holder(!is_plain)
+        }
+        op::Load | op::Call | op::Invoke | op::AtomicRmw | op::CmpXchg | op::ExtractValue | VaArg => {
+            Facts::UNKNOWN
+        }
+        _ if node.class.holds_references() => Facts::UNKNOWN,
+        // A product, a left shift or a conversion is a number.
+        _ => Facts::NONE,
+    }
+}
+
+/// Whether a value is a `byval` parameter.
+pub fn is_copy(body: &Body, id: Id) -> bool {
+    let node = &body.nodes[id];
+    node.opcode.is_none()
+        && node.is_typed.is_some()
+        && body.function.own_attribute(Position::Parameter(id - body.ids().start), "byval").is_some()
+}
+
+/// The store of the header, if a cast makes the reference of an object that is allocated inline.
+///
+/// ```llvm
+/// store i64 HEADER, ptr %start
+/// %payload = getelementptr i8, ptr %start, i64 8
+/// %object = addrspacecast ptr %payload to ptr addrspace(1)
+/// ```
+fn header_store(body: &Body, cast: Id) -> Option<Id> {
+    let payload = body.operand(cast, 0);
+    let is_payload = body.is(cast, op::AddrSpaceCast)
+        && body.nodes[cast].class == Class::Reference
+        && body.is(payload, op::Gep);
+    let store = is_payload.then(|| payload - 1).filter(|&store| body.is(store, op::Store))?;
+    let start = body.operand(payload, 0);
+    // The memory is the thread's, and so comes from a load or from the slow path.
+    let root = body.nodes[start].place.root;
+    (body.operand(store, 1) == start && (body.is(root, op::Load) || is_refill(body, root))).then_some(store)
+}
+
+pub fn is_inline_allocation(body: &Body, id: Id) -> bool {
+    header_store(body, id).is_some()
+}
+
+/// Whether a value is the start of new memory, whichever path it came by.
+pub fn is_refill(body: &Body, id: Id) -> bool {
+    body.is(id, op::Phi) && body.operands(id).take(2).any(|operand| body.role(operand) == Role::Refills)
+}
+
+fn has_reference_words(body: &Body, cast: Id) -> bool {
+    let Some(store) = header_store(body, cast) else { return true };
+    let (word, mut constant) = (body.operand(store, 0), body.nodes[store].value.operand(0));
+    if word != CONSTANT && body.is(word, op::Add) {
+        // An array's length is added to its kind.
+        constant = constant.operand(1);
+    }
+    constant.integer().map(|word| word as u64).is_none_or(|word| match word >> header::KIND_SHIFT & 0b11 {
+        header::KIND_RECORD => word >> header::BODY_SHIFT != 0,
+        kind => kind != header::KIND_BYTES,
+    })
+}

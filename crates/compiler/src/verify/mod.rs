@@ -1,0 +1,102 @@
+//! Checks the result of lowering, and the object that the back end makes of it, in every build.
+//!
+//! It shares no logic with the stages that it checks, so that one mistake cannot hide in both. Of the
+//! compiler it uses only the wrapper of LLVM, the data in [`Maps`] and the table of C functions. It
+//! must never refuse a sound program, so each rule objects only to what it can see to be wrong.
+//!
+//! [`body`] reads each instruction once, [`frame`] and [`facts`] find out what the rules go by, and
+//! every other file holds one group of rules.
+
+mod barriers;
+mod body;
+mod callees;
+mod counts;
+mod escapes;
+mod facts;
+mod frame;
+mod module;
+mod object;
+mod pins;
+mod safepoints;
+mod slots;
+mod stack;
+mod types;
+mod values;
+
+use rootward_map::Tags;
+
+use self::body::{Body, Id, Reader};
+use self::facts::Facts;
+use self::frame::Frame;
+pub use self::object::Expected;
+use crate::diagnostic::{Diagnostic, Fallible};
+use crate::llvm::Value;
+use crate::lower::Maps;
+use crate::options::Heap;
+use crate::unit::Unit;
+
+/// The code of a finding.
+pub const CODE: &str = "verifier";
+
+/// All that the rules know of one function.
+struct Subject<'a> {
+    body: &'a Body,
+    frame: Frame<'a>,
+    facts: Vec<Facts>,
+    /// Which values are addresses of objects, as integers or raw pointers.
+    carriers: Vec<bool>,
+    /// For each instruction, the first value that no safepoint separates from it.
+    fresh_from: Vec<Id>,
+    tags: Tags,
+    /// The flags with which the module registers itself.
+    flags: u32,
+}
+
+/// Checks lowered IR, and returns what its object will have to show.
+pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
+    let mut reader = Reader::new(&unit.module, unit.options.threads);
+    let flags = module::check(&unit.module, &mut reader.types)?;
+    let functions = unit.module.emitted_functions();
+    let mut bodies = Vec::from_iter(functions.into_iter().map(|function| reader.read(function)));
+    callees::find_collecting_calls(&mut bodies);
+    let mut expected = Expected::new(maps);
+    for body in &bodies {
+        expected.add(body);
+        if !body.has_references && body.map.is_none() {
+            safepoints::check_unwind_table(unit, body)?;
+            continue;
+        }
+        let frame = Frame::new(body, maps)?;
+        let (facts, fresh_from) = (facts::find(body, &frame), values::fresh_from(body));
+        let carriers = values::carriers(body, &facts);
+        let subject = Subject { body, frame, facts, carriers, fresh_from, tags: unit.tags, flags };
+        if unit.options.heap == Heap::Counted {
+            counts::check(&subject)?;
+            continue;
+        }
+        safepoints::check(unit, &subject)?;
+        values::check(&subject)?;
+        slots::check(&subject)?;
+        stack::check(&subject, unit.options.heap)?;
+        pins::check(&subject)?;
+        escapes::check(&subject, unit.options.heap)?;
+        if unit.options.heap == Heap::Tracing {
+            barriers::check(&subject)?;
+        }
+    }
+    Ok(expected)
+}
+
+fn finding(rule: &str) -> Diagnostic {
+    let remedy = "this is a bug in Rootward: please report it, with the input and the options";
+    Diagnostic::new(
+        CODE,
+        format!("no output was written, as the compiled code breaks a rule: {rule}"),
+        remedy,
+    )
+}
+
+/// Objects to a function or an instruction, unless `holds`.
+fn require(holds: bool, place: Value, rule: &str) -> Fallible {
+    if holds { Ok(()) } else { Err(finding(rule).at(place).into()) }
+}

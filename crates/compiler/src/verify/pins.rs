@@ -1,0 +1,79 @@
+//! An object whose address a callee gets where no map reaches is pinned during the call.
+
+use rootward_map::abi::flag;
+use rustc_hash::FxHashMap;
+
+use super::body::{Body, Call, Id};
+use super::callees::{self, Role};
+use super::types::Class;
+use super::{Subject, require};
+use crate::diagnostic::Fallible;
+use crate::llvm::{Position, Value, op};
+
+pub fn check(subject: &Subject) -> Fallible {
+    let Subject { body, frame, .. } = subject;
+    let has_pins = (0..frame.layout.pinning_slots as usize).any(|word| frame.is_slot(word));
+    let rule = "a module with pinning slots must say so as it registers";
+    require(!has_pins || subject.flags & flag::PINNING_FRAMES != 0, body.function, rule)?;
+    if callees::is_thunk(body.function) {
+        return Ok(());
+    }
+    // The pinning slots that each value is stored in, by what it was computed from.
+    let mut slots: FxHashMap<Id, Vec<usize>> = FxHashMap::default();
+    for access in body.ids().take_while(|_| has_pins).filter_map(|id| frame.access(id)) {
+        if let Some(value) = access.stored.filter(|_| frame.is_pinning(access.words.start)) {
+            slots.entry(body.nodes[value].place.root).or_default().push(access.words.start);
+        }
+    }
+    for call in body.calls.iter().filter(|call| call.callee.collects == callees::Collects::Maybe) {
+        let is_listed = |word: usize| frame.live(call).is_some_and(|live| live.contains(word as u32));
+        for hidden in hidden_arguments(subject, call) {
+            let root = body.nodes[hidden].place.root;
+            let is_pinned = match slots.get(&root) {
+                Some(words) if words.iter().rev().any(|&word| is_listed(word)) => true,
+                // The object of a merge, or of a value that was reloaded twice, goes by another value.
+                _ => !is_source(subject, root) && (0..frame.layout.pinning_slots as usize).any(is_listed),
+            };
+            let rule = "an object must be pinned while a callee has its raw address, or has it as a variadic argument";
+            require(is_pinned, body.nodes[call.node].value, rule)?;
+        }
+    }
+    Ok(())
+}
+
+fn hidden_arguments(subject: &Subject, call: &Call) -> impl Iterator<Item = Id> {
+    let (body, instruction) = (subject.body, subject.body.nodes[call.node].value);
+    let is_hidden = move |&(index, argument): &(usize, Id)| {
+        let is_variadic =
+            || (instruction.call_type().parameter_count()..instruction.argument_count()).contains(&index);
+        let is_hidden = match body.nodes[argument].class {
+            Class::Pointer => subject.carriers[argument] && index < instruction.argument_count(),
+            Class::Word => subject.carriers[argument] && exposes(body, argument) && is_variadic(),
+            Class::Reference | Class::References => subject.moves(argument) && is_variadic(),
+            Class::Aggregate | Class::Other => false,
+        };
+        is_hidden && !is_copied(call, instruction, index)
+    };
+    body.operands(call.node).enumerate().filter(is_hidden).map(|(_, argument)| argument)
+}
+
+fn exposes(body: &Body, integer: Id) -> bool {
+    body.is(integer, op::PtrToInt) && body.nodes[body.operand(integer, 0)].class == Class::Reference
+}
+
+/// Whether the callee gets a copy of what an argument points to.
+pub fn is_copied(call: &Call, instruction: Value, index: usize) -> bool {
+    let copies =
+        |call: Value| call.is_call() && call.attribute(Position::Parameter(index), "byval").is_some();
+    copies(instruction)
+        || call.callee.role == Role::Thunk && call.target.parameters()[index].users().any(copies)
+}
+
+/// Whether a value is a parameter, a result or a field, and so the only name of its reference.
+pub fn is_source(Subject { body, .. }: &Subject, id: Id) -> bool {
+    match body.nodes[id].opcode {
+        None => true,
+        Some(op::Load) => Some(body.nodes[body.operand(id, 0)].place.root) != body.roots,
+        _ => body.call(id).is_some() && body.role(id) != Role::Computes,
+    }
+}

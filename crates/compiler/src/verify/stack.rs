@@ -1,0 +1,162 @@
+//! References on the stack are where the map says, and what the map lists is never garbage.
+
+use std::collections::BTreeSet;
+
+use rootward_map::abi::{Run, WORD};
+use rustc_hash::FxHashMap;
+
+use super::body::{Body, Call, Id, Place};
+use super::callees::Role;
+use super::facts::Facts;
+use super::{Subject, require};
+use crate::diagnostic::Fallible;
+use crate::llvm::op;
+use crate::options::Heap;
+
+pub fn check(subject: &Subject, heap: Heap) -> Fallible {
+    let body = subject.body;
+    if !body.calls.iter().any(Call::is_safepoint) {
+        return Ok(());
+    }
+    check_clearing(subject)?;
+    check_typed_allocas(subject)?;
+    let words = std::cell::LazyCell::new(|| Words::new(subject));
+    for id in body.ids() {
+        let Some((address, value)) = body.stored(id) else { continue };
+        let (Place { root, offset }, store) = (stack_place(body, address), body.nodes[id].value);
+        let is_in_block = Some(root) == body.roots;
+        if is_in_block && subject.facts[value].has(Facts::UNDEFINED) && store.operand(0).is_reference() {
+            require(false, store, "a root must not be given an undefined reference")?;
+        }
+        if !body.is(root, op::Alloca) || !subject.moves(value) {
+            continue;
+        }
+        let is_listed = match offset {
+            Some(offset) if is_in_block => {
+                subject.frame.word_at(address).is_some_and(|word| subject.frame.is_slot(word))
+                    || words.takes_reference(subject, address, offset)
+            }
+            // The user's own collector may scan what no map lists.
+            _ => body.nodes[root].is_typed == Some(true) || heap == Heap::External,
+        };
+        require(is_listed, store, "a reference must be stored only in stack memory that the map lists")?;
+    }
+    Ok(())
+}
+
+/// A stack object is reached through a cast to a reference.
+fn stack_place(body: &Body, address: Id) -> Place {
+    let Place { root, offset } = body.nodes[address].place;
+    if !body.is(root, op::AddrSpaceCast) {
+        return Place { root, offset };
+    }
+    let under = body.nodes[body.operand(root, 0)].place;
+    Place { root: under.root, offset: offset.zip(under.offset).map(|(one, other)| one.wrapping_add(other)) }
+}
+
+/// The layout of the block, for stores at known places.
+struct Words {
+    /// The memory's runs by their first word, each with the furthest end so far.
+    runs: Vec<(Run, u64)>,
+    /// Where each slot and variable starts.
+    starts: BTreeSet<usize>,
+    /// For each address in the block, the start of the variable that it was computed from.
+    variable: FxHashMap<Id, usize>,
+}
+
+impl Words {
+    fn new(Subject { body, frame, .. }: &Subject) -> Self {
+        let mut runs = Vec::from_iter(frame.layout.memory.iter().map(|&run| (run, 0)));
+        runs.sort_by_key(|(run, _)| run.offset);
+        runs.iter_mut().fold(0, |end, (run, furthest)| {
+            *furthest = run.end().max(end);
+            *furthest
+        });
+        let mut variable = FxHashMap::default();
+        for id in body.ids().filter(|&id| body.is(id, op::Gep) || body.is(id, op::AddrSpaceCast)) {
+            let start = frame.word_at(id).or_else(|| variable.get(&body.operand(id, 0)).copied());
+            variable.extend(start.map(|start| (id, start)));
+        }
+        let size = body.roots.and_then(|block| body.nodes[block].value.operand(0).integer());
+        let starts = variable.values().copied().chain(size.map(|size| size as usize)).collect();
+        Self { runs, starts, variable }
+    }
+
+    fn takes_reference(&self, subject: &Subject, address: Id, offset: i64) -> bool {
+        let (word, start) =
+            (offset.div_euclid(WORD as i64), self.variable.get(&address).copied().unwrap_or(0));
+        let end = self.starts.range(start + 1..).next().copied().unwrap_or(start + 1);
+        // Unrolled loops have stores past their arrays, which never run.
+        if !(start as i64..end as i64).contains(&word) {
+            return true;
+        }
+        let word = word as u64;
+        let earlier = &self.runs[..self.runs.partition_point(|(run, _)| u64::from(run.offset) <= word)];
+        let mut around = earlier.iter().rev().take_while(|&&(_, furthest)| word < furthest);
+        subject.frame.is_pinning(word as usize) && subject.frame.is_slot(word as usize)
+            || around.any(|(run, _)| {
+                word < run.end() && (word - u64::from(run.offset)).is_multiple_of(run.stride.into())
+            })
+    }
+}
+
+fn check_clearing(Subject { body, frame, .. }: &Subject) -> Fallible {
+    let early =
+        body.calls.iter().take_while(|call| call.node < body.blocks[0].nodes.end && !call.is_safepoint());
+    let mut cleared = Vec::from_iter(early.filter_map(|call| frame.cleared(call)));
+    // The largest are those that the frame starts with, and the rest are the program's own.
+    cleared.sort_by_key(|words| std::cmp::Reverse(words.len()));
+    let head = frame.layout.dynamic_list.map(|offset| Run { offset, count: 1, stride: 1 });
+    for run in frame.layout.memory.iter().chain(&head) {
+        let is_cleared =
+            cleared.iter().any(|words| words.start <= run.offset as usize && run.end() <= words.end as u64);
+        require(
+            is_cleared,
+            body.function,
+            "memory that the map lists must be cleared before the first safepoint",
+        )?;
+    }
+    Ok(())
+}
+
+/// An alloca with references that is not the block is on the list of dynamic allocations, or only takes
+/// the result of a thunk.
+fn check_typed_allocas(subject: &Subject) -> Fallible {
+    let body = subject.body;
+    let is_apart =
+        |id: Id| body.is(id, op::Alloca) && body.nodes[id].is_typed == Some(true) && Some(id) != body.roots;
+    let mut filled_by = FxHashMap::default();
+    for id in body.ids() {
+        if is_apart(id) && !is_listed(subject, id) {
+            filled_by.insert(id, None);
+        }
+        for alloca in body.operands(id).take_while(|_| !filled_by.is_empty()).collect::<Vec<_>>() {
+            let Some(call) = filled_by.get_mut(&alloca) else { continue };
+            if body.role(id) == Role::Thunk && call.is_none() {
+                *call = Some(id);
+                continue;
+            }
+            let is_fresh = body.is(id, op::Load) && call.is_some_and(|call| call >= subject.fresh_from[id]);
+            require(is_fresh, body.nodes[alloca].value, "stack memory with references must be in the map")?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether an alloca is cleared and put on the list before the next safepoint.
+fn is_listed(Subject { body, frame, .. }: &Subject, alloca: Id) -> bool {
+    let Some(head) = frame.layout.dynamic_list else { return false };
+    let (mut is_cleared, mut entry) = (false, None);
+    for id in (alloca..body.blocks[body.block_of(alloca)].nodes.end).take_while(|&id| !body.is_safepoint(id))
+    {
+        is_cleared |= body.role(id) == Role::Fills && body.operand(id, 0) == alloca;
+        match body.stored(id) {
+            Some((address, value)) if value == alloca => entry = Some(body.nodes[address].place.root),
+            Some((address, value)) if frame.word_at(address) == Some(head as usize) => {
+                return is_cleared && entry == Some(value);
+            }
+            _ => {}
+        }
+    }
+    false
+}
