@@ -1,4 +1,5 @@
-//! Seeded whole programs in LLVM IR, made to expose a lost root. Internal to Rootward.
+//! Seeded whole programs in LLVM IR, made to expose a lost root. [`managed_c`] makes programs in C and C++.
+//! Internal to Rootward.
 //!
 //! A program has no undefined behaviour, runs on x86-64 and AArch64 Linux with only libc and libgcc,
 //! and ends after a few hundred allocations. It prints checksums of all it can reach, which never
@@ -10,6 +11,7 @@
 mod builder;
 mod functions;
 mod kind;
+pub mod managed_c;
 mod operands;
 mod options;
 mod random;

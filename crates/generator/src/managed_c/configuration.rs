@@ -1,0 +1,54 @@
+//! The ways to build and run a program.
+
+use crate::random::Random;
+
+/// One build of a program. It runs under both stress modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Configuration {
+    /// Whether it is for AArch64, under qemu. Otherwise it is for this computer.
+    pub emulated: bool,
+    level: usize,
+    heap: &'static str,
+    /// One more flag for `rootward build`, or nothing.
+    extra: &'static str,
+    verifies_heap: bool,
+}
+
+impl Configuration {
+    /// The one that a seed picks.
+    pub fn for_seed(seed: u64) -> Self {
+        let mut random = Random::new(!seed);
+        let heap = random.pick(&["tracing", "tracing", "tracing", "rc", "rc"]);
+        let extra = random.pick(&["", "", "", "", "", "--lower-first", "--threads"]);
+        Self {
+            emulated: random.one_in(4),
+            level: random.pick(&[0, 0, 1, 2, 2, 2, 3]),
+            heap,
+            // The counted heap serves one thread.
+            extra: if (heap, extra) == ("rc", "--threads") { "" } else { extra },
+            verifies_heap: random.one_in(2),
+        }
+    }
+
+    /// Each level on each heap and target, and `--threads` and `--lower-first` at `-O2`.
+    pub fn all() -> Vec<Self> {
+        let plain = (0..4).flat_map(|level| [(level, "tracing", ""), (level, "rc", "")]);
+        let others =
+            [(2, "tracing", "--threads"), (2, "tracing", "--lower-first"), (2, "rc", "--lower-first")];
+        let builds = plain.chain(others).flat_map(|(level, heap, extra)| {
+            [false, true].map(|emulated| Self { emulated, level, heap, extra, verifies_heap: level % 2 == 0 })
+        });
+        builds.collect()
+    }
+
+    pub(super) fn build_flags(&self) -> String {
+        format!("-O{} --gc={} {}", self.level, self.heap, self.extra).trim_end().to_owned()
+    }
+
+    /// The shell commands that run `./program`.
+    pub(super) fn runs(&self) -> [String; 2] {
+        let verify = if self.verifies_heap { " ROOTWARD_VERIFY=1" } else { "" };
+        let emulator = if self.emulated { " qemu-aarch64 -L /usr/aarch64-linux-gnu" } else { "" };
+        ["1", "minor"].map(|stress| format!("env ROOTWARD_STRESS={stress}{verify}{emulator} ./program"))
+    }
+}
