@@ -9,6 +9,7 @@
 mod check;
 mod counting;
 mod diagnostic;
+mod hardening;
 mod ir;
 pub mod jit;
 mod job;

@@ -41,7 +41,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     prepare::overrides::restore(module);
     lower::add_markers(module);
     lower::freeze_callees(module);
-    unit.target.avoid_back_end_faults(module);
+    unit.prepare_for_back_end()?;
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
     if let Destination::Jit { serial, .. } = unit.options.destination {
         jit::adapt(&unit, serial)?;

@@ -3,9 +3,10 @@
 use rootward_map::Tags;
 
 use crate::diagnostic::{Diagnostic, Fallible};
+use crate::hardening;
 use crate::llvm::{self, Machine, Module};
 use crate::options::{Heap, Options};
-use crate::target::Target;
+use crate::target::{self, Target};
 
 /// The global C string in which a module may spell its tag scheme.
 const TAGS: &str = "rootward_tags";
@@ -14,6 +15,8 @@ pub struct Unit {
     pub module: Module,
     pub machine: Machine,
     pub target: Target,
+    /// As it was asked for.
+    triple: String,
     pub tags: Tags,
     /// Whether the front end asked for position-independent code.
     pub is_marked_pic: bool,
@@ -29,7 +32,8 @@ impl Unit {
             let remedy = "drop --threads, or use --gc=tracing";
             return Err(Diagnostic::new("options", "the counted heap is for one thread", remedy).into());
         }
-        let target = Target::parse(&options.target.clone().unwrap_or_else(|| module.triple()))?;
+        let triple = options.target.clone().unwrap_or_else(|| module.triple());
+        let target = Target::of_code(&triple)?;
         if options.cpu == "native" {
             let (cpu, features) = llvm::host_cpu();
             (options.cpu, options.features) = (cpu, format!("{features},{}", options.features));
@@ -47,7 +51,21 @@ impl Unit {
             .filter(|scheme| !scheme.is_used())
             .into_iter()
             .for_each(|scheme| scheme.erase_global());
-        Ok(Self { module, machine, target, tags, is_marked_pic, options })
+        let unit = Self { module, machine, target, triple, tags, is_marked_pic, options };
+        hardening::admit(&unit)?;
+        Ok(unit)
+    }
+
+    /// Refuses or respells what the back end would get wrong, and leaves the linker what it must know.
+    pub fn prepare_for_back_end(&self) -> Fallible {
+        let module = &self.module;
+        self.target.avoid_back_end_faults(module)?;
+        if !target::has_glibc(&self.triple) {
+            let bytes = self.triple.bytes().map(|byte| module.int(8).constant(byte.into()));
+            let name = module.add_constant("rootward.triple", module.int(8).array_of(&Vec::from_iter(bytes)));
+            name.set_section(Target::OTHER_LIBRARY_SECTION);
+        }
+        Ok(())
     }
 
     /// Whether LLVM's optimizer sees references that will later move.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use object::{Architecture, Object, ObjectComdat};
+use object::{Architecture, Object, ObjectComdat, ObjectSection};
 use rootward_archives::Library;
 use rootward_compiler::Target;
 use rootward_map::abi::symbol;
@@ -143,6 +143,12 @@ impl Linker {
                 Architecture::Aarch64 => Some(Target::AArch64),
                 _ => None,
             });
+            if let Some(triple) = object.section_by_name(Target::OTHER_LIBRARY_SECTION)
+                && self.target.is_none()
+            {
+                let triple = String::from_utf8_lossy(triple.data().unwrap_or_default());
+                Target::parse(&triple).map_err(|refusal| refusal.in_file(&name))?;
+            }
             if let Some(theirs) = heap_of(&object).filter(|&heap| heap != self.heap) {
                 let (theirs, ours) = (theirs.name(), self.heap.name());
                 let cause =
@@ -210,6 +216,8 @@ fn failure(said: &str) -> Diagnostic {
         "define `i32 @main()` in one input, or make a library with --shared"
     } else if says(&["reference to `rootward_", "undefined symbol: rootward_"]) {
         "see rootward.h for the runtime's calls; with --gc=external, add the collector that defines them"
+    } else if says(&["__safestack_"]) {
+        "add SafeStack's own runtime, with --linker clang --link-arg=-fsanitize=safe-stack"
     } else if says(&["undefined reference", "undefined symbol"]) {
         "add the input or the library (-l) that defines the symbol"
     } else if says(&["multiple definition", "duplicate symbol"]) {

@@ -9,8 +9,21 @@ use super::{Block, Builder, Module, Position, Type, UNNAMED, Value, array, bytes
 pub struct Convention(u32);
 
 impl Convention {
+    pub const C: Self = Self(0);
+    pub const FAST: Self = Self(8);
     pub const COLD: Self = Self(9);
+    pub const GHC: Self = Self(10);
+    pub const ANY_REGISTER: Self = Self(13);
     pub const PRESERVE_MOST: Self = Self(14);
+    pub const FAST_TLS: Self = Self(17);
+    pub const PRESERVE_NONE: Self = Self(21);
+    pub const REGCALL: Self = Self(92);
+
+    /// Whether a callee is known to keep both the frame and the base register: `ccc`, `fastcc`,
+    /// `coldcc`, those from `anyregcc` to `tailcc`, `swifttailcc`, and the platforms' own.
+    pub fn keeps_frame_registers(self) -> bool {
+        matches!(self.0, 0 | 8 | 9 | 13..=18 | 20 | 78..=80 | 92 | 97 | 98)
+    }
 
     /// `tailcc` and `swifttailcc`, in which the callee pops its arguments.
     pub fn guarantees_tail_calls(self) -> bool {

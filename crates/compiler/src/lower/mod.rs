@@ -75,9 +75,7 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
             lowering.lower(function)?;
         }
     }
-    for function in module.emitted_functions() {
-        walking::make_walkable(unit, function);
-    }
+    walking::make_walkable(unit, &lowering.calls, &mut lowering.thunks);
     if unit.options.lowers_before_optimizer() {
         // A safepoint belongs to its function's frame and map.
         let calls = Calls::inferred(module, unit.options.threads);

@@ -12,6 +12,7 @@ use super::frame::Frame;
 use super::thunks::{self, Thunks};
 use super::walking;
 use crate::diagnostic::{Fallible, refuse};
+use crate::hardening;
 use crate::ir::calls::Calls;
 use crate::ir::edges;
 use crate::ir::rooted::Rooted;
@@ -79,16 +80,23 @@ impl Maps {
                 "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
             return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
         }
+        if frame.holds_roots() && !unit.target.gives_frame(function) {
+            let cause = "the function holds references over a call, and on AArch64 `ghccc` code has no frame for them";
+            return refuse(function, cause, "use `tailcc` or `preserve_nonecc`");
+        }
+        if !sites.calls.is_empty() {
+            hardening::allow_safepoints(unit, function);
+        }
         let shifts_stack =
             frame.holds_roots() && sites.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
         if shifts_stack {
             // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
             let builder = Builder::before(module, function.entry().first_point());
             let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
-            builder.opaque(module.void(), "X", nothing);
+            hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
         }
         let awkward = Vec::from_iter(
-            sites.calls.iter().map(|site| site.0).filter(|&call| thunks::is_awkward(module, call)),
+            sites.calls.iter().map(|site| site.0).filter(|&call| thunks::is_awkward(unit, call)),
         );
         edges::isolate_returns(
             module,
@@ -96,7 +104,7 @@ impl Maps {
         );
         let always_has_roots = !frame.layout.memory.is_empty() || frame.layout.dynamic_list.is_some();
         for (mut call, live) in sites.calls {
-            if thunks::is_awkward(module, call) {
+            if thunks::is_awkward(unit, call) {
                 call = thunks.wrap(call, thunks::Purpose::Simplify);
             }
             let roots =
@@ -153,18 +161,23 @@ pub fn freeze_callees(module: &Module) {
 /// follows those passes, puts the alloca back. Unoptimized code goes through none of them.
 pub fn shield_blocks(unit: &Unit) {
     let module = &unit.module;
-    let is_optimized = |function: &Value| unit.options.level > 0 && !function.has_attribute("optnone");
+    let is_optimized = |function: Value| unit.options.level > 0 && !function.has_attribute("optnone");
     let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(INDEX));
-    for function in mapped.filter(is_optimized) {
-        let mut names = FxHashMap::default();
-        for call in function.instructions().into_iter().filter(|call| call.is_call()) {
+    for function in mapped {
+        let is_site = |at: &Value| at.is_call() && !at.calls("llvm.");
+        let block_of = |call: Value| Some((call, *call.bundle("deopt")?.first()?));
+        let sites = Vec::from_iter(function.instructions().into_iter().filter(is_site).filter_map(block_of));
+        let Some(&(_, block)) = sites.first() else { continue };
+        hardening::keep_block_in_frame(module, block);
+        let mut name = block;
+        if is_optimized(function) {
+            let launder = module.intrinsic("llvm.launder.invariant.group", &[block.ty()]);
+            name = Builder::after(module, block).call(launder, &[block]);
+        }
+        for (call, named) in sites {
+            assert!(named == block, "a function has one block of roots");
             // A safepoint has no other bundle, so the block follows its arguments.
-            let Some(&[block]) = call.bundle("deopt").as_deref() else { continue };
-            let name = names.entry(block).or_insert_with(|| {
-                let launder = module.intrinsic("llvm.launder.invariant.group", &[block.ty()]);
-                Builder::after(module, block).call(launder, &[block])
-            });
-            call.set_operand(call.argument_count(), *name);
+            call.set_operand(call.argument_count(), name);
         }
     }
 }

@@ -1,13 +1,16 @@
 //! Small functions without roots that make a call on behalf of one with roots.
 
 use rootward_map::abi::symbol;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::walking;
+use crate::ir::calls;
 use crate::llvm::{Attribute, Builder, Call, Convention, Kind, Module, Position, Type, Value};
+use crate::unit::Unit;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Purpose {
-    /// To make a call that the back end cannot report as a safepoint.
+    /// To make a call that the back end cannot report as a safepoint, or that the walker cannot follow.
     Simplify,
     /// To let other threads collect during a call of foreign code.
     Suspend,
@@ -28,10 +31,19 @@ struct Key {
 pub struct Thunks<'m> {
     module: &'m Module,
     made: FxHashMap<Key, Value>,
+    functions: FxHashSet<Value>,
 }
 
-/// These decide how vectors are passed, and which instructions a call may use.
-const TARGET_ATTRIBUTES: [&str; 3] = ["target-cpu", "target-features", "min-legal-vector-width"];
+/// These decide how vectors are passed, which instructions a call may use, and how it is hardened.
+const TARGET_ATTRIBUTES: [&str; 7] = [
+    "target-cpu",
+    "target-features",
+    "min-legal-vector-width",
+    "speculative_load_hardening",
+    "fn_ret_thunk_extern",
+    "sign-return-address",
+    "sign-return-address-key",
+];
 
 /// The index of a call's `swifterror` argument.
 pub fn swift_error(call: Value) -> Option<usize> {
@@ -59,14 +71,24 @@ fn is_simple_result(module: &Module, ty: Type) -> bool {
     }
 }
 
-/// Whether LLVM would miscompile a call that had a `deopt` bundle.
-pub fn is_awkward(module: &Module, call: Value) -> bool {
-    !is_simple_result(module, call.ty()) || swift_error(call).is_some() || !call.bundles().is_empty()
+/// Whether a call with a `deopt` bundle would be miscompiled, or would hide its caller's frame.
+pub fn is_awkward(unit: &Unit, call: Value) -> bool {
+    let is_unusual = walking::may_lose_registers(call)
+        || call.has_attribute("nocf_check")
+        || crate::hardening::needs_retpoline(unit, call);
+    !is_simple_result(&unit.module, call.ty())
+        || swift_error(call).is_some()
+        || !call.bundles().is_empty()
+        || is_unusual && !calls::returns_twice(call)
 }
 
 impl<'m> Thunks<'m> {
     pub fn new(module: &'m Module) -> Self {
-        Self { module, made: FxHashMap::default() }
+        Self { module, made: FxHashMap::default(), functions: FxHashSet::default() }
+    }
+
+    pub fn contains(&self, function: Value) -> bool {
+        self.functions.contains(&function)
     }
 
     /// Replaces a call by one of a thunk, and returns that. An invoke has a normal edge of its own.
@@ -120,6 +142,7 @@ impl<'m> Thunks<'m> {
             define(module, thunk, call, &constants, purpose);
             thunk
         });
+        self.functions.insert(thunk);
         let wrapped = before.emit(&Call { edges: original.edges, ..Call::new(ty, thunk, &arguments) });
         call.replace(result.map_or(wrapped, |result| after.load(call.ty(), result)));
         wrapped
