@@ -41,6 +41,12 @@ impl Anchor {
 
 const _: () = assert!(Register::Stack as u8 == 0 && Register::Frame as u8 == 1 && Register::Base as u8 == 2);
 
+/// A function with a `swiftasync` parameter sets a high bit in its caller's frame pointer as it saves it.
+#[inline(always)]
+pub(crate) fn strip_frame_flags(saved: usize) -> usize {
+    saved & !(1 << 60)
+}
+
 /// Writes its caller's anchor.
 #[cfg_attr(feature = "export", unsafe(no_mangle))]
 #[unsafe(naked)]

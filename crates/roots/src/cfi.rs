@@ -1,23 +1,20 @@
 //! Reduces the unwind table's row for one return address to a [`Step`] over three registers.
 
-use std::ffi::c_void;
-
-use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, EndianSlice, NativeEndian, Operation, RegisterRule,
-    UnwindContext, UnwindExpression, UnwindSection,
-};
+use gimli::{CfaRule, Operation, RegisterRule, UnwindContext, UnwindExpression};
 use rootward_map::record::Register;
 
 use crate::Anchor;
-use crate::anchor::{DWARF_REGISTERS, VENDOR, strip_signature};
+use crate::anchor::{DWARF_REGISTERS, VENDOR, strip_frame_flags, strip_signature};
 use crate::error::Cause;
+use crate::fde::{Entry, Section};
 
 /// How to get from a frame to its caller. The canonical frame address (CFA) is the caller's `sp`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Step {
     cfa_register: Register,
-    /// The register and offset give the place where the CFA is saved, as in GCC's realigned frames.
-    cfa_is_saved: bool,
+    /// The register and offset give the place of a word, and the CFA is so much above what that holds.
+    /// GCC saves the CFA of a realigned frame, and LLVM the frame register around a call that loses it.
+    above_saved: Option<u8>,
     /// The return address is authenticated, and cannot be replaced.
     is_signed: bool,
     cfa_offset: i32,
@@ -35,9 +32,9 @@ struct Saved {
 }
 
 impl Step {
-    /// Whether it has only the rules that LLVM writes.
+    /// Whether it has only the rules of an ordinary frame.
     pub fn is_plain(&self) -> bool {
-        !(self.cfa_is_saved || self.frame.from_frame_register || self.base.from_frame_register)
+        !(self.above_saved.is_some() || self.frame.from_frame_register || self.base.from_frame_register)
     }
 
     /// Where the frame whose caller has this `sp` keeps its return address, if that may be replaced.
@@ -51,9 +48,9 @@ impl Step {
         let origin = at.register(self.cfa_register);
         // SAFETY: the caller's obligation.
         unsafe {
-            let sp = match self.cfa_is_saved {
-                false => origin.wrapping_add_signed(self.cfa_offset as isize),
-                true => read(origin, self.cfa_offset),
+            let sp = match self.above_saved {
+                None => origin.wrapping_add_signed(self.cfa_offset as isize),
+                Some(distance) => read(origin, self.cfa_offset) + usize::from(distance),
             };
             let restore = |Saved { offset, from_frame_register }, value| match offset {
                 _ if from_frame_register => read(at.frame, offset),
@@ -63,7 +60,7 @@ impl Step {
             Anchor {
                 pc: strip_signature(read(sp, self.return_address_offset)),
                 sp,
-                frame: restore(self.frame, at.frame),
+                frame: strip_frame_flags(restore(self.frame, at.frame)),
                 base: restore(self.base, at.base),
             }
         }
@@ -80,7 +77,7 @@ impl Step {
         unsafe {
             (at.pc, at.sp) = (strip_signature(read(sp, self.return_address_offset)), sp);
             if self.frame.offset != 0 {
-                at.frame = read(sp, self.frame.offset);
+                at.frame = strip_frame_flags(read(sp, self.frame.offset));
             }
             if self.base.offset != 0 {
                 at.base = read(sp, self.base.offset);
@@ -105,59 +102,30 @@ pub struct Unwind {
     pub step: Option<Step>,
 }
 
-#[derive(Default)]
-#[repr(C)]
-struct Bases {
-    text: usize,
-    data: usize,
-    function: usize,
-}
-
-unsafe extern "C" {
-    fn _Unwind_Find_FDE(pc: *const c_void, bases: *mut Bases) -> *const u8;
-}
-
-type Section = EhFrame<EndianSlice<'static, NativeEndian>>;
-
 /// # Safety
 /// The code that `pc` returns to stays loaded during the call.
 pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
     // A call that does not return may be the last instruction of its function.
     let call = pc - 1;
-    let mut found = Bases::default();
-    // SAFETY: any address may be looked up.
-    let fde = unsafe { _Unwind_Find_FDE(call as *const c_void, &mut found) };
-    if fde.is_null() {
-        return Err(Cause::NoUnwindInformation);
-    }
-    // SAFETY: an FDE starts with its length and the distance back to its CIE, in the same section.
-    let (bytes, fde_offset) = unsafe {
-        let [length, distance] = fde.cast::<[u32; 2]>().read_unaligned().map(|field| field as usize);
-        let fde_offset = distance - size_of::<u32>();
-        (std::slice::from_raw_parts(fde.sub(fde_offset), distance + length), fde_offset)
-    };
-    let mut section = EhFrame::new(bytes, NativeEndian);
-    section.set_vendor(VENDOR);
-    let bases = BaseAddresses::default()
-        .set_eh_frame(bytes.as_ptr() as u64)
-        .set_text(found.text as u64)
-        .set_got(found.data as u64);
-    let fde = section.fde_from_offset(&bases, EhFrameOffset(fde_offset), Section::cie_from_offset)?;
-    if fde.is_signal_trampoline() {
+    // SAFETY: the caller's obligation.
+    let entry = unsafe { Entry::find(call) }.ok_or(Cause::NoUnwindInformation)?;
+    if entry.is_signal_trampoline {
         return Err(Cause::SignalHandler);
     }
+    let (section, bases, fde) = (entry.section(), &entry.bases, entry.parse()?);
     let mut context = UnwindContext::new();
-    let row = fde.unwind_info_for_address(&section, &bases, &mut context, call as u64)?;
+    let row = fde.unwind_info_for_address(&section, bases, &mut context, call as u64)?;
     let expression = |expression| simple_expression(&section, fde.cie().encoding(), expression);
 
-    let entry = fde.initial_address() as usize;
+    let start = fde.initial_address() as usize;
     let return_address_offset = match row.register(fde.cie().return_address_register()) {
-        Some(RegisterRule::Undefined) => return Ok(Unwind { entry, step: None }),
+        Some(RegisterRule::Undefined) => return Ok(Unwind { entry: start, step: None }),
         Some(RegisterRule::Offset(offset)) => narrow(offset)?,
+        None | Some(RegisterRule::SameValue) => return Err(Cause::NoReturnAddress),
         _ => return Err(Cause::UnusualFrame),
     };
-    let (cfa_register, cfa_offset, cfa_is_saved) = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => (tracked(register)?, narrow(offset)?, false),
+    let (cfa_register, cfa_offset, above_saved) = match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => (tracked(register)?, narrow(offset)?, None),
         CfaRule::Expression(rule) => expression(rule)?,
     };
     let saved = |register: Register| match row.register(DWARF_REGISTERS[register as usize]) {
@@ -166,7 +134,7 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
             Ok(Saved { offset: narrow(offset)?, from_frame_register: false })
         }
         Some(RegisterRule::Expression(rule)) => match expression(rule)? {
-            (Register::Frame, offset, false) => Ok(Saved { offset, from_frame_register: true }),
+            (Register::Frame, offset, None) => Ok(Saved { offset, from_frame_register: true }),
             _ => Err(Cause::UnusualFrame),
         },
         Some(_) => Err(Cause::UnusualFrame),
@@ -174,25 +142,29 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
     let (frame, base) = (saved(Register::Frame)?, saved(Register::Base)?);
     let is_signed = VENDOR == gimli::Vendor::AArch64
         && !matches!(row.register(gimli::AArch64::RA_SIGN_STATE), None | Some(RegisterRule::Constant(0)));
-    let step = Step { cfa_register, cfa_is_saved, is_signed, cfa_offset, return_address_offset, frame, base };
-    Ok(Unwind { entry, step: Some(step) })
+    let step = Step { cfa_register, above_saved, is_signed, cfa_offset, return_address_offset, frame, base };
+    Ok(Unwind { entry: start, step: Some(step) })
 }
 
-/// Reads `register + offset`, and whether the word at that address is meant.
+/// Reads `register + offset`. If the word at that address is meant, also gives what is added to it.
 fn simple_expression(
     section: &Section,
     encoding: gimli::Encoding,
     expression: UnwindExpression<usize>,
-) -> Result<(Register, i32, bool), Cause> {
-    let mut operations = expression.get(section)?.operations(encoding);
-    match (operations.next()?, operations.next()?, operations.next()?) {
-        (
-            Some(Operation::RegisterOffset { register, offset, .. }),
-            load @ (None | Some(Operation::Deref { size: 8, .. })),
-            None,
-        ) => Ok((tracked(register)?, narrow(offset)?, load.is_some())),
-        _ => Err(Cause::UnusualFrame),
-    }
+) -> Result<(Register, i32, Option<u8>), Cause> {
+    use Operation::{Deref, Plus, PlusConstant, RegisterOffset, SignedConstant};
+    let operations = expression.get(section)?.operations(encoding).collect::<Result<Vec<_>, _>>()?;
+    let [RegisterOffset { register, offset, .. }, ref rest @ ..] = operations[..] else {
+        return Err(Cause::UnusualFrame);
+    };
+    let added = match *rest {
+        [] => None,
+        [Deref { size: 8, .. }] => Some(0),
+        [Deref { size: 8, .. }, PlusConstant { value: value @ ..=0xff }] => Some(value as u8),
+        [Deref { size: 8, .. }, SignedConstant { value: value @ 0..=0xff }, Plus] => Some(value as u8),
+        _ => return Err(Cause::UnusualFrame),
+    };
+    Ok((tracked(register)?, narrow(offset)?, added))
 }
 
 fn tracked(register: gimli::Register) -> Result<Register, Cause> {

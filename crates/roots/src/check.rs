@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use crate::anchor::DWARF_REGISTERS;
+use crate::anchor::{DWARF_REGISTERS, strip_frame_flags};
 use crate::cache::Cache;
 use crate::error::Cause;
 use crate::{Anchor, WalkError, marks};
@@ -45,7 +45,7 @@ unsafe extern "C" fn compare(context: *mut c_void, comparison: *mut c_void) -> c
         let system = Anchor {
             pc: _Unwind_GetIP(context),
             sp: _Unwind_GetCFA(context),
-            frame: _Unwind_GetGR(context, frame),
+            frame: strip_frame_flags(_Unwind_GetGR(context, frame)),
             base: _Unwind_GetGR(context, base),
         };
         if comparison.ours.is_some_and(|ours| ours != system) {

@@ -42,6 +42,11 @@ pub(crate) enum Cause {
     )]
     UnusualFrame,
     #[error(
+        "its function does not say where it saved its return address, as `ghccc` code on AArch64 does not; \
+         give it another calling convention, or a .cfi_offset directive"
+    )]
+    NoReturnAddress,
+    #[error(
         "a signal handler is collecting, and the code it interrupted may hold references anywhere; \
          set a flag in the handler and do the work outside it"
     )]

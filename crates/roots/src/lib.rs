@@ -23,6 +23,7 @@ mod cache;
 mod cfi;
 mod check;
 mod error;
+mod fde;
 mod marks;
 mod process;
 mod registry;

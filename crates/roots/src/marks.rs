@@ -103,11 +103,19 @@ use processor::{THUNK_BYTES, has_shadow_stack, land, thunks};
 
 #[cfg(target_arch = "x86_64")]
 mod processor {
-    pub const THUNK_BYTES: usize = 14;
+    pub const THUNK_BYTES: usize = 25;
 
+    /// A thunk puts the return address back below the stack pointer, where code with speculative load
+    /// hardening looks to see whether the return was meant for it.
     #[unsafe(naked)]
     pub unsafe extern "C" fn thunks() {
-        thunk_table!(jump: "jmp qword ptr [rip + {targets} + .Lrootward_target]", jump_bytes: 6, return_column: 16)
+        thunk_table!(
+            jump: "push qword ptr [rip + {targets} + .Lrootward_target]
+                   lea rsp, [rsp + 8]
+                   jmp qword ptr [rip + {targets} + .Lrootward_target]",
+            jump_bytes: 17,
+            return_column: 16
+        )
     }
 
     #[unsafe(naked)]
