@@ -1,5 +1,6 @@
 //! The calls that the compiler adds. [`rootward_map::abi::symbol`] is their contract.
 
+use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -8,9 +9,9 @@ use rootward_map::abi::{Module, Region, flag};
 use rootward_roots::Anchor;
 
 use super::errno::keeping_errno;
-use super::heap::heap;
+use super::heap::{heap, try_heap};
 use super::object::{Slot, WORD};
-use super::thread::Thread;
+use super::thread::{Status, Thread};
 use super::words::Words;
 use super::world;
 use crate::Stat;
@@ -42,14 +43,34 @@ pub extern "C" fn suspend(pc: usize, sp: usize, frame: usize, base: usize) {
 }
 
 #[inline]
-pub extern "C" fn remember(slot: usize) {
+pub extern "C" fn remember(word: usize) {
+    if !Thread::current().log(word) {
+        keeping_errno(|| log_after_flush(word));
+    }
+}
+
+#[cold]
+fn log_after_flush(word: usize) {
     let thread = Thread::current();
-    if !thread.log(slot) {
-        keeping_errno(|| {
-            let mut heap = heap();
-            heap.flush_log(thread);
-            heap.spaces.remember(slot);
-        });
+    if thread.is(Status::Detached) {
+        world::resume(thread);
+    }
+    if !thread.has_interrupted_logging()
+        && let Some(mut heap) = try_heap()
+    {
+        heap.flush_log(thread);
+    }
+    if !thread.log(word) {
+        thread.defer(word);
+    }
+}
+
+/// Remembers overwritten words now, or once the heap can be locked.
+fn remember_range(thread: &Thread, range: Range<usize>) {
+    let Some(mut heap) = try_heap() else { return thread.defer_range(range) };
+    heap.spaces.remember_range(range);
+    if !thread.has_interrupted_logging() {
+        thread.drain_ranges(|range| heap.spaces.remember_range(range));
     }
 }
 
@@ -97,7 +118,7 @@ exports! {
         if !young.contains(start)
             && let Some(first) = words.clone().step_by(WORD).find(looks_young)
         {
-            keeping_errno(|| heap().spaces.remember_range(first..words.end));
+            keeping_errno(|| remember_range(Thread::current(), first..words.end));
         }
     }
 

@@ -22,7 +22,7 @@ use crate::{Shape, Stat};
 pub(super) type Callback = unsafe extern "C-unwind" fn(*mut c_void);
 
 /// Locks the heap for a caller that handles references.
-fn running_heap() -> std::sync::MutexGuard<'static, Heap> {
+fn running_heap() -> super::heap::LockedHeap {
     Thread::running();
     heap()
 }

@@ -2,7 +2,9 @@
 //!
 //! Running threads hold the lock only briefly, and never across a safepoint.
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rootward_map::Tags;
@@ -57,10 +59,66 @@ pub struct Heap {
 // SAFETY: its pointers lead to memory that is used only under the lock, or with the world stopped.
 unsafe impl Send for Heap {}
 
+static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| Mutex::new(Heap::new()));
+
+/// The heap, while the calling thread has its lock.
+pub struct LockedHeap {
+    guard: MutexGuard<'static, Heap>,
+    /// Dropped after the guard.
+    _claim: Claim,
+}
+
+/// Tells a signal handler that to wait for the lock would be to wait for its own thread.
+struct Claim(&'static AtomicBool);
+
+impl Claim {
+    fn new() -> Option<Self> {
+        let has_heap = &Thread::current().has_heap;
+        if has_heap.load(Relaxed) {
+            return None;
+        }
+        has_heap.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        Some(Self(has_heap))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        self.0.store(false, Relaxed);
+    }
+}
+
+impl Deref for LockedHeap {
+    type Target = Heap;
+
+    fn deref(&self) -> &Heap {
+        &self.guard
+    }
+}
+
+impl DerefMut for LockedHeap {
+    fn deref_mut(&mut self) -> &mut Heap {
+        &mut self.guard
+    }
+}
+
 /// Locks the heap, making it first if need be.
-pub fn heap() -> MutexGuard<'static, Heap> {
-    static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| Mutex::new(Heap::new()));
-    HEAP.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn heap() -> LockedHeap {
+    let _claim = Claim::new().unwrap_or_else(|| {
+        fatal!(
+            "a signal handler allocates or calls the runtime, and has interrupted the runtime; \
+             set a flag in the handler and do the work outside it"
+        )
+    });
+    LockedHeap { guard: HEAP.lock().unwrap_or_else(PoisonError::into_inner), _claim }
+}
+
+/// Locks the heap for a barrier, which may run in a signal handler, and so never waits.
+pub fn try_heap() -> Option<LockedHeap> {
+    let _claim = Claim::new()?;
+    Some(LockedHeap { guard: HEAP.try_lock().ok()?, _claim })
 }
 
 impl Heap {
@@ -168,6 +226,7 @@ impl Heap {
     /// Takes over the slots that a thread's barrier has logged. It is the caller, or the world is stopped.
     pub fn flush_log(&mut self, thread: &Thread) {
         thread.drain_log(|slot| self.spaces.remember(slot));
+        thread.drain_ranges(|range| self.spaces.remember_range(range));
     }
 
     /// Forgets a thread that ends, or that a fork did not copy.

@@ -29,6 +29,7 @@ mod policy;
 mod prefetch;
 mod remembered;
 mod roots;
+mod signals;
 mod spaces;
 mod thread;
 mod trace;

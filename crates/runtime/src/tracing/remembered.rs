@@ -7,11 +7,12 @@
 use super::area::Directory;
 use super::bitmap::{GROUP, ones};
 use super::object::{Slot, WORD};
+use super::signals::SignalSafeList;
 
 #[derive(Default)]
 pub struct Remembered {
     /// A word of a bitmap, and the first address that it covers.
-    groups: Vec<(*mut u64, usize)>,
+    groups: SignalSafeList<(*mut u64, usize)>,
 }
 
 fn bit(address: usize) -> u64 {
@@ -27,7 +28,7 @@ impl Remembered {
         // SAFETY: the area's bitmap covers all of it, and the heap is locked.
         let bits = unsafe { &mut *group };
         if *bits == 0 {
-            self.groups.push((group, address / GROUP * GROUP));
+            self.groups.push_alone((group, address / GROUP * GROUP));
         }
         *bits |= bit(address);
     }
@@ -41,7 +42,10 @@ impl Remembered {
 
     /// Removes each slot as it is yielded. Slots may be inserted meanwhile, and may then be yielded too.
     pub fn drain(&mut self) -> impl Iterator<Item = Slot> + use<> {
-        std::mem::take(&mut self.groups).into_iter().flat_map(|(group, start)| {
+        let mut groups = Vec::new();
+        // SAFETY: nothing else can reach the list.
+        unsafe { self.groups.drain(|group| groups.push(group)) };
+        groups.into_iter().flat_map(|(group, start)| {
             // SAFETY: areas are unmapped, and old objects freed, only by a sweep, which follows a drain.
             unsafe { ones(group.replace(0)).map(move |word| Slot::at(start + word * WORD)) }
         })

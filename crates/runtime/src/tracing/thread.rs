@@ -2,17 +2,21 @@
 //!
 //! While a thread is running, its state is its own. While it is not, and the world is stopped, the
 //! collector uses it. The changes of `status` order the two.
+//!
+//! A signal handler may run a barrier between any two instructions of its thread. So whatever changes
+//! the log sets `is_logging` first, and a barrier that finds it set adds to lists that are made for that.
 
 use std::cell::Cell;
-use std::mem::offset_of;
+use std::mem::{MaybeUninit, offset_of};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering, compiler_fence};
 
 use rootward_map::abi;
 use rootward_roots::{Anchor, StackRoots, ThreadLocals};
 
 use super::nursery::Young;
 use super::object::WORD;
+use super::signals::SignalSafeList;
 use super::{arch, world};
 
 /// The barrier logs so many slots before it takes the heap's lock.
@@ -39,6 +43,9 @@ pub struct Thread {
     /// The barrier's stub fills the log downwards from its end to `log_start`.
     pub(super) log_cursor: Cell<usize>,
     pub(super) log_start: Cell<usize>,
+    pub(super) is_logging: AtomicBool,
+    /// It holds the heap's lock, or is about to.
+    pub(super) has_heap: AtomicBool,
     status: AtomicU8,
     private: Cell<*mut Private>,
 }
@@ -67,7 +74,15 @@ pub struct Private {
     pub modules_seen: usize,
     /// References that a runtime call holds while it allocates.
     pub arguments: Vec<usize>,
-    log: Vec<usize>,
+}
+
+/// What the barriers of an attached thread have recorded. `log_start` is its address.
+#[repr(C)]
+struct Log {
+    words: Cell<MaybeUninit<[usize; LOG_SLOTS]>>,
+    deferred_words: SignalSafeList<usize>,
+    /// The start and the end of each.
+    deferred_ranges: SignalSafeList<(usize, usize)>,
 }
 
 impl Thread {
@@ -109,10 +124,14 @@ impl Thread {
 
     /// Makes a detached thread a suspended one with no frames. The heap is locked.
     pub fn attach(&self, young: Young) {
-        let mut private = Box::new(Private { log: Vec::with_capacity(LOG_SLOTS), ..Private::default() });
-        self.log_start.set(private.log.as_mut_ptr() as usize);
-        self.log_cursor.set(self.log_start.get() + LOG_SLOTS * WORD);
-        self.private.set(Box::into_raw(private));
+        let (words, (deferred_words, deferred_ranges)) =
+            (Cell::new(MaybeUninit::uninit()), Default::default());
+        let start = Box::into_raw(Box::new(Log { words, deferred_words, deferred_ranges })) as usize;
+        self.logging(|| {
+            self.log_start.set(start);
+            self.log_cursor.set(start + LOG_SLOTS * WORD);
+        });
+        self.private.set(Box::into_raw(Box::default()));
         self.young.set(young);
         self.set_status(Status::Suspended, Ordering::Release);
     }
@@ -122,8 +141,12 @@ impl Thread {
         self.may_run.store(0, Ordering::Relaxed);
         self.young.set(Young { start: 0, size: 0 });
         self.set_status(Status::Detached, Ordering::Release);
-        // SAFETY: `attach` made the box, and nothing else leads to it now.
-        drop(unsafe { Box::from_raw(self.private.replace(std::ptr::null_mut())) });
+        self.log_cursor.set(0);
+        // SAFETY: `attach` made the boxes, and nothing else leads to them now.
+        unsafe {
+            drop(Box::from_raw(self.log_start.replace(0) as *mut Log));
+            drop(Box::from_raw(self.private.replace(std::ptr::null_mut())));
+        }
     }
 
     /// Zeroed young memory that only this thread allocates from.
@@ -146,26 +169,81 @@ impl Thread {
         self.young.get()
     }
 
-    /// Returns whether the log had room. The thread is the caller.
+    /// Whether the caller, which is this thread, is a signal handler that has interrupted work on the log.
+    #[inline(always)]
+    pub fn has_interrupted_logging(&self) -> bool {
+        self.is_logging.load(Ordering::Relaxed)
+    }
+
+    /// Runs `work` while handlers keep off the log.
+    #[inline(always)]
+    fn logging(&self, work: impl FnOnce()) {
+        let outer = self.has_interrupted_logging();
+        self.is_logging.store(true, Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
+        work();
+        compiler_fence(Ordering::SeqCst);
+        self.is_logging.store(outer, Ordering::Relaxed);
+    }
+
+    /// The log of an attached thread.
+    fn whole_log(&self) -> &Log {
+        assert!(self.log_start.get() != 0, "the thread is attached");
+        // SAFETY: `attach` made it, and it lasts until `detach`.
+        unsafe { &*(self.log_start.get() as *const Log) }
+    }
+
+    /// Returns whether the log could take the word. The thread is the caller.
     #[inline]
-    pub fn log(&self, slot: usize) -> bool {
-        let has_room = self.log_cursor.get() != self.log_start.get();
-        if has_room {
-            self.log_cursor.update(|cursor| cursor - WORD);
-            // SAFETY: the cursor is within the log.
-            unsafe { *(self.log_cursor.get() as *mut usize) = slot };
+    pub fn log(&self, word: usize) -> bool {
+        let mut has_room = false;
+        if !self.has_interrupted_logging() {
+            self.logging(|| {
+                has_room = self.log_cursor.get() != self.log_start.get();
+                if has_room {
+                    self.log_cursor.update(|cursor| cursor - WORD);
+                    // SAFETY: the cursor is within the log.
+                    unsafe { *(self.log_cursor.get() as *mut usize) = word };
+                }
+            });
         }
         has_room
     }
 
-    /// Empties the log of an attached thread.
-    pub fn drain_log(&self, visit: impl FnMut(usize)) {
-        let end = self.log_start.get() + LOG_SLOTS * WORD;
-        let first = self.log_cursor.replace(end);
-        // SAFETY: the words from the cursor to the end have been written.
-        unsafe { std::slice::from_raw_parts(first as *const usize, (end - first) / WORD) }
-            .iter()
-            .copied()
-            .for_each(visit);
+    /// Logs a word that [`Self::log`] did not take. The thread is the caller, and attached.
+    pub fn defer(&self, word: usize) {
+        self.logging(|| self.whole_log().deferred_words.push(word));
+    }
+
+    /// The same for overwritten words that could not be looked at with the heap locked.
+    pub fn defer_range(&self, range: Range<usize>) {
+        self.logging(|| self.whole_log().deferred_ranges.push((range.start, range.end)));
+    }
+
+    /// Empties the log of an attached thread. It is the caller, or the world is stopped.
+    pub fn drain_log(&self, mut visit: impl FnMut(usize)) {
+        self.draining(|log| {
+            let end = self.log_start.get() + LOG_SLOTS * WORD;
+            let first = self.log_cursor.replace(end);
+            // SAFETY: the words from the cursor to the end have been written, and `draining` allows it.
+            unsafe {
+                let words = std::slice::from_raw_parts(first as *const usize, (end - first) / WORD);
+                words.iter().copied().for_each(&mut visit);
+                log.deferred_words.drain(visit);
+            }
+        });
+    }
+
+    /// The same for its deferred ranges.
+    pub fn drain_ranges(&self, mut visit: impl FnMut(Range<usize>)) {
+        // SAFETY: `draining` allows it.
+        self.draining(|log| unsafe { log.deferred_ranges.drain(|(start, end)| visit(start..end)) });
+    }
+
+    /// A barrier never gets here from a handler that has interrupted work on the log, and a collection
+    /// that does is about to stop the program. So if the flag is still set, a handler has jumped away.
+    fn draining(&self, work: impl FnOnce(&Log)) {
+        self.logging(|| work(self.whole_log()));
+        self.is_logging.store(false, Ordering::Relaxed);
     }
 }

@@ -14,7 +14,8 @@ use rootward_roots::Anchor;
 
 use super::collect::Cause;
 use super::errno::keeping_errno;
-use super::heap::{Heap, heap};
+use super::heap::{LockedHeap, heap};
+use super::signals;
 use super::thread::{Status, Thread};
 
 /// A thread that suspends itself spares the fence that would make its signal certain.
@@ -90,6 +91,7 @@ pub fn poll(thread: &'static Thread) {
 
 #[cold]
 fn wait_for_restart(thread: &Thread) {
+    let _held = signals::hold();
     let mut waiting = gate();
     thread.set_status(Status::Suspended, Release);
     *waiting += 1;
@@ -123,7 +125,7 @@ pub fn while_running<T>(work: impl FnOnce(&'static Thread) -> T) -> T {
 }
 
 /// Stops every other thread. Fails, after waiting, if another thread was first.
-fn stop(thread: &'static Thread) -> Option<MutexGuard<'static, Heap>> {
+fn stop(thread: &'static Thread) -> Option<LockedHeap> {
     // Those who waited for the last collection get to run before the next, so none starves.
     let busy = |waiting: &mut usize| *waiting > 0 && !STOPPING.load(Relaxed);
     let mut waiting = PROGRESS.wait_while(gate(), busy).unwrap_or_else(PoisonError::into_inner);
@@ -155,6 +157,7 @@ fn restart(waiting: MutexGuard<usize>) {
 /// Collects, or returns false after waiting for another thread's collection. The caller is running.
 #[inline(never)]
 pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
+    let _held = signals::hold();
     publish(thread, Anchor::default());
     let Some(mut heap) = stop(thread) else { return false };
     // SAFETY: the world is stopped.
@@ -214,12 +217,13 @@ unsafe extern "C" fn thread_ends(rounds: *mut c_void) {
     if heap().is_single_threaded() {
         collect(thread, Cause::LastThreadEnds);
     }
+    let _held = signals::hold();
     heap().dismiss(thread);
     PROGRESS.notify_all();
 }
 
 /// What the forking thread holds across the fork: the anchor to return to, and the locks.
-type Fork = (Option<Anchor>, MutexGuard<'static, usize>, MutexGuard<'static, Heap>);
+type Fork = (Option<Anchor>, MutexGuard<'static, usize>, LockedHeap);
 
 thread_local! {
     static FORK: std::cell::Cell<*mut Fork> = const { std::cell::Cell::new(std::ptr::null_mut()) };
