@@ -15,6 +15,18 @@ pub enum Severity {
     Error,
     /// It does not.
     Warning,
+    /// It does not, even with `--strict`: the program is right, but slower than it could be.
+    Note,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        })
+    }
 }
 
 /// A place in the front end's source, from debug info.
@@ -122,8 +134,7 @@ impl fmt::Display for Visible<'_> {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let severity = if self.severity == Severity::Error { "error" } else { "warning" };
-        write!(out, "{severity}[{}]: {}", self.code, Visible(&self.cause))?;
+        write!(out, "{}[{}]: {}", self.severity, self.code, Visible(&self.cause))?;
         if !self.file.is_empty() {
             write!(out, "\n  --> {}", Visible(&self.file))?;
         }

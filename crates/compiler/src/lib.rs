@@ -40,7 +40,7 @@ pub fn compile(input: Input, options: &Options) -> Outcome<Vec<u8>> {
 
 /// Reports what would lose a root.
 pub fn check(input: Input, options: &Options) -> Outcome<()> {
-    Job::run(input, options, check::whole_module)
+    Job::run(input, options, pipeline::check_only)
 }
 
 /// Makes standard statepoints. The result is text for [`Emit::Ir`], and otherwise bitcode.

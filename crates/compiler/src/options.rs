@@ -122,6 +122,10 @@ pub struct Options {
     pub emit: Emit,
     /// Whether to keep the IR after each stage.
     pub keep_stages: bool,
+    /// Whether `check` reports for `rewrite`, and not for `compile`.
+    pub checks_for_rewrite: bool,
+    /// Whether to say what makes the program slower.
+    pub gives_notes: bool,
 }
 
 impl Options {
@@ -147,6 +151,8 @@ impl Default for Options {
             canonicalize: true,
             emit: Emit::default(),
             keep_stages: false,
+            checks_for_rewrite: false,
+            gives_notes: false,
         }
     }
 }

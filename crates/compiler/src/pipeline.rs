@@ -9,6 +9,7 @@ use crate::llvm::Module;
 use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage};
 use crate::prepare::{self, canonical};
+use crate::target::Target;
 use crate::unit::Unit;
 use crate::{check, counting, jit, object, registration, verify};
 
@@ -66,6 +67,20 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     job.finish_stage(Stage::Map, None);
     job.interpose(Stage::Verify, || expected.check_object(module, &code, &object))?;
     Ok(object)
+}
+
+/// Goes as far as `compile` can refuse or warn, so that the two agree.
+pub fn check_only(job: &mut Job) -> Fallible {
+    let module = job.parse()?;
+    let is_for_compile = !job.options.checks_for_rewrite
+        && !check::is_lowered(&module)
+        && (job.options.target.is_some() || Target::parse(&module.triple()).is_ok());
+    if !is_for_compile {
+        return check::whole_module(job, module);
+    }
+    job.options.gives_notes = true;
+    let (_, lowered) = lowered(job, true, false)?;
+    job.report(lowered.notes)
 }
 
 pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {

@@ -5,10 +5,17 @@
 use crate::Tags;
 
 /// The ABI that this release compiles for.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The size of a reference, and the unit of object sizes and frame offsets.
 pub const WORD: u64 = 8;
+
+/// From version 2, on the tracing heap: set in an object's untagged address, this bit says that the
+/// object is *exposed*. Code has its raw address, and may write references there with no barrier.
+///
+/// Passed to [`symbol::REMEMBER`], it has the whole object remembered. In a pinning slot, it also keeps
+/// in place what the object refers to, since that code may hold copies of its words.
+pub const EXPOSED: u64 = 1 << 63;
 
 /// The start of each thread's runtime state, in the thread-local variable [`symbol::THREAD`].
 /// It is all zeros in a thread that the runtime has not met, which sends it down the slow paths.
@@ -109,6 +116,21 @@ pub struct Region {
     pub run_count: usize,
 }
 
+impl Region {
+    /// From version 2, stack memory with no runs is *ambiguous*: each word may or may not be a
+    /// reference. It keeps alive and in place any object that it points into, and is never changed.
+    #[inline]
+    pub fn is_ambiguous(&self) -> bool {
+        self.runs.is_null()
+    }
+
+    /// How many words it spans.
+    #[inline]
+    pub fn words(&self) -> usize {
+        self.count * self.stride
+    }
+}
+
 /// Describes one variable-sized stack allocation, in a list that starts in its function's frame.
 #[derive(Debug)]
 #[repr(C)]
@@ -150,7 +172,8 @@ pub mod flag {
     /// Passes, returns or stores a pointer into, or one past, an object. Once such a module is
     /// loaded any root or field may hold one; until then all point to a payload's first word.
     pub const INTERIOR_POINTERS: u32 = 1 << 3;
-    /// Has frames with pinning slots, which must be found before anything moves.
+    /// Has frames with pinning slots, which must be found before anything moves. From version 2, on the
+    /// tracing heap, they are ambiguous: see [`super::Region::is_ambiguous`].
     pub const PINNING_FRAMES: u32 = 1 << 4;
 }
 
@@ -190,7 +213,7 @@ pub mod symbol {
     /// them with whole objects before its next safepoint, and stores to those with no barrier.
     pub const REFILL: &str = "rootward_abi_refill";
     /// Cold, `(slot)`: a young reference was stored to this word, which may lie outside the heap.
-    /// Never collects.
+    /// See also [`super::EXPOSED`]. Never collects.
     pub const REMEMBER: &str = "rootward_abi_remember";
     /// `(start, bytes)`: these bytes, in or outside the heap, were overwritten, and only their
     /// object's layout tells which are references. Never collects.
@@ -222,7 +245,8 @@ pub mod symbol {
     /// Counted heap, `(word)`: counts one less, which may run destructors. Never unwinds.
     pub const RELEASE: &str = "rootward_release";
     /// Counted heap, `(word)`: the object's address is going where it has no count. Keeps it until the
-    /// next allocation or collection, or 64 more of these calls. May run destructors.
+    /// next allocation or collection, or 64 more of these calls. From version 2 the word may be any
+    /// number. May run destructors.
     pub const LINGER: &str = "rootward_abi_linger";
     /// Counted heap, `(slot, word)`: stores a word and hands over a count of it. If the slot is a root or
     /// a reference word of an object, releases what it held.
@@ -235,6 +259,7 @@ pub mod symbol {
     /// Counted heap, `(*const Region)`: clears and releases every reference of a region.
     pub const RELEASE_REGION: &str = "rootward_abi_release_region";
     /// Counted heap, `(*const Region)`: like [`ADD_REGION`], for stack memory whose address escapes.
+    /// If it is ambiguous, its words hold what [`COUNTED_STORE`] and [`COUNTED_COPY`] put there.
     pub const PUSH_REGION: &str = "rootward_abi_push_region";
     /// Counted heap, `(start)`: like [`REMOVE_REGION`], for the last one that this frame pushed.
     pub const POP_REGION: &str = "rootward_abi_pop_region";

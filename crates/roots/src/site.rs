@@ -14,7 +14,7 @@ use crate::{Anchor, RootKind, marks, visit_region};
 pub enum Kind {
     /// Only the frame's own code writes it.
     Slot,
-    /// The same, and its object must stay in place.
+    /// Its object must stay in place. Others may write it through a pointer.
     Pinning,
     /// Others may write it through a pointer.
     Memory,
@@ -145,15 +145,18 @@ impl Rest {
         let word = |index: usize| frame.wrapping_add(index);
         self.pinning_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Pinning));
         self.far_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Slot));
-        let mut memory = |slot| visit(slot, Kind::Memory);
-        self.memory.iter().flat_map(|run| run.words()).for_each(|index| memory(word(index)));
+        self.memory.iter().flat_map(|run| run.words()).for_each(|index| visit(word(index), Kind::Memory));
         if let Some(list) = self.dynamic_list {
             // SAFETY: compiled code keeps this list to the allocations that its frame has now.
             unsafe {
                 let mut next = *word(list as usize).cast::<*const DynamicRoots>();
-                while let Some(allocation) = next.as_ref() {
-                    visit_region(&allocation.region, &mut memory);
-                    next = allocation.next;
+                while let Some(DynamicRoots { next: earlier, region }) = next.as_ref() {
+                    if region.is_ambiguous() {
+                        (0..region.words()).for_each(|index| visit(region.start.add(index), Kind::Pinning));
+                    } else {
+                        visit_region(region, |slot| visit(slot, Kind::Memory));
+                    }
+                    next = *earlier;
                 }
             }
         }

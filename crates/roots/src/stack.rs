@@ -64,7 +64,7 @@ impl StackRoots {
                     frames += interval - std::mem::replace(&mut until_mark, interval);
                 }
                 site.visit(at, &mut |word, kind| {
-                    if visit(word, kind.into()) || kind == Kind::Memory {
+                    if visit(word, kind.into()) || kind != Kind::Slot {
                         met.keep(word, kind);
                     }
                 });
@@ -82,7 +82,7 @@ impl StackRoots {
         };
         self.marked.truncate(skipped_marks);
         self.kept.retain(|root| {
-            root.marks < skipped_marks && (visit(root.word, root.kind.into()) || root.kind == Kind::Memory)
+            root.marks < skipped_marks && (visit(root.word, root.kind.into()) || root.kind != Kind::Slot)
         });
         self.append(met);
         Ok(frames + interval - until_mark)

@@ -77,6 +77,12 @@ impl Options {
         self
     }
 
+    /// Whether [`crate::check`] reports what [`crate::rewrite`] would lose, and not what compiling would.
+    pub fn for_rewrite(mut self, for_rewrite: bool) -> Self {
+        self.0.checks_for_rewrite = for_rewrite;
+        self
+    }
+
     /// Whether roots are lowered before LLVM's optimizer runs, and not after it.
     pub fn lower_first(mut self, first: bool) -> Self {
         self.0.lower_first = first;

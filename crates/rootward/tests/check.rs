@@ -53,12 +53,20 @@ fn expect_with(flags: &[&str], text: &str, expected: &str) {
     let scratch = Scratch::new();
     let found = findings(scratch.write("in.ll", module(text)).path("in.ll").to_str().unwrap(), flags);
     let label = |finding: &Value| format!("{}[{}]", finding["severity"], finding["code"]).replace('"', "");
-    assert_eq!(Vec::from_iter(found.iter().map(label)).join(" "), expected, "{text}\n{found:#?}");
+    let faults = found.iter().filter(|finding| finding["severity"] != "note");
+    assert_eq!(Vec::from_iter(faults.map(label)).join(" "), expected, "{text}\n{found:#?}");
 }
 
 #[track_caller]
 fn expect(body: &str, expected: &str) {
     expect_with(&[], &function(body), expected);
+}
+
+/// Asserts that `rewrite` alone would lose something.
+#[track_caller]
+fn expect_of_rewrite(flags: &[&str], text: &str, expected: &str) {
+    expect_with(&[flags, &["--strict"]].concat(), text, "");
+    expect_with(&[flags, &["--rewrite"]].concat(), text, expected);
 }
 
 const STALE: &str = "error[stale-address]";
@@ -104,10 +112,12 @@ fn objects_that_stay_put_have_no_stale_addresses() {
 }
 
 #[test]
-fn what_compile_does_on_the_reference_is_only_a_warning() {
+fn what_compile_does_on_the_reference_is_only_lost_by_rewrite() {
     let small_integer = "%i = ptrtoint REF %p to i64; COLLECT; %j = add i64 %i, 2; %r = inttoptr i64 %j to REF; store REF %r, REF %q";
-    expect(small_integer, "warning[stale-address]");
-    expect_with(&["--tags=low:1"], &function(ROUND_TRIP), "warning[stale-address]");
+    expect_of_rewrite(&[], &function(small_integer), "warning[stale-address]");
+    expect_of_rewrite(&["--tags=low:1"], &function(ROUND_TRIP), "warning[stale-address]");
+    let cast_for_call = "%r = addrspacecast REF %p to ptr; COLLECT; call void @fill(ptr %r)";
+    expect_of_rewrite(&[], &function(cast_for_call), "warning[stale-address]");
 }
 
 #[test]
@@ -199,8 +209,9 @@ fn an_integer_is_an_address_once_it_is_stored_among_references_or_subtracted_fro
             "%i = ptrtoint REF %p to i64; GAP; %j = ptrtoint REF {other} to i64; sub i64 %j, %i"
         ))
     };
-    expect_over_gap(&difference("%q"), "warning[stale-address]");
-    expect_over_gap(&difference("%p"), "");
+    expect_of_rewrite(&[], &difference("%q").replace("GAP", "COLLECT"), "warning[stale-address]");
+    expect_of_rewrite(&[], &difference("%q").replace("GAP", ""), "");
+    expect_of_rewrite(&[], &difference("%p").replace("GAP", "COLLECT"), "");
 }
 
 #[test]
@@ -277,16 +288,17 @@ fn untyped_stack_memory_may_hold_a_reference_between_safepoints() {
 }
 
 #[test]
-fn a_copy_through_bytes_is_an_error_only_if_it_is_known_to_hold_a_reference() {
+fn a_copy_through_bytes_is_lost_only_without_ambiguous_roots() {
     let copy = |first: &str, align| {
         format!(
             "%t = alloca [8 x i8]; {first}; call void @llvm.memcpy.p0.p1.i64(ptr %t, REF align {align} %p, i64 8, i1 false); \
              COLLECT; call void @llvm.memcpy.p1.p0.i64(REF %q, ptr %t, i64 8, i1 false)"
         )
     };
-    expect(&copy("load REF, REF %p", 8), UNTYPED);
-    expect(&copy("", 8), "warning[untyped-memory]");
-    expect(&copy("", 1), "");
+    expect_of_rewrite(&[], &function(&copy("load REF, REF %p", 8)), UNTYPED);
+    expect_of_rewrite(&[], &function(&copy("", 8)), "warning[untyped-memory]");
+    expect_of_rewrite(&[], &function(&copy("", 1)), "");
+    expect_with(&["--gc=external"], &function(&copy("", 8)), "warning[untyped-memory]");
 }
 
 #[test]
@@ -295,25 +307,74 @@ fn a_reference_that_is_loaded_as_an_integer_is_found_by_its_use() {
         "%i = load i64, REF %p; COLLECT; %r = inttoptr i64 %i to REF; store i8 0, REF %r",
         "error[integer-copy]",
     );
-    expect(
-        "store REF %q, REF %p; %i = load i64, REF %p; COLLECT; store i64 %i, REF %q",
+    expect_of_rewrite(
+        &[],
+        &function("store REF %q, REF %p; %i = load i64, REF %p; COLLECT; store i64 %i, REF %q"),
         "warning[integer-copy]",
     );
     expect("%i = load i64, REF %p; COLLECT; store i64 %i, REF %q", "");
 }
 
 #[test]
-fn what_only_rewrite_loses_is_a_warning() {
+fn what_only_rewrite_loses_is_reported_only_for_rewrite() {
     let holds = "COLLECT; store i8 0, REF %p";
-    expect("%v = alloca REF; store REF %p, ptr %v; COLLECT", "warning[stack-root]");
-    expect_with(&[], &format!("@root = global REF null; {}", function(holds)), "warning[global-root]");
-    expect_with(&[], &function(holds).replace(" GC ", " "), "warning[no-strategy]");
-    expect_with(&[], &function("COLLECT").replace(" GC ", " "), "");
-    expect_with(&[], &function(holds).replace(" GC ", " nounwind GC "), "warning[no-unwind-table]");
-    expect_with(&[], &function(holds).replace(" GC ", " nounwind uwtable GC "), "");
-    expect(&format!("call void @fill(ptr null) returns_twice; {holds}"), "warning[setjmp]");
-    expect_with(&[], &function(holds).replace(" GC ", " gc \"ocaml\" "), "error[no-strategy]");
-    expect_with(&["--strict"], &function(holds).replace(" GC ", " "), "error[no-strategy]");
+    let expect = |text: &str, expected| expect_of_rewrite(&[], text, expected);
+    expect(&function("%v = alloca REF; store REF %p, ptr %v; COLLECT"), "warning[stack-root]");
+    expect(&format!("@root = global REF null; {}", function(holds)), "warning[global-root]");
+    expect(&function(holds).replace(" GC ", " "), "warning[no-strategy]");
+    expect(&function("COLLECT").replace(" GC ", " "), "");
+    expect(&function(holds).replace(" GC ", " nounwind GC "), "warning[no-unwind-table]");
+    expect(&function(holds).replace(" GC ", " nounwind uwtable GC "), "");
+    expect(&function(&format!("call void @fill(ptr null) returns_twice; {holds}")), "warning[setjmp]");
+    expect_with(&["--rewrite"], &function(holds).replace(" GC ", " gc \"ocaml\" "), "error[no-strategy]");
+    expect_with(&["--rewrite", "--strict"], &function(holds).replace(" GC ", " "), "error[no-strategy]");
+}
+
+#[test]
+fn it_refuses_what_compile_refuses() {
+    expect_with(&[], &function("").replace(" GC ", " gc \"ocaml\" "), "error[unsupported]");
+    let outside = "%o = call REF @rootward_alloc_bytes(i64 8); %g = getelementptr i8, REF %o, i64 -64; store REF %g, REF %q";
+    expect(outside, "error[unsupported]");
+}
+
+#[test]
+fn a_raw_argument_is_pinned_until_its_call_returns() {
+    let caller = function("%r = addrspacecast REF %p to ptr; call void @g(ptr %r)");
+    let callee = |body| format!("{caller} define void @g(ptr %r) GC {{ COLLECT; {body}; ret void }}");
+    expect_of_rewrite(&[], &callee("store i8 0, ptr %r"), STALE);
+    expect_with(&[], &callee("store ptr %r, ptr @raw"), "error[raw-pointer-escapes]");
+}
+
+#[test]
+fn references_in_containers_and_in_the_unions_of_globals_are_suspected() {
+    let sources = [
+        "#include <vector>\n void keep(std::vector<rootward_ref> &all, rootward_ref one) { all.push_back(one); }",
+        "#include <map>\n void keep(std::map<int, rootward_ref> &all, rootward_ref one) { all.emplace(1, one); }",
+        "struct Box { rootward_ref held; Box(rootward_ref one) : held(one) {} };
+         Box *keep(rootward_ref one) { return new Box(one); }",
+        "union Value { double number; rootward_ref object; } last;
+         void keep(Value ROOTWARD_GC *value) { __builtin_memcpy(&last, (void *)value, 8); }",
+    ];
+    for_each(&sources, |source| {
+        let scratch = Scratch::new();
+        let input =
+            scratch.write("in.cpp", format!("#include <rootward.h>\n{source}")).managed_c("in.cpp", &[]);
+        assert!(scratch.rootward(&["check", &input]).exits(0).stderr.contains("warning[untyped-memory]"));
+        scratch.rootward(&["compile", "--strict", &input, "-o", "out.o"]).refused(&[UNTYPED]);
+    });
+}
+
+#[test]
+fn a_note_names_the_line_that_turns_on_interior_lookup() {
+    let scratch = Scratch::new();
+    let source = "#include <rootward.h>
+        long ROOTWARD_GC *same(long ROOTWARD_GC *numbers) { return numbers; }
+        long ROOTWARD_GC *rest(long ROOTWARD_GC *numbers) { return numbers + 1; }";
+    let input = scratch.write("rest.c", source).managed_c("rest.c", &["-g"]);
+    let report = scratch.rootward(&["check", "--strict", &input]).exits(0).stderr;
+    assert_eq!(report.matches("note[interior-pointer]").count(), 1, "{report}");
+    assert!(report.contains("in @rest, from rest.c:3:"), "{report}");
+    assert_eq!(scratch.rootward(&["compile", &input, "-o", "out.o"]).exits(0).stderr, "");
 }
 
 #[test]

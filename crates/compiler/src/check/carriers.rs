@@ -9,12 +9,13 @@ use std::collections::VecDeque;
 use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::accesses::{self, Effect, grouped};
 use super::findings::{Findings, Loss, Rule, called};
 use super::history::{Histories, History, is_package, learn};
 use super::memory::Unscanned;
+use super::reaching::{self, grouped};
 use super::subject::Subject;
 use super::words;
+use crate::ir::accesses::{self, Effect};
 use crate::ir::addresses::{self, Addresses};
 use crate::ir::library;
 use crate::ir::place::{self, Place};
@@ -36,6 +37,10 @@ pub struct Conventions {
     pub has_tags: bool,
     /// An optimizer has run, and it merges the casts before and after a call.
     pub is_optimized: bool,
+    /// A raw argument's object is pinned during the call.
+    pub pins_arguments: bool,
+    /// So is the object that such a call returns a pointer into, for as long as that is used.
+    pub pins_results: bool,
 }
 
 /// `arrivals` are the parameters, call results and loads that are known to be addresses.
@@ -63,9 +68,10 @@ pub fn check(
     while let Some(at) = pending.pop_front() {
         receivers.remove(&at);
         let trace = traces[at].insert(Trace::new(&subjects[at], &arrivals));
-        for (value, history) in trace.departures() {
+        for (value, history) in trace.departures(conventions) {
             let receiver = index[&value.function()];
-            if learn(&mut arrivals, value, history.or(History::arrived(false))) && receivers.insert(receiver)
+            if learn(&mut arrivals, value, History { has_travelled: true, ..history })
+                && receivers.insert(receiver)
             {
                 pending.push_back(receiver);
             }
@@ -139,8 +145,11 @@ impl<'a> Trace<'a> {
         let is_cast = || matches!(value.opcode(), Some(op::PtrToInt | op::AddrSpaceCast));
         let is_packed = is_cast() && is_package(value.ty()) && value.operand(0).is_reference();
         let is_taken = is_packed || value.is_instruction() && addresses::exposes(self.subject.module, value);
-        (is_taken && !self.stays_put(value.operand(0)))
-            .then_some(History { has_travelled: is_packed, ..History::default() })
+        (is_taken && !self.stays_put(value.operand(0))).then_some(History {
+            may_move: true,
+            has_travelled: is_packed,
+            ..History::default()
+        })
     }
 
     fn through_package(&self, user: Value) -> Option<History> {
@@ -165,7 +174,8 @@ impl<'a> Trace<'a> {
         }
         self.addresses.parents(child).contains(&parent).then(|| {
             let timeline = self.subject.timeline();
-            let is_stale = timeline.before(child) != timeline.after(parent);
+            let is_stale =
+                self.histories[&parent].may_move && timeline.before(child) != timeline.after(parent);
             let is_altered = !child.is_cast() && !child.is(op::Select) && !child.is(op::Freeze);
             self.histories[&parent].or(History { is_stale, is_altered, ..History::default() })
         })
@@ -174,12 +184,10 @@ impl<'a> Trace<'a> {
     /// The history of an operand as it is read, if it is an address.
     fn at_use(&self, user: Value, index: usize) -> Option<History> {
         let history = self.histories.get(&user.operand(index))?;
-        Some(
-            history.or(History {
-                is_stale: self.subject.timeline().is_stale(user, index),
-                ..History::default()
-            }),
-        )
+        Some(history.or(History {
+            is_stale: history.may_move && self.subject.timeline().is_stale(user, index),
+            ..History::default()
+        }))
     }
 
     /// The same for an argument or a result. A raw pointer that is stale by then is reported here.
@@ -189,7 +197,7 @@ impl<'a> Trace<'a> {
     }
 
     /// Where this function's addresses arrive: in callees, in callers, at loads and out of packages.
-    fn departures(&self) -> Vec<(Value, History)> {
+    fn departures(&self, conventions: Conventions) -> Vec<(Value, History)> {
         let (function, module) = (self.subject.function, self.subject.module);
         let (mut arrivals, mut returned, mut stored) = (Vec::new(), None, Vec::new());
         for &user in &self.users {
@@ -200,13 +208,20 @@ impl<'a> Trace<'a> {
                 let is_copied = |index| user.attribute(Position::Parameter(index), "byval").is_some();
                 let parameters =
                     callee.parameters().into_iter().enumerate().filter(|&(index, _)| !is_copied(index));
-                arrivals.extend(
-                    parameters.filter_map(|(index, parameter)| Some((parameter, self.leaving(user, index)?))),
-                );
+                for (index, parameter) in parameters {
+                    let Some(history) = self.leaving(user, index) else { continue };
+                    let is_pinned = conventions.pins_arguments && self.addresses.is_raw(user.operand(index));
+                    arrivals
+                        .push((parameter, History { may_move: history.may_move && !is_pinned, ..history }));
+                }
             } else if library::returns_into_first_argument(user) && self.addresses.is_raw(user.operand(0)) {
                 arrivals.extend(self.leaving(user, 0).map(|history| (user, history)));
             } else if user.is(op::Ret) {
-                returned = returned.into_iter().chain(self.leaving(user, 0)).reduce(History::or);
+                let is_pinned = conventions.pins_results && self.addresses.is_raw(user.operand(0));
+                let leaving = self
+                    .leaving(user, 0)
+                    .map(|history| History { may_move: history.may_move || !is_pinned, ..history });
+                returned = returned.into_iter().chain(leaving).reduce(History::or);
             } else if !is_package(user.ty())
                 && let Some(history) = self.through_package(user)
             {
@@ -239,7 +254,7 @@ impl<'a> Trace<'a> {
         for (offset, stores) in grouped(stores) {
             let history = stores.iter().fold(History::default(), |all, &(_, history)| all.or(history));
             let stores = Vec::from_iter(stores.into_iter().map(|(store, _)| store));
-            let here = accesses::reached(self.subject, &accesses, offset, &stores)
+            let here = reaching::reached(self.subject, &accesses, offset, &stores)
                 .into_iter()
                 .map(|read| (read.at, read.is_late));
             let is_elsewhere = |access: &&accesses::Access| {
@@ -251,7 +266,10 @@ impl<'a> Trace<'a> {
             // With an unknown index, the word that is read may be one of the numbers beside it.
             let history = history.or(History { is_altered: offset.is_none(), ..History::default() });
             let loads = here.chain(elsewhere).filter(|(at, _)| at.is(op::Load));
-            arrivals.extend(loads.map(|(load, is_late)| (load, history.or(History::arrived(is_late)))));
+            // A variable of the function's own does not outlast the call that pins.
+            let may_move = history.may_move || !root.is(op::Alloca);
+            let arrived = |is_late| History { may_move, ..history.or(History::arrived(is_late && may_move)) };
+            arrivals.extend(loads.map(|(load, is_late)| (load, arrived(is_late))));
         }
     }
 
@@ -272,11 +290,15 @@ impl<'a> Trace<'a> {
                 let is_sink = addresses::sink_operand(user).is_some();
                 if history.is_stale {
                     let is_dereferenced = self.addresses.is_raw(address) || accesses::is_dereferenced(user);
-                    findings.add(&STALE, loss(history, is_dereferenced), user, || {
-                        self.describe(user, address, history)
-                    });
+                    // `f((char *)text, length())` casts for the call, though other arguments come between.
+                    let is_cast_for_call = user.is_call()
+                        && !history.has_travelled
+                        && Place::of(self.subject.module, address).may_be_heap();
+                    let loss =
+                        if is_cast_for_call { Loss::InStackMaps } else { loss(history, is_dereferenced) };
+                    findings.add(&STALE, loss, user, || self.describe(user, address, history));
                 } else if !is_sink {
-                    self.report_escape(user, address, findings);
+                    self.report_escape(user, address, history, findings);
                 }
             }
             // With tags this is how small integers are subtracted.
@@ -339,7 +361,7 @@ impl<'a> Trace<'a> {
     }
 
     /// A raw pointer that is not stale yet, and goes where it cannot be followed.
-    fn report_escape(&self, user: Value, raw: Value, findings: &mut Findings) {
+    fn report_escape(&self, user: Value, raw: Value, history: History, findings: &mut Findings) {
         let name = || called(raw, "a value");
         if let Some((address, _)) = place::written(user).filter(|&(_, value)| value == raw) {
             let place = Place::of(self.subject.module, address);
@@ -349,12 +371,14 @@ impl<'a> Trace<'a> {
             } else {
                 Loss::Certain
             };
-            if !place.root.is(op::Alloca) {
+            // An iterator or a closure keeps what its caller has pinned.
+            let is_borrowed = !history.may_move && loss == Loss::Possible;
+            if !place.root.is(op::Alloca) && !is_borrowed {
                 findings.add(&ESCAPED, loss, user, || {
                     format!("{} is a raw pointer to an object that may move, and is stored", name())
                 });
             }
-        } else if user.is(op::Ret) && !self.subject.function.is_local() {
+        } else if user.is(op::Ret) && history.may_move && !self.subject.function.is_local() {
             findings.add(&ESCAPED, Loss::Possible, user, || {
                 format!(
                     "{} is a raw pointer to an object that may move, and is returned to other modules",

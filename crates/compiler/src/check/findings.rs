@@ -23,6 +23,7 @@ pub enum Audience {
     /// `warns` is for a module that is meant for the user's own collector.
     Check {
         warns: bool,
+        for_rewrite: bool,
     },
 }
 
@@ -32,6 +33,8 @@ pub enum Loss {
     Certain,
     /// The word may be a number.
     Possible,
+    /// The same, and our own heaps keep it all the same.
+    WithoutAmbiguousRoots,
     /// `compile` keeps this root, and `rewrite` does not.
     InStackMaps,
     /// A lowering has already lost it, whatever the collector.
@@ -69,7 +72,12 @@ impl Findings {
     pub fn add(&mut self, rule: &Rule, loss: Loss, place: Value, cause: impl FnOnce() -> String) {
         let is_error = match (loss, self.audience) {
             (Loss::InStackMaps, Audience::Build | Audience::OwnCollector) => return,
-            (Loss::Certain, Audience::Build | Audience::Check { warns: false }) => true,
+            (Loss::InStackMaps, Audience::Check { for_rewrite: false, .. }) => return,
+            (
+                Loss::WithoutAmbiguousRoots,
+                Audience::Build | Audience::Check { warns: false, for_rewrite: false },
+            ) => return,
+            (Loss::Certain, Audience::Build | Audience::Check { warns: false, .. }) => true,
             (Loss::Done, Audience::Check { .. }) => true,
             _ => self.strict,
         };

@@ -7,7 +7,9 @@ use crate::llvm::{Kind, Opcode, Type, Value, op};
 /// Each part only grows, which bounds how often a history is passed on.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct History {
-    /// A safepoint has passed.
+    /// Nothing pins its object, as the caller does for a raw argument.
+    pub may_move: bool,
+    /// A safepoint has passed since then.
     pub is_stale: bool,
     /// It left the scalar values of its function, where `compile` cannot follow it.
     pub has_travelled: bool,
@@ -36,11 +38,12 @@ pub fn is_package(ty: Type) -> bool {
 impl History {
     /// Of an address that comes from memory or from another function.
     pub fn arrived(is_stale: bool) -> Self {
-        Self { is_stale, has_travelled: true, ..Self::default() }
+        Self { may_move: true, is_stale, has_travelled: true, ..Self::default() }
     }
 
     pub fn or(self, other: Self) -> Self {
         Self {
+            may_move: self.may_move || other.may_move,
             is_stale: self.is_stale || other.is_stale,
             has_travelled: self.has_travelled || other.has_travelled,
             is_altered: self.is_altered || other.is_altered,

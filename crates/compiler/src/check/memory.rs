@@ -3,13 +3,17 @@
 //! On the stack that is harmless between two safepoints, where it is how C puns a type. Anywhere
 //! else the write itself is the fault.
 
+use std::cell::LazyCell;
+
 use rootward_map::abi::WORD;
 
-use super::accesses::{self, Effect, grouped};
 use super::findings::{Findings, Loss, Rule, called};
 use super::history::{Histories, History};
+use super::native::{self, NativePointers};
+use super::reaching::{self, grouped};
 use super::subject::Subject;
-use super::{native, words};
+use crate::ir::accesses::{self, Effect};
+use crate::ir::contents::{self, Contents, Holds, Model};
 use crate::ir::place::{self, Place};
 use crate::ir::{addresses, calls};
 use crate::llvm::{Kind, Module, Position, Value, op};
@@ -41,11 +45,12 @@ impl Unscanned {
         match place.root {
             // The definition has the type that counts.
             root if root.is_variable() && root.is_declaration() => None,
-            root if place.is_declared_plain(module, 0) => {
-                Some(if root.is_variable() { Self::Variable } else { Self::Stack })
+            root if contents::word_at(module, place) != Holds::No => {
+                native::is_allocation(root).then_some(Self::Native)
             }
-            _ if place.is_allocated_plain() => Some(Self::Object),
-            root => native::is_allocation(root).then_some(Self::Native),
+            root if root.is_variable() => Some(Self::Variable),
+            _ if place.declared_type().is_some() => Some(Self::Stack),
+            _ => Some(Self::Object),
         }
     }
 
@@ -72,8 +77,16 @@ impl Unscanned {
 /// Gives the integers that are loaded from where a reference was put.
 pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histories {
     let mut arrivals = Histories::default();
+    let Some(module) = subjects.first().map(|subject| subject.module) else { return arrivals };
+    let (model, native) = (Model::new(module), LazyCell::new(|| NativePointers::new(subjects)));
     for subject in subjects {
-        let module = subject.module;
+        let contents = LazyCell::new(|| model.of(subject.function));
+        // Our own heaps make such memory an ambiguous root, and a result's union is in one of the caller's.
+        let is_root = |place: &Place| {
+            heap != Heap::External
+                && (contents.needs_ambiguous_root(place.root)
+                    || place.parameter_type("sret").is_some_and(|ty| model.has_union(ty)))
+        };
         let is_used = |name| module.function(name).is_some_and(Value::is_used);
         // Which memory such a program looks after by itself cannot be told from here.
         let manages_memory =
@@ -82,6 +95,7 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
         for write in subject.having(&[op::Store, op::AtomicRmw, op::CmpXchg, op::Call]) {
             let Some((place, loss)) = hidden_by(module, write) else { continue };
             match Unscanned::at(module, &place) {
+                Some(Unscanned::Stack) if is_root(&place) => {}
                 Some(Unscanned::Stack)
                     if manages_memory
                         && accesses::users(place.root).any(|(user, _)| user.calls("rootward_add_roots")) => {}
@@ -94,7 +108,7 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
                     )
                 }),
                 None if loss == Loss::Certain && !manages_memory && !place.is_through_reference => {
-                    if let Some(allocation) = native::possible_allocation(module, place.root) {
+                    if let Some(allocation) = native.allocation_of(place.root) {
                         findings.add(&NATIVE, Loss::Possible, write, || {
                             let memory = Unscanned::Native.describe(allocation);
                             format!("a reference may be put in {memory}, where the collector cannot see it")
@@ -107,7 +121,10 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
         for (root, writes) in grouped(on_stack) {
             check_stack(subject, root, writes, &mut arrivals, findings);
         }
-        check_filled_by_callees(subject, findings);
+        check_filled_by_callees(subject, &is_root, findings);
+        if !manages_memory {
+            check_unions_in_variables(&model, &contents, subject, findings);
+        }
     }
     arrivals
 }
@@ -122,26 +139,65 @@ fn hidden_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
             && !Place::of(module, value).is_fixed();
         let place = moves.then(|| Place::of(module, address))?;
         // An aggregate need not start with its reference.
-        return (value.is_reference() || place.is_free_of_references()).then_some((place, Loss::Certain));
+        return (value.is_reference() || is_plain_throughout(module, &place))
+            .then_some((place, Loss::Certain));
     }
     let [to, from] =
         calls::is_copy(write).then(|| [0, 1].map(|side| Place::of(module, write.operand(side))))?;
     let bytes = write.operand(2).integer();
-    let is_all_plain = to.is_free_of_references() || to.declared_type().is_none() && is_plain_throughout(&to);
-    if !is_all_plain || bytes.is_some_and(|bytes| bytes < WORD as i64) || from.is_allocated_plain() {
+    let is_all_plain =
+        is_plain_throughout(module, &to) || to.declared_type().is_none() && !calls::is_allocation(to.root);
+    if !is_all_plain || contents::by_layout(module, &from, bytes) == Holds::No {
         return None;
     }
     let is_aligned =
         write.attribute(Position::Parameter(1), "align").is_some_and(|align| align.number() >= WORD);
     let is_bytes = to.declared_type().is_some_and(|ty| !ty.contains(|ty| ty.kind() != Kind::Integer(8)));
-    match words::is_seen_as_reference(module, &from, bytes) {
+    match contents::by_layout_or_use(module, &from, bytes) == Holds::Yes {
         true => Some((to, Loss::Certain)),
         false => (from.may_be_heap() && is_aligned && is_bytes).then_some((to, Loss::Possible)),
     }
 }
 
-fn is_plain_throughout(place: &Place) -> bool {
-    !calls::is_allocation(place.root) || Place { offset: None, ..*place }.is_allocated_plain()
+fn is_plain_throughout(module: &Module, place: &Place) -> bool {
+    contents::by_layout(module, &place.anywhere(), None) == Holds::No
+}
+
+/// A global is scanned by its type, and a union's type is that of one member.
+fn check_unions_in_variables<'m>(
+    model: &Model,
+    contents: &LazyCell<Contents<'m>, impl FnOnce() -> Contents<'m>>,
+    subject: &Subject,
+    findings: &mut Findings,
+) {
+    for load in subject.having(&[op::Load]).filter(|load| load.is_reference()) {
+        let place = Place::of(subject.module, load.operand(0));
+        let is_defined_here =
+            place.root.is_variable() && !place.root.is_declaration() && !place.root.is_read_only();
+        if is_defined_here
+            && model.has_union(place.root.value_type())
+            && contents::word_at(subject.module, &place) == Holds::No
+        {
+            findings.add(&DECLARED, Loss::Possible, load, || {
+                format!("a reference is loaded from {}", Unscanned::Variable.describe(place.root))
+            });
+        }
+    }
+    for copy in subject.having(&[op::Call]).filter(|&call| calls::is_copy(call)) {
+        let place = Place::of(subject.module, copy.operand(0));
+        if place.root.is_variable()
+            && model.has_union(place.root.value_type())
+            && contents.copies_references(copy)
+            && Place::of(subject.module, copy.operand(1)).may_be_heap()
+        {
+            findings.add(&DECLARED, Loss::Possible, copy, || {
+                format!(
+                    "a union that may hold a reference is copied to {}",
+                    Unscanned::Variable.describe(place.root)
+                )
+            });
+        }
+    }
 }
 
 type Writes = Vec<((Option<i64>, Loss), Value)>;
@@ -163,7 +219,7 @@ fn check_stack(
                     .iter()
                     .all(|&write| write.is_call() && write.operand(2).integer() == Some(WORD as i64))
         });
-        for read in accesses::reached(subject, &accesses, offset, &writes) {
+        for read in reaching::reached(subject, &accesses, offset, &writes) {
             let at = read.at;
             let is_kept_by_callee = at.is_call() && subject.is_safepoint(at);
             if at.is(op::Load) && !at.ty().holds_references() {
@@ -192,10 +248,12 @@ fn check_stack(
 }
 
 /// A callee may fill untyped stack memory, which shows when a reference is loaded from it.
-fn check_filled_by_callees(subject: &Subject, findings: &mut Findings) {
+fn check_filled_by_callees(subject: &Subject, is_root: &dyn Fn(&Place) -> bool, findings: &mut Findings) {
     let module = subject.module;
     for root in subject.having(&[op::Alloca]).filter(|root| !root.allocated_type().holds_references()) {
-        if !accesses::users(root).any(|(user, _)| user.is(op::Load) && user.is_reference()) {
+        if !accesses::users(root).any(|(user, _)| user.is(op::Load) && user.is_reference())
+            || is_root(&Place::of(module, root))
+        {
             continue;
         }
         let accesses = Vec::from_iter(accesses::of(module, root));
@@ -204,7 +262,7 @@ fn check_filled_by_callees(subject: &Subject, findings: &mut Findings) {
         if calls.is_empty() || accesses.iter().any(|access| access.at.calls("rootward_add_roots")) {
             continue;
         }
-        let reads = accesses::reached(subject, &accesses, None, &calls);
+        let reads = reaching::reached(subject, &accesses, None, &calls);
         if let Some(read) =
             reads.iter().find(|read| read.is_late && read.at.is(op::Load) && read.at.is_reference())
         {

@@ -1,52 +1,100 @@
 //! Memory from the C and C++ allocators, which no collector scans.
+//!
+//! A container stores its elements many calls away from where it allocates them. So each pointer that an
+//! allocator returns is followed through the whole module: offsets, merges, arguments, results, variables,
+//! and the fields of structs, whichever instance they belong to.
 
-use super::accesses;
-use super::words::arguments_for;
+use rustc_hash::FxHashMap;
+
+use super::subject::Subject;
 use crate::ir::place::Place;
-use crate::llvm::{Module, Value, op};
+use crate::llvm::{Kind, Module, Type, Value, op};
 
-const ALLOCATORS: [&str; 4] = ["malloc", "calloc", "realloc", "aligned_alloc"];
+const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "realloc", "reallocarray", "aligned_alloc", "memalign"];
 /// Every form of `new` and `new[]`.
 const OPERATORS: [&str; 2] = ["_Znwm", "_Znam"];
+/// These return the memory that they are given.
+const PLACEMENTS: [&str; 2] = ["_ZnwmPv", "_ZnamPv"];
 /// Its memory lasts until the exception is caught, which may be before anything collects.
 const EXCEPTION_ALLOCATOR: &str = "__cxa_allocate_exception";
-/// So many pointers, and sources of each, are looked at to answer one question.
-const MAX_POINTERS: usize = 8;
 
 pub fn is_allocation(value: Value) -> bool {
+    let is_any = |names: &[&str]| names.iter().any(|name| value.calls_exactly(name));
     !value.is_reference()
-        && (ALLOCATORS.iter().any(|name| value.calls_exactly(name))
-            || OPERATORS.iter().any(|name| value.calls(name)))
+        && (is_any(&ALLOCATORS) || OPERATORS.iter().any(|name| value.calls(name)) && !is_any(&PLACEMENTS))
 }
 
-/// An allocation that `pointer` may come from, through merges, parameters, results and variables.
-pub fn possible_allocation(module: &Module, pointer: Value) -> Option<Value> {
-    let mut pending = vec![pointer];
-    for _ in 0..MAX_POINTERS {
-        let root = Place::of(module, pending.pop()?).root;
-        if is_allocation(root) || root.calls_exactly(EXCEPTION_ALLOCATOR) {
-            return Some(root);
+/// Where a pointer waits between a store and a load.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Cell {
+    Field(Type, i64),
+    Variable(Value, Option<i64>),
+}
+
+impl Cell {
+    fn at(module: &Module, address: Value) -> Option<Self> {
+        if address.is(op::Gep)
+            && address.operand_count() == 3
+            && matches!(address.indexed_type().kind(), Kind::Struct(_))
+        {
+            return Some(Self::Field(address.indexed_type(), address.operand(2).integer()?));
         }
-        match root.opcode() {
-            _ if root.is_reference() => {}
-            Some(op::Phi | op::Select) => pending.extend(root.operands().take(MAX_POINTERS)),
-            Some(op::Load) => pending.extend(stored_at(module, Place::of(module, root.operand(0)))),
-            Some(op::Call | op::Invoke) => pending.extend(root.called_function().and_then(last_result)),
-            _ => pending.extend(arguments_for(root).take(MAX_POINTERS)),
-        }
+        let place = Place::of(module, address);
+        place.is_fixed().then_some(Self::Variable(place.root, place.offset))
     }
-    None
 }
 
-/// Some of the values that are stored to a variable's word.
-fn stored_at(module: &Module, place: Place) -> impl Iterator<Item = Value> {
-    let accesses =
-        place.is_fixed().then(|| accesses::of(module, place.root).take(MAX_POINTERS * MAX_POINTERS));
-    let stores = accesses.into_iter().flatten().filter(|access| access.at.is(op::Store));
-    stores.filter(move |store| store.offset == place.offset).map(|store| store.at.operand(0))
-}
+/// The pointers that may point into such memory, each with a call that allocates it.
+pub struct NativePointers(FxHashMap<Value, Value>);
 
-fn last_result(function: Value) -> Option<Value> {
-    let mut ends = function.blocks().into_iter().rev().map(|block| block.terminator());
-    ends.find(|end| end.is(op::Ret))?.operands().next()
+impl NativePointers {
+    pub fn new(subjects: &[Subject]) -> Self {
+        let (mut pending, mut loads) = (Vec::new(), FxHashMap::<Cell, Vec<Value>>::default());
+        for subject in subjects {
+            let calls = subject.having(&[op::Call, op::Invoke]);
+            let allocations =
+                calls.filter(|&call| is_allocation(call) || call.calls_exactly(EXCEPTION_ALLOCATOR));
+            pending.extend(allocations.map(|call| (call, call)));
+            for load in subject.having(&[op::Load]).filter(|load| load.ty().kind() == Kind::Pointer) {
+                Cell::at(subject.module, load.operand(0))
+                    .into_iter()
+                    .for_each(|cell| loads.entry(cell).or_default().push(load));
+            }
+        }
+        let mut found = FxHashMap::default();
+        while let Some((pointer, allocation)) = pending.pop() {
+            if pointer.ty().kind() != Kind::Pointer || found.contains_key(&pointer) {
+                continue;
+            }
+            found.insert(pointer, allocation);
+            for user in pointer.users() {
+                let next = match user.opcode() {
+                    Some(op::Gep | op::Phi | op::Select | op::Freeze) => vec![user],
+                    Some(op::Store) if user.operand(0) == pointer => {
+                        let cell = Cell::at(subjects[0].module, user.operand(1));
+                        cell.and_then(|cell| loads.remove(&cell)).unwrap_or_default()
+                    }
+                    Some(op::Ret) => {
+                        let function = user.function();
+                        function.users().filter(|call| call.called_function() == Some(function)).collect()
+                    }
+                    _ => {
+                        let callee = user.called_function().filter(|callee| !callee.is_declaration());
+                        let pairs =
+                            callee.into_iter().flat_map(|callee| user.arguments().zip(callee.parameters()));
+                        pairs
+                            .filter(|&(argument, _)| argument == pointer)
+                            .map(|(_, parameter)| parameter)
+                            .collect()
+                    }
+                };
+                pending.extend(next.into_iter().map(|next| (next, allocation)));
+            }
+        }
+        Self(found)
+    }
+
+    pub fn allocation_of(&self, pointer: Value) -> Option<Value> {
+        self.0.get(&pointer).copied()
+    }
 }

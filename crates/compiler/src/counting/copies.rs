@@ -5,30 +5,38 @@
 use rootward_map::abi::{WORD, symbol};
 
 use super::{call_runtime, disguises};
-use crate::diagnostic::Fallible;
+use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::Addresses;
-use crate::ir::calls::{self, Allocation};
+use crate::ir::contents::{self, AliasTag, Holds, Model, Words};
 use crate::ir::place::Place;
-use crate::ir::{library, regions};
-use crate::llvm::{Builder, Module, Value, op};
+use crate::ir::{calls, library, regions};
+use crate::llvm::{Builder, Kind, Module, Value, op};
 use crate::prepare::shadows;
 
 /// A fill of typed memory up to this size is done inline.
 const MAX_INLINE_BYTES: i64 = 256;
 
-pub fn count(module: &Module, function: Value) -> Fallible {
-    disguises::unmask(module, function);
+pub fn count(model: &Model, function: Value) -> Fallible {
+    let module = model.module;
+    disguises::make_ambiguous_roots(model, function);
+    disguises::unmask_loads(module, function);
+    let words = Words::new(&model.of(function), false);
+    disguises::hold_words(module, &words);
+    disguises::unmask_stores(model, &words, function);
     let addresses = Addresses::new(module, function, |_| false);
     for instruction in function.instructions() {
         if !instruction.is(op::Call) {
-            disguises::count(module, &addresses, instruction);
+            disguises::count(model, &addresses, instruction);
             continue;
         }
         if is_search(&addresses, instruction) {
             derive_result(module, instruction);
         }
         if calls::is_copy(instruction) || is_fill(instruction) {
-            count_copy(module, instruction)?;
+            count_copy(model, instruction)?;
+        } else if writes_unseen(module, &words, instruction) {
+            let cause = "--gc=rc cannot count references that this intrinsic stores";
+            return refuse(instruction, cause, "use stores, llvm.memcpy or llvm.memset");
         }
     }
     if !addresses.is_empty() {
@@ -54,33 +62,69 @@ fn derive_result(module: &Module, call: Value) {
     address.set_operand(0, call);
 }
 
-pub fn holds_no_references(place: &Place) -> bool {
-    let is_bytes = |allocation| match allocation {
-        Allocation::Record { mask, .. } => mask.is_zero(),
-        Allocation::Refs { .. } => false,
-        Allocation::Bytes { .. } => true,
+/// Whether an intrinsic that is not known to counting may write over references.
+fn writes_unseen(module: &Module, words: &Words, call: Value) -> bool {
+    const WRITE_NO_WORDS: [&str; 7] = [
+        "llvm.lifetime",
+        "llvm.invariant",
+        "llvm.launder",
+        "llvm.va_",
+        "llvm.stack",
+        "llvm.coro.",
+        "llvm.experimental.gc.",
+    ];
+    if calls::is_masked_store(call) {
+        return words.is_stored_by(call);
+    }
+    let is_written = |(index, argument): (usize, Value)| {
+        let place = || Place::of(module, argument);
+        matches!(argument.ty().kind(), Kind::Reference | Kind::Pointer)
+            && (place().may_be_heap() || place().is_fixed())
+            && contents::may_write_through(call, index)
+            && contents::by_layout(module, &place().anywhere(), None) != Holds::No
     };
-    place.is_free_of_references() || Allocation::of(place.root).is_some_and(is_bytes)
+    let has_references = || {
+        call.arguments().filter(|argument| argument.is_reference()).count() > 1
+            || call.calls("llvm.experimental.memset.pattern") && call.operand(1).is_reference()
+    };
+    call.calls("llvm.")
+        && !WRITE_NO_WORDS.iter().any(|name| call.calls(name))
+        && has_references()
+        && call.arguments().enumerate().any(is_written)
 }
 
-fn count_copy(module: &Module, call: Value) -> Fallible {
+/// Whether any word of so many bytes at a place may own a count. A union in a result's memory may be in
+/// an ambiguous root of the caller's.
+pub fn may_own(model: &Model, place: &Place, bytes: Option<i64>) -> bool {
+    contents::by_layout(model.module, place, bytes) != Holds::No
+        || bytes.is_none_or(|bytes| bytes >= WORD as i64)
+            && place.parameter_type("sret").is_some_and(|ty| model.has_union(ty))
+}
+
+fn count_copy(model: &Model, call: Value) -> Fallible {
+    let module = model.module;
     let [to, from, bytes] = [0, 1, 2].map(|index| call.operand(index));
     let (place, builder) = (Place::of(module, to), Builder::before(module, call));
-    if holds_no_references(&place) || bytes.integer().is_some_and(|bytes| (0..WORD as i64).contains(&bytes)) {
+    if !may_own(model, &place, bytes.integer()) || AliasTag::of(call) == AliasTag::Number {
         return Ok(());
     }
     let (declared, null) =
         (place.declared_type().filter(|_| place.offset.is_some()), module.pointer().zero());
     match (declared, bytes.integer()) {
         (Some(_), Some(bytes @ ..=MAX_INLINE_BYTES)) if is_fill(call) => {
-            for at in (0..=bytes - WORD as i64).filter(|&at| !place.is_declared_plain(module, at)) {
+            for at in (0..=bytes - WORD as i64)
+                .filter(|&at| contents::word_at(module, &place.further(at)) == Holds::Yes)
+            {
                 builder.store(module.reference().zero(), builder.offset(to, at as u64));
             }
         }
         _ if is_fill(call) && !from.is_zero() => copy(&builder, to, null, bytes),
         // The result's memory may be native code's, which is no root and still gets its counts.
         (Some(ty), Some(size))
-            if !place.is_fixed() && !is_fill(call) && module.size_of(ty) == Some(size as u64) =>
+            if !place.is_fixed()
+                && !is_fill(call)
+                && !model.has_union(ty)
+                && module.size_of(ty) == Some(size as u64) =>
         {
             let source = builder.convert(from, module.pointer());
             let fields = regions::fields(module, source, module.i64(1), ty, call)?;

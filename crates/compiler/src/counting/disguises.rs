@@ -1,18 +1,20 @@
 //! References that travel as integers or raw pointers, as C's unions and calling conventions make them.
 //!
 //! Such a value has no count. It gets one when it is stored to a reference word, and where it goes out
-//! of sight its object lingers until the next allocation.
+//! of sight its object lingers until the next allocation. Where something may be freed before it is
+//! stored, a copy of it waits in an ambiguous root, whose counts the runtime keeps.
 
 use rootward_map::abi::{WORD, symbol};
+use rustc_hash::FxHashMap;
 
 use super::call_runtime;
-use super::copies::{copy, holds_no_references};
-use crate::check::words::is_seen_as_reference;
+use super::copies::{copy, may_own};
 use crate::ir::addresses::Addresses;
-use crate::ir::place::Place;
+use crate::ir::calls;
+use crate::ir::contents::{self, AliasTag, Holds, Model, Words};
+use crate::ir::place::{self, Place};
 use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
-use crate::prepare::copies::may_copy_reference;
 
 /// No calling convention makes a longer array of a struct.
 const MAX_COERCED_WORDS: u64 = 8;
@@ -23,34 +25,142 @@ pub fn coerced_words(module: &Module, ty: Type) -> Option<u32> {
     (ty.element(0) == module.word()).then_some(length as u32)
 }
 
-/// Splits up the loads and stores of several words, and has references loaded as such.
-pub fn unmask(module: &Module, function: Value) {
-    for instruction in function.instructions() {
-        match instruction.opcode() {
-            Some(op::Load) => unmask_load(module, instruction),
-            Some(op::Store) if is_untyped_copy(module, instruction) => {
-                // The source holds what the words refer to, until they have their own counts.
-                let source = instruction.operand(0).operand(0);
-                call_runtime(&Builder::after(module, instruction), symbol::KEEP_ALIVE, &[source]);
-                store_by_layout(module, instruction);
-            }
-            Some(op::Store) => unmask_wide_store(module, instruction),
-            _ => {}
+/// Whether an instruction may release a count, once counting has been placed.
+fn may_release(module: &Module, instruction: Value) -> bool {
+    let is_owner = |address| contents::word_at(module, &Place::of(module, address)) != Holds::No;
+    match place::written(instruction) {
+        Some((address, value)) => {
+            value.ty().holds_references() || contents::is_wide(value.ty()) && is_owner(address)
+        }
+        None if instruction.calls("llvm.lifetime") => {
+            instruction.operand(0).is(op::Alloca) && is_owner(instruction.operand(0))
+        }
+        None => {
+            instruction.is_call() && (!instruction.calls("llvm.") || instruction.calls("llvm.mem"))
+                // This may be the last use of what holds the word's object.
+                || instruction.operands().any(Value::is_reference)
         }
     }
 }
 
-fn is_untyped_copy(module: &Module, store: Value) -> bool {
-    let value = store.operand(0);
-    module.size_of(value.ty()).is_some() && may_copy_reference(module, store, store.operand(1), value)
+pub fn make_ambiguous_roots(model: &Model, function: Value) {
+    let module = model.module;
+    let ambiguous = model.of(function).ambiguous_memory();
+    // A union that only turns a number into its bits stays in a register.
+    if !ambiguous.is_empty() && function.instructions().into_iter().any(|at| may_release(module, at)) {
+        ambiguous.into_iter().for_each(|memory| _ = contents::make_ambiguous(module, memory));
+    }
 }
 
-/// Whether there is evidence that word `index` behind a pointer is a reference.
+/// Has the words that are known to be references loaded as such.
+pub fn unmask_loads(module: &Module, function: Value) {
+    function
+        .instructions()
+        .into_iter()
+        .filter(|at| at.is(op::Load))
+        .for_each(|load| unmask_load(module, load));
+}
+
+/// Keeps alive what each word may refer to, from its definition to its uses.
+pub fn hold_words(module: &Module, words: &Words) {
+    const MAX_DISTANCE: usize = 32;
+    let is_next_to = |word: Value, user: Value| {
+        let first = if word.is_argument() {
+            word.function().entry().first_point()
+        } else {
+            word.first_point_of_use()
+        };
+        let mut between = std::iter::successors(Some(first), |at| at.next()).take(MAX_DISTANCE);
+        between.find(|&at| at == user || !at.is(op::Gep) && may_release(module, at)) == Some(user)
+    };
+    let (mut held, mut order) = (FxHashMap::default(), Vec::new());
+    for &(user, index) in &words.uses {
+        let word = user.operand(index);
+        let leaves = user.is(op::Ret) || user.is_call() && calls::is_guaranteed_tail_call(user);
+        if leaves && word.ty().kind() != Kind::Pointer {
+            linger_all(&Builder::before(module, user), word);
+        }
+        // A caller holds what it passes, and the result of a call that was lent an object points into that.
+        let is_borrowed = word.is_argument() || word.is_call() && word.ty().kind() == Kind::Pointer;
+        if is_borrowed || word.is_terminator() || module.size_of(word.ty()).is_none() {
+            continue;
+        }
+        let is_safe = user.is(op::Store) && is_next_to(word, user);
+        if is_safe && let Some(source) = place::read(word).filter(|source| source.is_reference()) {
+            // The source holds what the words refer to, until they have their own counts.
+            call_runtime(&Builder::after(module, user), symbol::KEEP_ALIVE, &[source]);
+        } else if !is_safe {
+            order.extend((!held.contains_key(&word)).then_some(word));
+            held.entry(word).or_insert_with(Vec::new).push(user);
+        }
+    }
+    order.into_iter().for_each(|word| hold(module, word, &held[&word]));
+}
+
+/// Copies a word to an ambiguous root of its own. That lets go after the last user if all are in the word's
+/// block, and otherwise when the word is next defined or the function ends.
+fn hold(module: &Module, word: Value, users: &[Value]) {
+    let (entry, builder) = (Builder::at_entry(module, word.function()), Builder::after(module, word));
+    let (root, bytes) =
+        (contents::make_ambiguous(module, entry.alloca(word.ty())), module.size_of(word.ty()).unwrap_or(0));
+    copy(&builder, root, spill(&builder, word), module.i64(bytes));
+    if let Some(source) = place::read(word).filter(|source| source.is_reference()) {
+        call_runtime(&builder, symbol::KEEP_ALIVE, &[source]);
+    }
+    let is_local = |user: &Value| user.block() == word.block() && user.is(op::Store);
+    if users.iter().all(is_local) {
+        let rest = std::iter::successors(Some(word), |at| at.next()).filter(|at| users.contains(at));
+        let last = rest.take(users.len()).last().expect("the users follow the word");
+        copy(&Builder::after(module, last), root, module.pointer().zero(), module.i64(bytes));
+    }
+}
+
+/// Puts a value in stack memory that owns nothing.
+fn spill(builder: &Builder, value: Value) -> Value {
+    let memory = Builder::at_entry(builder.module, builder.block().function()).alloca(value.ty());
+    builder.store(value, memory);
+    memory
+}
+
+fn linger_all(builder: &Builder, words: Value) {
+    let (module, memory) = (builder.module, spill(builder, words));
+    for word in 0..module.size_of(words.ty()).unwrap_or(0) / WORD {
+        let word = builder.load(module.word(), builder.offset(memory, word * WORD));
+        call_runtime(builder, symbol::LINGER, &[builder.convert(word, module.reference())]);
+    }
+}
+
+/// Has the stores of words that may be references counted.
+pub fn unmask_stores(model: &Model, words: &Words, function: Value) {
+    let module = model.module;
+    for store in function.instructions().into_iter().filter(|at| at.is(op::Store)) {
+        let (value, place) = (store.operand(0), Place::of(module, store.operand(1)));
+        let Some(bytes) = module.size_of(value.ty()).filter(|_| !value.ty().holds_references()) else {
+            continue;
+        };
+        let is_typed = place.declared_type().is_some_and(|ty| !model.has_union(ty)) && place.offset.is_some();
+        // A number that replaces a reference in a union must release it.
+        let may_replace = || {
+            AliasTag::of(store) == AliasTag::Untyped
+                && contents::is_wide(value.ty())
+                && value.ty().kind() != Kind::Pointer
+        };
+        if !is_typed
+            && (words.is_stored_by(store) || may_replace())
+            && may_own(model, &place, Some(bytes as i64))
+        {
+            store_by_layout(module, store);
+        } else {
+            unmask_wide_store(module, store);
+        }
+    }
+}
+
+/// Whether there is evidence that word `index` behind a pointer is a reference. An ambiguous root holds
+/// numbers too.
 fn is_reference_word(module: &Module, pointer: Value, index: u32) -> bool {
-    let place = Place::of(module, pointer);
-    let offset = place.offset.map(|offset| offset.wrapping_add(i64::from(index) * WORD as i64));
-    let place = Place { offset, ..place };
-    !place.is_allocated_plain() && is_seen_as_reference(module, &place, Some(WORD as i64))
+    let place = Place::of(module, pointer).further(i64::from(index) * WORD as i64);
+    !place.is_ambiguous() && contents::by_layout_or_use(module, &place, Some(WORD as i64)) == Holds::Yes
 }
 
 fn unmask_load(module: &Module, load: Value) {
@@ -87,7 +197,8 @@ fn unmask_wide_store(module: &Module, store: Value) {
     }
     let place = Place::of(module, to);
     let is_typed = place.declared_type().is_some() && place.offset.is_some();
-    let has_references = is_seen_as_reference(module, &place, Some(bytes as i64));
+    let holds = contents::by_layout_or_use(module, &place, Some(bytes as i64));
+    let has_references = holds == Holds::Yes;
     if let Some(length) = length.filter(|_| is_typed && has_references) {
         let builder = Builder::before(module, store);
         for index in 0..length {
@@ -96,7 +207,7 @@ fn unmask_wide_store(module: &Module, store: Value) {
             word.aligned(store.alignment().min(WORD as u32)).volatile(store.is_volatile());
         }
         store.erase();
-    } else if !holds_no_references(&place) && (has_references || length.is_some() && !is_typed) {
+    } else if holds != Holds::No && (has_references || length.is_some() && !is_typed) {
         store_by_layout(module, store);
     }
 }
@@ -104,16 +215,20 @@ fn unmask_wide_store(module: &Module, store: Value) {
 /// Leaves a store to the runtime, which knows the reference words of every object and root.
 fn store_by_layout(module: &Module, store: Value) {
     let (value, builder) = (store.operand(0), Builder::before(module, store));
-    let copied = Builder::at_entry(module, store.function()).alloca(value.ty());
-    builder.store(value, copied);
-    copy(&builder, store.operand(1), copied, module.i64(module.size_of(value.ty()).unwrap_or(0)));
+    copy(
+        &builder,
+        store.operand(1),
+        spill(&builder, value),
+        module.i64(module.size_of(value.ty()).unwrap_or(0)),
+    );
     store.erase();
 }
 
 /// Deals with an instruction that may put an address where it is no longer followed.
-pub fn count(module: &Module, addresses: &Addresses, instruction: Value) {
+pub fn count(model: &Model, addresses: &Addresses, instruction: Value) {
+    let module = model.module;
     match instruction.opcode() {
-        Some(op::Store) => count_store(module, addresses, instruction),
+        Some(op::Store) => count_store(model, addresses, instruction),
         Some(op::Ret | op::InsertValue) => {
             let carriers = instruction.operands().filter(|&operand| addresses.contains(operand));
             carriers.for_each(|address| linger(&Builder::before(module, instruction), address));
@@ -122,7 +237,8 @@ pub fn count(module: &Module, addresses: &Addresses, instruction: Value) {
     }
 }
 
-fn count_store(module: &Module, addresses: &Addresses, store: Value) {
+fn count_store(model: &Model, addresses: &Addresses, store: Value) {
+    let module = model.module;
     let (value, to) = (store.operand(0), store.operand(1));
     if !matches!(value.ty().kind(), Kind::Integer(_) | Kind::Pointer | Kind::Float)
         || module.size_of(value.ty()) != Some(WORD)
@@ -130,8 +246,8 @@ fn count_store(module: &Module, addresses: &Addresses, store: Value) {
         return;
     }
     let (place, builder) = (Place::of(module, to), Builder::after(module, store));
-    let is_plain = holds_no_references(&place) || place.is_declared_plain(module, 0);
-    if !is_plain && place.declared_type().is_some() && place.offset.is_some() {
+    let is_plain = !may_own(model, &place, Some(WORD as i64));
+    if place.declared_type().is_some() && contents::word_at(module, &place) == Holds::Yes {
         return store.set_operand(0, Builder::before(module, store).convert(value, module.reference()));
     }
     let is_address = addresses.contains(value);

@@ -20,6 +20,8 @@ struct Area {
     ty: Type,
     count: Value,
     is_listed: bool,
+    /// Its words only may be references, so the runtime keeps their counts.
+    is_ambiguous: bool,
 }
 
 pub struct Frame {
@@ -40,14 +42,16 @@ impl Frame {
         let allocas = instructions.iter().filter(|instruction| instruction.is(op::Alloca));
         let areas: Vec<Area> = copied
             .chain(allocas.map(|&alloca| (alloca, alloca.allocated_type(), alloca.operand(0))))
-            .filter(|&(_, ty, count)| {
-                ty.holds_references() && module.size_of(ty) != Some(0) && !count.is_zero()
+            .map(|(start, ty, count)| (start, ty, count, Place::of(module, start).is_ambiguous()))
+            .filter(|&(_, ty, count, is_ambiguous)| {
+                (is_ambiguous || ty.holds_references()) && module.size_of(ty) != Some(0) && !count.is_zero()
             })
-            .map(|(start, ty, count)| Area {
+            .map(|(start, ty, count, is_ambiguous)| Area {
                 start,
                 ty,
                 count,
-                is_listed: reenters || escapes(module, start),
+                is_listed: is_ambiguous || reenters || escapes(module, start),
+                is_ambiguous,
             })
             .collect();
         let (fixed, dynamic) =
@@ -72,7 +76,7 @@ impl Frame {
 
     pub fn add_slot(&mut self, module: &Module, ty: Type) -> Value {
         let start = Builder::at_entry(module, self.function).alloca(ty);
-        self.fixed.push(Area { start, ty, count: module.i64(1), is_listed: true });
+        self.fixed.push(Area { start, ty, count: module.i64(1), is_listed: true, is_ambiguous: false });
         start
     }
 
@@ -144,7 +148,7 @@ impl Area {
         let runs = layout::runs(builder.module, self.ty, self.start)?;
         let words: Vec<usize> =
             runs.into_iter().flat_map(|run| run.words()).take(MAX_INLINE_WORDS + 1).collect();
-        if self.count.integer() != Some(1) || words.len() > MAX_INLINE_WORDS {
+        if self.is_ambiguous || self.count.integer() != Some(1) || words.len() > MAX_INLINE_WORDS {
             return self.pass(builder, runtime);
         }
         words.into_iter().for_each(|word| inline(builder, builder.offset(self.start, word as u64 * WORD)));
@@ -152,8 +156,15 @@ impl Area {
     }
 
     fn pass(&self, builder: &Builder, runtime: &str) -> Fallible {
-        let fields =
-            regions::fields(builder.module, self.start, builder.bits(self.count), self.ty, self.start)?;
+        let (module, count) = (builder.module, builder.bits(self.count));
+        let fields = match self.is_ambiguous {
+            true => regions::ambiguous(
+                builder,
+                self.start,
+                builder.multiply(count, module.i64(module.size_of(self.ty).unwrap_or(0))),
+            ),
+            false => regions::fields(module, self.start, count, self.ty, self.start)?,
+        };
         regions::call_with(builder, runtime, &fields);
         Ok(())
     }

@@ -20,6 +20,7 @@ use rootward_analysis::ownership::Ownership;
 use rootward_map::abi::symbol;
 
 use crate::diagnostic::Fallible;
+use crate::ir::contents::Model;
 use crate::ir::rooted::Rooted;
 use crate::ir::{calls, edges};
 use crate::llvm::{Builder, Memory, Module, Type, Value, op};
@@ -31,8 +32,9 @@ use stores::Stores;
 pub fn run(unit: &Unit) -> Fallible {
     let module = &unit.module;
     let functions = module.definitions();
+    let model = Model::new(module);
     for &function in &functions {
-        copies::count(module, function)?;
+        copies::count(&model, function)?;
         simplify::run(module, function)?;
     }
     let effects = Effects::new(module);
@@ -44,7 +46,7 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
     let module = &unit.module;
     let mut frame = Frame::new(module, function);
     let stores = Stores::new(module, function);
-    if calls::handles_references(function) {
+    if calls::handles_references(function) || frame.holds_references() {
         edges::hoist_allocas(module, function);
         unwinding::stop_at_every_pad(module, function);
         edges::isolate_reference_edges(module, function);

@@ -8,12 +8,8 @@ use crate::ir::place;
 use crate::llvm::{Builder, Call, EQ, Kind, Module, Tail, Type, Value, op};
 use crate::prepare::aggregates;
 
-/// LLVM can turn these into ordinary stores.
-const MASKED_STORES: [&str; 3] = ["llvm.masked.store", "llvm.masked.scatter", "llvm.masked.compressstore"];
-
 pub fn run(module: &Module, function: Value) -> Fallible {
-    let is_masked_store =
-        |call: &Value| MASKED_STORES.iter().any(|name| call.calls(name)) && call.operand(0).is_reference();
+    let is_masked_store = |call: &Value| calls::is_masked_store(*call) && call.operand(0).is_reference();
     let is_managed = calls::handles_references(function);
     if is_managed {
         function.instructions().into_iter().try_for_each(check)?;
@@ -52,7 +48,7 @@ fn check(instruction: Value) -> Fallible {
         instruction
             .called_function()
             .is_some_and(|callee| ["store", "scatter"].iter().any(|verb| callee.name().contains(verb)))
-            && !MASKED_STORES.iter().any(|name| instruction.calls(name))
+            && !calls::is_masked_store(instruction)
             && instruction.arguments().next().is_some_and(Value::is_reference)
     };
     let (cause, remedy) = match instruction.opcode() {

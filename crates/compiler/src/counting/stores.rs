@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{call_runtime, lanes, release};
 use crate::ir::calls;
+use crate::ir::contents::{self, Holds};
 use crate::ir::place::{self, Place};
 use crate::llvm::{Builder, Module, Value, op};
 
@@ -79,7 +80,9 @@ fn escaping(instruction: Value) -> impl Iterator<Item = Value> {
 pub fn is_known_owner(module: &Module, store: Value) -> bool {
     let place = Place::of(module, store.operand(1));
     place.may_be_heap()
-        || place.is_fixed() && place.declared_type().is_some() && !place.is_declared_plain(module, 0)
+        || place.is_fixed()
+            && place.declared_type().is_some()
+            && contents::word_at(module, &place) != Holds::No
 }
 
 pub fn release_overwritten(module: &Module, store: Value) {

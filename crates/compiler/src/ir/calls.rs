@@ -301,3 +301,10 @@ impl Allocation {
         }
     }
 }
+
+/// A store of some lanes of a vector: its value, address and mask are its three arguments.
+pub fn is_masked_store(call: Value) -> bool {
+    ["llvm.masked.store", "llvm.masked.scatter", "llvm.masked.compressstore"]
+        .iter()
+        .any(|name| call.calls(name))
+}

@@ -107,7 +107,6 @@ pub fn is_doubtful(call: Value) -> bool {
 }
 
 /// Whether a call may write a reference through an argument. Text and numbers do not count.
-#[allow(dead_code)]
 pub fn may_write_through(call: Value, argument: usize) -> bool {
     let known = call.called_function().and_then(entry).filter(|entry| {
         entry.conduct != Conduct::CallsBack && entry.prototype != table::ANY && !is_doubtful(call)

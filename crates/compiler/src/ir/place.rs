@@ -1,13 +1,12 @@
 //! What memory a pointer points into, as far as its own definition tells.
 
-use rootward_map::abi::WORD;
-
-use super::calls::Allocation;
-use super::layout;
 use crate::llvm::{Kind, Module, Position, Type, Value, op};
 
 /// A longer chain of derivations is not followed, which keeps each question constant in time.
 const MAX_STEPS: usize = 64;
+
+/// The metadata of an alloca that is an ambiguous root.
+pub const AMBIGUOUS: &str = "rootward.ambiguous";
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -49,6 +48,7 @@ impl Place {
     /// The type that the memory was declared with. An alloca may be an array of it.
     pub fn declared_type(&self) -> Option<Type> {
         match self.root {
+            _ if self.is_ambiguous() => None,
             root if root.is(op::Alloca) => Some(root.allocated_type()),
             root if root.is_variable() => {
                 Some(root.value_type()).filter(|ty| !ty.contains(|ty| ty.kind() == Kind::Array(0)))
@@ -57,40 +57,31 @@ impl Place {
         }
     }
 
-    fn parameter_type(&self, attribute: &str) -> Option<Type> {
+    pub fn parameter_type(&self, attribute: &str) -> Option<Type> {
         let function = self.root.is_argument().then(|| self.root.function())?;
         let index = function.parameters().iter().position(|&parameter| parameter == self.root)?;
         function.attribute(Position::Parameter(index), attribute).map(|attribute| attribute.ty())
     }
 
-    /// Whether the declared type rules out a reference so many bytes further on.
-    pub fn is_declared_plain(&self, module: &Module, further: i64) -> bool {
-        self.declared_type().is_some_and(|ty| match self.offset {
-            Some(offset) => !layout::is_reference_at(module, ty, offset.wrapping_add(further)),
-            None => !ty.holds_references(),
-        })
+    /// The place so many bytes further on.
+    pub fn further(self, bytes: i64) -> Self {
+        Self { offset: self.offset.map(|offset| offset.wrapping_add(bytes)), ..self }
     }
 
-    /// Whether the allocation that it points into has no reference there.
-    pub fn is_allocated_plain(&self) -> bool {
-        match Allocation::of(self.root) {
-            Some(Allocation::Bytes { .. }) => true,
-            Some(Allocation::Record { mask, .. }) => mask.integer().is_some_and(|mask| match self.offset {
-                // Any other offset has a tag in it.
-                Some(offset @ 0..0x1_0000_0000) if offset % WORD as i64 == 0 => {
-                    (mask as u64).checked_shr((offset / WORD as i64) as u32).unwrap_or(0) & 1 == 0
-                }
-                _ => mask == 0,
-            }),
-            _ => self.root.calls_exactly("rootward_alloc_buffer"),
-        }
+    /// Any place in the same memory.
+    pub fn anywhere(self) -> Self {
+        Self { offset: None, ..self }
     }
 
-    /// Whether the memory can hold no reference anywhere.
-    pub fn is_free_of_references(&self) -> bool {
-        self.root.is_variable() && self.root.is_read_only()
-            || self.declared_type().is_some_and(|ty| !ty.holds_references())
+    /// Whether it is stack memory that has been made an ambiguous root, whatever its type says.
+    pub fn is_ambiguous(&self) -> bool {
+        self.root.is(op::Alloca) && self.root.has_metadata() && self.root.metadata(AMBIGUOUS).is_some()
     }
+}
+
+/// The address of a load or an atomic operation.
+pub fn read(instruction: Value) -> Option<Value> {
+    matches!(instruction.opcode()?, op::Load | op::AtomicRmw | op::CmpXchg).then(|| instruction.operand(0))
 }
 
 fn gep_offset(module: &Module, gep: Value) -> Option<i64> {

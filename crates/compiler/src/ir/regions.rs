@@ -4,7 +4,7 @@ use rootward_map::abi::{Run, WORD};
 
 use super::layout;
 use crate::diagnostic::Fallible;
-use crate::llvm::{Builder, Module, Type, Value};
+use crate::llvm::{Builder, Module, Type, Value, op};
 
 /// The words of a region.
 pub const WORDS: u64 = (size_of::<rootward_map::abi::Region>() as u64) / WORD;
@@ -14,6 +14,13 @@ pub fn fields(module: &Module, start: Value, count: Value, ty: Type, owner: Valu
     let runs = layout::runs(module, ty, owner)?;
     let stride = module.size_of(ty).unwrap_or(0) / WORD;
     Ok([start, count, module.i64(stride), table(module, &runs), module.i64(runs.len() as u64)])
+}
+
+/// The fields of a region whose words may or may not be references.
+pub fn ambiguous(builder: &Builder, start: Value, bytes: Value) -> [Value; 5] {
+    let module = builder.module;
+    let words = builder.binary(op::LShr, bytes, module.i64(WORD.ilog2().into()));
+    [start, words, module.i64(1), module.pointer().zero(), module.i64(0)]
 }
 
 /// A constant array of runs.

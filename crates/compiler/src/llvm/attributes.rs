@@ -71,6 +71,28 @@ impl Module {
         function.add_attribute(Position::Function, self.attribute("memory", memory as u64));
     }
 
+    /// A metadata node of constants and other metadata.
+    pub fn node(&self, operands: &[Value]) -> Value {
+        let mut operands =
+            Vec::from_iter(operands.iter().map(|operand| unsafe { LLVMValueAsMetadata(operand.0) }));
+        let node = unsafe { LLVMMDNodeInContext2(self.context, operands.as_mut_ptr(), operands.len()) };
+        Value(unsafe { LLVMMetadataAsValue(self.context, node) })
+    }
+
+    pub fn text_node(&self, text: &str) -> Value {
+        let text = unsafe { LLVMMDStringInContext2(self.context, text.as_ptr().cast(), text.len()) };
+        Value(unsafe { LLVMMetadataAsValue(self.context, text) })
+    }
+
+    /// The names that the front ends of this module give themselves.
+    pub fn producers(&self) -> Vec<String> {
+        let name = c"llvm.ident".as_ptr();
+        let mut nodes =
+            vec![std::ptr::null_mut(); unsafe { LLVMGetNamedMetadataNumOperands(self.raw, name) } as usize];
+        unsafe { LLVMGetNamedMetadataOperands(self.raw, name, nodes.as_mut_ptr()) };
+        nodes.into_iter().filter_map(|node| Value(node).operands().next()?.metadata_text()).collect()
+    }
+
     /// An empty metadata node.
     pub fn empty_node(&self) -> Value {
         Value(unsafe {
@@ -117,6 +139,13 @@ impl Value {
     /// An attribute of this function, or of this call or the function it calls.
     pub fn attribute(self, position: Position, name: &str) -> Option<Attribute> {
         self.own_attribute(position, name).or_else(|| self.called_function()?.own_attribute(position, name))
+    }
+
+    /// Whether the `memory` attribute of this call, or of its callee, lets it write through its arguments.
+    pub fn may_write_arguments(self) -> bool {
+        const WRITES_ARGUMENTS: u64 = 0b10;
+        self.attribute(Position::Function, "memory")
+            .is_none_or(|memory| memory.number() & WRITES_ARGUMENTS != 0)
     }
 
     pub fn has_attribute(self, name: &str) -> bool {

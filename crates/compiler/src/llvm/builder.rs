@@ -203,6 +203,11 @@ impl<'m> Builder<'m> {
         }
     }
 
+    /// The same bits as another type of the same size. Neither has pointers.
+    pub fn bit_cast(&self, value: Value, to: Type) -> Value {
+        Value(unsafe { LLVMBuildBitCast(self.raw, value.0, to.0, UNNAMED) })
+    }
+
     /// A value as a 64-bit integer, or a vector of them.
     pub fn bits(&self, value: Value) -> Value {
         self.convert(value, value.ty().with_lane(self.module.word()))

@@ -117,6 +117,18 @@ impl Type {
         }
     }
 
+    /// The name of a struct, or nothing if it has none.
+    pub fn name(self) -> String {
+        let name = unsafe {
+            if LLVMIsLiteralStruct(self.0) == 0 { LLVMGetStructName(self.0) } else { std::ptr::null() }
+        };
+        if name.is_null() {
+            String::new()
+        } else {
+            unsafe { std::ffi::CStr::from_ptr(name) }.to_string_lossy().into_owned()
+        }
+    }
+
     /// The type of an element of a struct, array or vector.
     pub fn element(self, index: u64) -> Type {
         match self.kind() {

@@ -1,17 +1,22 @@
 //! Write barriers: the runtime is told of each young reference that is stored outside the nursery.
+//!
+//! Every write meets one of three rules. It is proved to write no reference, or not to write to an old
+//! object. Or it has a barrier, which tests the value, and so also suits a word that only may be a
+//! reference. Or the object is exposed to code whose writes we cannot see, and is remembered whole.
 
 use std::mem::offset_of;
 
-use rootward_map::abi::{Thread, WORD, symbol};
+use rootward_map::abi::{EXPOSED, Thread, WORD, symbol};
 
 use super::allocation::Plan;
 use super::thread_state::{self, State};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::{self, Addresses};
+use crate::ir::calls::{self, Calls, Reach};
+use crate::ir::contents::{self, Contents, Holds};
 use crate::ir::place::{self, Place};
-use crate::ir::{calls, edges};
-use crate::llvm::{Builder, Kind, Module, Odds, UGE, ULT, Value, op};
-use crate::prepare::copies;
+use crate::ir::{edges, rooted};
+use crate::llvm::{Builder, Kind, Module, Odds, Position, UGE, ULT, Value, op};
 use crate::unit::Unit;
 
 /// Words that one instruction stores.
@@ -29,16 +34,29 @@ enum Write {
     Bytes { address: Value, length: Value },
 }
 
-pub fn place(unit: &Unit, function: Value, allocations: &Plan) -> Fallible {
+/// What decides which writes of one function need a barrier.
+pub struct Writes<'a> {
+    pub calls: &'a Calls,
+    pub contents: &'a Contents<'a>,
+    pub words: &'a contents::Words,
+    pub allocations: &'a Plan,
+}
+
+pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
     let module = &unit.module;
-    let (mut writes, addresses) = (Vec::new(), Addresses::new(module, function, |_| false));
+    let addresses = Addresses::new(module, function, |_| false);
+    let (mut writes, mut exposures) = (Vec::new(), Vec::new());
     for instruction in function.instructions() {
-        let Some(write) = Write::of(module, &addresses, instruction)? else { continue };
-        let (Write::Words(Words { address, .. }) | Write::Bytes { address, .. }) = write;
-        let place = Place::of(module, address);
-        if !place.is_fixed() && !allocations.is_young_at(place.root, instruction) {
-            writes.push((instruction, write));
+        let may_be_old = |address: Value| {
+            let place = Place::of(module, address);
+            !place.is_fixed() && !known.allocations.is_young_at(place.root, instruction)
+        };
+        if let Some(write) = known.write(module, &addresses, instruction)? {
+            let (Write::Words(Words { address, .. }) | Write::Bytes { address, .. }) = write;
+            writes.extend(may_be_old(address).then_some((instruction, write)));
         }
+        let exposed = known.exposed_by(module, instruction).into_iter().filter(|&object| may_be_old(object));
+        exposures.extend(exposed.map(|object| (instruction, object)));
     }
     edges::isolate_returns(
         module,
@@ -50,7 +68,7 @@ pub fn place(unit: &Unit, function: Value, allocations: &Plan) -> Fallible {
             builder: Builder::after(module, instruction),
             next: instruction.first_point_of_use(),
         };
-        match write {
+        match write.simplified(&barrier.builder) {
             Write::Words(words) if words.value.ty() == words.value.ty().lane() => barrier.after_word(words),
             Write::Words(words) => barrier.after_vector(words),
             Write::Bytes { address, length } => {
@@ -59,27 +77,24 @@ pub fn place(unit: &Unit, function: Value, allocations: &Plan) -> Fallible {
             }
         }
     }
+    for (next, object) in exposures {
+        Barrier { unit, builder: Builder::before(module, next), next }.expose(object);
+    }
     Ok(())
 }
 
-impl Write {
-    fn of(module: &Module, addresses: &Addresses, instruction: Value) -> Fallible<Option<Self>> {
+impl Writes<'_> {
+    /// What an instruction writes, if that may be a young reference.
+    fn write(&self, module: &Module, addresses: &Addresses, instruction: Value) -> Fallible<Option<Write>> {
         let operand = |index| instruction.operand(index);
         if calls::is_copy(instruction) {
-            let is_short = operand(2).integer().is_some_and(|bytes| bytes < WORD as i64);
-            let is_plain = is_short || Place::of(module, operand(1)).is_free_of_references();
-            return Ok((!is_plain).then(|| Self::Bytes { address: operand(0), length: operand(2) }));
+            let bytes = Write::Bytes { address: operand(0), length: operand(2) };
+            return Ok(self.contents.copies_references(instruction).then_some(bytes));
         }
         let words = match place::written(instruction) {
             Some((address, value)) => Words { address, value, mask: None },
-            None if instruction.calls("llvm.masked.store") || instruction.calls("llvm.masked.scatter") => {
+            None if calls::is_masked_store(instruction) => {
                 Words { address: operand(1), value: operand(0), mask: Some(operand(2)) }
-            }
-            None if instruction.calls("llvm.masked.compressstore") && operand(0).is_reference() => {
-                let builder = Builder::before(module, instruction);
-                let words = builder.convert(operand(2), operand(2).ty().with_lane(module.word()));
-                let length = builder.multiply(add_lanes(&builder, words), module.i64(WORD));
-                return Ok(Some(Self::Bytes { address: operand(1), length }));
             }
             None if is_other_vector_store(instruction) => {
                 return refuse(
@@ -97,13 +112,115 @@ impl Write {
                 !(value.is(op::IntToPtr) && addresses::is_number(value.operand(0))
                     || Place::of(module, value).is_fixed())
             }
+            // Behind a raw pointer, the object has been exposed.
             false => {
                 addresses.contains(value)
-                    || copies::may_copy_reference(module, instruction, words.address, value)
+                    || self.words.is_stored_by(instruction) && words.address.is_reference()
             }
         };
-        Ok(may_be_young.then_some(Self::Words(words)))
+        if may_be_young && instruction.calls("llvm.masked.compressstore") {
+            let builder = Builder::before(module, instruction);
+            let lanes = builder.convert(operand(2), operand(2).ty().with_lane(module.word()));
+            let lane_bytes = module.size_of(value.ty().lane()).unwrap_or(WORD);
+            let length = builder.multiply(add_lanes(&builder, lanes), module.i64(lane_bytes));
+            return Ok(Some(Write::Bytes { address: operand(1), length }));
+        }
+        Ok(may_be_young.then_some(Write::Words(words)))
     }
+
+    /// The references to the objects that an instruction lets others write with no barrier: by handing on
+    /// a raw address, or by being an intrinsic, assembly or a library function that we know nothing more of.
+    fn exposed_by(&self, module: &Module, instruction: Value) -> Vec<Value> {
+        let handed_on = match instruction.opcode() {
+            Some(op::Ret | op::InsertValue | op::InsertElement) => Vec::from_iter(instruction.operands()),
+            Some(op::Store | op::AtomicRmw | op::CmpXchg) => {
+                Vec::from_iter(place::written(instruction).map(|it| it.1))
+            }
+            Some(op::Call | op::Invoke | op::CallBr) if !is_understood(instruction) => {
+                let is_blind = || {
+                    instruction.calls("llvm.")
+                        || instruction.callee().is_inline_assembly()
+                        || self.calls.reach(instruction) == Reach::Library
+                };
+                let is_kept = |index| {
+                    let captures = instruction.attribute(Position::Parameter(index), "captures");
+                    !is_blind()
+                        && captures.is_none_or(|captures| captures.number() != 0)
+                        && instruction.attribute(Position::Parameter(index), "byval").is_none()
+                };
+                let arguments = instruction.arguments().enumerate().filter(|&(index, argument)| {
+                    (argument.is(op::AddrSpaceCast) || argument.ty().kind() == Kind::Reference && is_blind())
+                        && (contents::may_write_through(instruction, index) || is_kept(index))
+                });
+                let object = |argument: Value| {
+                    if argument.is_reference() && is_blind() {
+                        Some(argument)
+                    } else {
+                        cast_reference(argument)
+                    }
+                };
+                return self
+                    .holding_references(module, arguments.filter_map(|(_, argument)| object(argument)));
+            }
+            _ => return Vec::new(),
+        };
+        self.holding_references(module, handed_on.into_iter().filter_map(cast_reference))
+    }
+
+    fn holding_references(&self, module: &Module, objects: impl Iterator<Item = Value>) -> Vec<Value> {
+        let may_hold = |&object: &Value| {
+            !object.is_constant()
+                && contents::by_layout(module, &Place::of(module, object).anywhere(), None) != Holds::No
+        };
+        objects.filter(may_hold).collect()
+    }
+}
+
+/// The reference that a raw pointer is the cast of.
+fn cast_reference(raw: Value) -> Option<Value> {
+    (raw.is(op::AddrSpaceCast) && raw.ty().kind() == Kind::Pointer)
+        .then(|| raw.operand(0))
+        .filter(|it| it.is_reference())
+}
+
+/// Whether a call has a barrier of its own if it needs one, or writes no object.
+fn is_understood(call: Value) -> bool {
+    const HARMLESS: [&str; 8] = [
+        "llvm.memset.p",
+        "llvm.memset.inline",
+        "llvm.memset.element",
+        "llvm.lifetime",
+        "llvm.invariant",
+        "llvm.launder",
+        "llvm.experimental.gc.",
+        calls::MARKER,
+    ];
+    calls::is_copy(call) || calls::is_masked_store(call) || HARMLESS.iter().any(|name| call.calls(name))
+}
+
+impl Write {
+    /// The same with a value that is one word or a vector of words, or else as bytes.
+    fn simplified(self, builder: &Builder) -> Self {
+        let module = builder.module;
+        let Self::Words(words @ Words { address, value, .. }) = self else { return self };
+        let (ty, lane_bytes) = (value.ty(), module.size_of(value.ty().lane()));
+        match ty.lane().kind() {
+            Kind::Reference | Kind::Pointer | Kind::Integer(64) => self,
+            Kind::Float if lane_bytes == Some(WORD) => {
+                Self::Words(Words { value: builder.bit_cast(value, ty.with_lane(module.word())), ..words })
+            }
+            _ => Self::Bytes { address, length: module.i64(module.size_of(ty).unwrap_or(0)) },
+        }
+    }
+}
+
+/// The address of a reference's object, with the bit [`EXPOSED`].
+pub fn exposed_word(unit: &Unit, builder: &Builder, reference: Value) -> Value {
+    let (module, mut address) = (&unit.module, builder.bits(rooted::base_of(builder, reference)));
+    if unit.tags.is_declared() {
+        address = builder.binary(op::And, address, module.i64(!unit.tags.mask()));
+    }
+    builder.binary(op::Or, address, module.i64(EXPOSED))
 }
 
 fn add_lanes(builder: &Builder, vector: Value) -> Value {
@@ -202,6 +319,20 @@ impl Barrier<'_> {
         builder.branch(builder.compare(UGE, following, bytes), Odds::Unlikely, done, test);
         offset.add_incoming(module.i64(0), start);
         offset.add_incoming(following, step);
+    }
+
+    fn expose(&self, object: Value) {
+        let (builder, module) = (&self.builder, &self.unit.module);
+        let word = exposed_word(self.unit, builder, object);
+        builder.only_if(
+            self.next,
+            self.is_old(builder.binary(op::Xor, word, module.i64(EXPOSED))),
+            Odds::Unlikely,
+        );
+        module.mark(
+            thread_state::call_cold(self.unit, builder, symbol::REMEMBER, module.void(), &[word]),
+            &["nounwind"],
+        );
     }
 
     fn remember(&self, address: Value, value: Value) {

@@ -7,11 +7,11 @@ use rootward_analysis::{Bases, Op};
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
 
-use crate::diagnostic::{Fallible, refuse};
+use crate::diagnostic::{Diagnostic, Fallible, Severity, refuse};
 use crate::ir::calls::{self, Allocation, Calls, Reach};
 use crate::ir::graph::{Graph, reference_operands};
 use crate::ir::place::{self, Place};
-use crate::ir::rooted;
+use crate::ir::{addresses, rooted};
 use crate::llvm::{Builder, EQ, Kind, Odds, Position, Value, op};
 use crate::options::Heap;
 use crate::unit::Unit;
@@ -45,22 +45,25 @@ pub fn hold_new_objects_tagged(unit: &Unit, function: Value) -> FxHashSet<Value>
     bases
 }
 
-/// Whether the function may hand on a pointer to the middle of an object. With tags, arithmetic on
+/// The first instruction that may hand on a pointer to the middle of an object. With tags, arithmetic on
 /// immediates looks the same, so what cannot be told here is checked as the program runs.
-pub fn has_interior_pointers(
+pub fn find_interior_pointer(
     unit: &Unit,
     calls: &Calls,
     function: Value,
     bases: &FxHashSet<Value>,
-) -> Fallible<bool> {
+) -> Fallible<Option<Value>> {
     let module = &unit.module;
     let graph = Graph::new(function, bases, |_| None);
     let inferred = Bases::new(&graph.function);
-    let mut found = false;
+    let mut found = None;
     for node in graph.function.nodes().skip(1) {
         let user = graph.values[node];
-        if graph.function[node].op == Op::Source && user.is_instruction() {
-            found |= adopts_any_address(unit, calls, user);
+        if graph.function[node].op != Op::Use
+            && user.is_instruction()
+            && adopts_any_address(unit, calls, user)
+        {
+            found.get_or_insert(user);
         }
         if graph.function[node].operands.is_empty()
             || !matches!(graph.function[node].op, Op::Use | Op::Source)
@@ -74,11 +77,11 @@ pub fn has_interior_pointers(
             let place = Place::of(module, value);
             let is_known = calls::is_allocation(place.root) && place.offset.is_some();
             if unit.options.heap == Heap::External {
-                found = true;
+                found.get_or_insert(user);
             } else if place.is_fixed() {
                 // It points to no object.
             } else if is_known || !unit.tags.is_declared() {
-                found |= is_interior(unit, user, place)?;
+                found = found.or(is_interior(unit, user, place)?.then_some(user));
             } else {
                 check_at_run_time(unit, user, value);
             }
@@ -87,10 +90,25 @@ pub fn has_interior_pointers(
     Ok(found)
 }
 
-/// Whether a reference is made of a raw address, which may be any of a pinned object's.
+pub fn note(instruction: Value) -> Diagnostic {
+    let cause = "this may hand on a pointer into the middle of an object, which turns on a slower lookup in \
+                 the collector for the whole program";
+    let remedy = "if collections are too slow, hand on the object and the offset apart";
+    Diagnostic {
+        severity: Severity::Note,
+        ..Diagnostic::new("interior-pointer", cause, remedy).at(instruction)
+    }
+}
+
+/// Whether a reference is made of an address that may be any of its object's: a raw pointer, or an integer
+/// that another function has computed.
 fn adopts_any_address(unit: &Unit, calls: &Calls, source: Value) -> bool {
-    let is_cast = source.is(op::AddrSpaceCast) && !Place::of(&unit.module, source).is_fixed();
-    is_cast || source.is_call() && source.is_used() && calls.reach(source) == Reach::Library
+    match addresses::sink_operand(source).map(|index| source.operand(index)) {
+        Some(address) if address.ty().kind() == Kind::Pointer => !Place::of(&unit.module, source).is_fixed(),
+        // With tags, a word is only ever made of an immediate or of a whole reference.
+        Some(integer) => !unit.tags.is_declared() && !addresses::is_number(integer),
+        None => source.is_call() && source.is_used() && calls.reach(source) == Reach::Library,
+    }
 }
 
 fn escapes(calls: &Calls, user: Value, index: usize) -> bool {
@@ -103,6 +121,7 @@ fn escapes(calls: &Calls, user: Value, index: usize) -> bool {
         _ if user.attribute(Position::Parameter(index), "byval").is_some() => false,
         _ => match calls.reach(user) {
             Reach::Intrinsic if user.calls("llvm.masked.") && index == 0 => false,
+            Reach::Intrinsic if user.calls("llvm.experimental.memset.pattern") => index == 1,
             Reach::Intrinsic => user.ty().holds_references(),
             Reach::Library => false,
             Reach::Inferred | Reach::Promised => user

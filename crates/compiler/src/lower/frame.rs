@@ -1,7 +1,9 @@
 //! The one block of stack memory that holds a function's roots.
 //!
-//! Its words are, in order: pinning slots, shared slots, lasting slots, and the memory that
+//! Its words are, in order: the pinning slots of [`super::pins`], shared slots, lasting slots, and the memory that
 //! [`super::memory`] moves in. Where the block's end is cheaper to reach, that memory comes second.
+
+use std::ops::Range;
 
 use rootward_analysis::Slots;
 use rootward_map::abi::{Run, WORD};
@@ -9,10 +11,7 @@ use rootward_map::record::{self, MAX_FRAME_WORDS};
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Fallible, refuse};
-use crate::ir::calls::Calls;
-use crate::ir::place::Place;
-use crate::ir::{layout, rooted};
-use crate::llvm::{Builder, Module, Position, Tail, Value, op};
+use crate::llvm::{Builder, Module, Value};
 
 pub struct Frame<'m> {
     module: &'m Module,
@@ -20,8 +19,10 @@ pub struct Frame<'m> {
     /// The alloca, which gets its size in [`Self::finish`].
     pub block: Value,
     pub layout: record::Frame,
-    /// How many pinning slots each call fills.
-    pub pins: FxHashMap<Value, u32>,
+    /// The pinning slots that each safepoint lists, besides the lasting ones.
+    pub pins: FxHashMap<Value, Vec<Range<u32>>>,
+    /// The pinning slots that all list.
+    pub lasting_pins: Vec<Range<u32>>,
     first_slot: u32,
     words: u64,
 }
@@ -38,6 +39,7 @@ impl<'m> Frame<'m> {
             block,
             layout: record::Frame::default(),
             pins: FxHashMap::default(),
+            lasting_pins: Vec::new(),
             first_slot: 0,
             words: 0,
         }
@@ -60,38 +62,14 @@ impl<'m> Frame<'m> {
         self.words > 0
     }
 
-    /// Pins the objects whose addresses a callee gets where no map reaches: as raw pointers, or
-    /// among variadic arguments. Returns whether there were any.
-    pub fn pin_arguments(&mut self, calls: &Calls) -> Fallible<bool> {
-        for call in self.function.instructions().into_iter().filter(|&call| calls.may_collect(call)) {
-            let mut pinned = hidden_arguments(self.module, call)?;
-            pinned.retain(|&value| !value.is_constant() && Place::of(self.module, value).may_be_heap());
-            if pinned.is_empty() {
-                continue;
-            }
-            match call.tail() {
-                Tail::Must => {
-                    return refuse(
-                        call,
-                        "a tail call leaves no frame to pin this argument's object",
-                        "pass it as a fixed `ptr addrspace(1)` argument",
-                    );
-                }
-                Tail::May => call.set_tail(Tail::No),
-                Tail::No => {}
-            }
-            let (builder, mut count) = (Builder::before(self.module, call), 0);
-            for value in pinned {
-                builder
-                    .store(rooted::base_of(&builder, value), self.word(&builder, count))
-                    .aligned(WORD as u32);
-                count += u64::from(value.ty().lanes());
-            }
-            self.pins.insert(call, count as u32);
-            self.layout.pinning_slots = self.layout.pinning_slots.max(count as u32);
-        }
-        self.words = self.layout.pinning_slots.into();
-        Ok(!self.pins.is_empty())
+    /// Adds pinning slots for so many bytes. All of them come before any other word.
+    pub fn add_pinning_slots(&mut self, bytes: u64, alignment: u32) -> Range<u32> {
+        debug_assert_eq!(self.words, u64::from(self.layout.pinning_slots));
+        // A frame that is too large is refused in the end.
+        let word = |index: u64| index.min(MAX_FRAME_WORDS.into()) as u32;
+        let first = word(self.add_memory(bytes, alignment, &[]));
+        self.layout.pinning_slots = word(self.words);
+        first..self.layout.pinning_slots
     }
 
     pub fn add_slots(&mut self, slots: &Slots) {
@@ -131,44 +109,13 @@ impl<'m> Frame<'m> {
         }
         self.block.set_operand(0, self.module.i64(self.words));
         let builder = Builder::before(self.module, self.function.entry().first_point());
+        let pins = self.lasting_pins.iter().map(|slots| slots.start.into()..slots.end.into());
         let memory =
             [self.layout.pinning_slots.into()..self.first_slot.into(), self.layout.slots.into()..self.words];
-        for words in memory.into_iter().filter(|words| !words.is_empty()) {
+        for words in pins.chain(memory).filter(|words| !words.is_empty()) {
             builder
                 .clear(self.word(&builder, words.start), self.module.i64((words.end - words.start) * WORD));
         }
         Ok(())
     }
-}
-
-/// The references in a call's variadic arguments, and those that its raw pointers are made of.
-fn hidden_arguments(module: &Module, call: Value) -> Fallible<Vec<Value>> {
-    let (fixed, mut hidden) = (call.call_type().parameter_count(), Vec::new());
-    for (index, argument) in call.arguments().enumerate() {
-        let is_variadic = index >= fixed;
-        if let Some(copied) = call.attribute(Position::Parameter(index), "byval") {
-            let runs = if is_variadic { layout::runs(module, copied.ty(), call)? } else { Vec::new() };
-            let builder = Builder::before(module, call);
-            for run in runs {
-                let words = (0..run.count).map(|at| u64::from(run.offset + at * run.stride));
-                hidden.extend(
-                    words.map(|word| builder.load(module.reference(), builder.offset(argument, word * WORD))),
-                );
-            }
-            continue;
-        }
-        let mut parts = vec![argument];
-        while let Some(part) = parts.pop() {
-            match part.opcode() {
-                _ if part.is_reference() => hidden.extend(is_variadic.then_some(part)),
-                Some(op::PtrToInt) if is_variadic && part.operand(0).is_reference() => {
-                    hidden.push(part.operand(0))
-                }
-                Some(op::InsertValue) => parts.extend(part.operands()),
-                Some(op::AddrSpaceCast) if part.operand(0).is_reference() => hidden.push(part.operand(0)),
-                _ => {}
-            }
-        }
-    }
-    Ok(hidden)
 }

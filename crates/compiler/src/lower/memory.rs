@@ -1,7 +1,7 @@
 //! Stack memory that holds references: allocas, and arguments passed by value.
 //!
 //! What has a fixed size moves into the frame's block of roots. Each allocation of variable size
-//! goes on a list that starts there.
+//! goes on a list that starts there. Memory whose words only may be references becomes pinning slots.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
+use crate::ir::contents::{self, Holds};
 use crate::ir::place::{self, Place};
 use crate::ir::{calls, edges, layout, regions};
 use crate::llvm::{Builder, Module, Odds, Position, ULT, Value, op};
@@ -18,20 +19,51 @@ use crate::unit::Unit;
 
 const TRIM: &str = "rootward.trim_dynamic_roots";
 
+/// Ambiguous memory of up to this size has slots, each of which its safepoints list. Larger goes on the list.
+const MAX_PINNING_BYTES: u64 = 1024;
+
+/// Makes this memory ambiguous roots. What is too large for slots is left to [`gather`].
+pub fn gather_ambiguous(module: &Module, frame: &mut Frame, memory: &[Value]) {
+    for &memory in memory {
+        let alloca = contents::make_ambiguous(module, memory);
+        let Some(bytes) = static_size(module, alloca).filter(|&bytes| bytes <= MAX_PINNING_BYTES) else {
+            continue;
+        };
+        end_lifetimes(module, alloca, Some(bytes));
+        let slots = frame.add_pinning_slots(bytes, alloca.alignment());
+        let builder = Builder::before(module, frame.function.entry().first_point());
+        alloca.replace(frame.word(&builder, slots.start.into()));
+        frame.lasting_pins.push(slots);
+    }
+}
+
+fn static_size(module: &Module, alloca: Value) -> Option<u64> {
+    let count = alloca.operand(0).integer().filter(|_| alloca.is_static_alloca())?;
+    module.size_of(alloca.allocated_type())?.checked_mul(count as u64)
+}
+
+fn is_ambiguous(module: &Module, alloca: Value) -> bool {
+    Place::of(module, alloca).is_ambiguous()
+}
+
 pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     let (module, function) = (&unit.module, frame.function);
     copy_arguments(module, function);
     let instructions = function.instructions();
     let undeclared = undeclared_references(unit, frame, &instructions)?;
-    let holds_roots =
-        |alloca: &Value| alloca.allocated_type().holds_references() || undeclared.contains_key(alloca);
+    let holds_roots = |&alloca: &Value| {
+        alloca.allocated_type().holds_references()
+            || undeclared.contains_key(&alloca)
+            || is_ambiguous(module, alloca)
+    };
     let allocas = instructions.iter().copied().filter(|&at| at.is(op::Alloca) && at != frame.block);
-    let (fixed, dynamic): (Vec<Value>, Vec<Value>) =
-        allocas.filter(holds_roots).partition(|alloca| alloca.is_static_alloca());
+    let (fixed, dynamic): (Vec<Value>, Vec<Value>) = allocas
+        .filter(holds_roots)
+        .partition(|&alloca| alloca.is_static_alloca() && !is_ambiguous(module, alloca));
     if !dynamic.is_empty() {
-        list_dynamic(module, frame, &dynamic, &instructions)?;
+        list_dynamic(module, frame, &dynamic)?;
     }
-    fixed.iter().copied().for_each(erase_lifetime_markers);
+    fixed.iter().for_each(|&alloca| end_lifetimes(module, alloca, static_size(module, alloca)));
     let builder = Builder::before(module, function.entry().first_point());
     for alloca in fixed {
         let is_error_slot = |user: Value| {
@@ -59,28 +91,36 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     Ok(())
 }
 
-/// A root is scanned for as long as its frame lasts, so it must never become undefined.
-fn erase_lifetime_markers(alloca: Value) {
-    alloca
-        .users()
-        .filter(|user| user.calls("llvm.lifetime"))
-        .collect::<Vec<_>>()
-        .into_iter()
-        .for_each(Value::erase);
+/// A root is scanned for as long as its frame lasts. So it must never become undefined, and once its
+/// variable's lifetime has ended it must keep nothing alive.
+fn end_lifetimes(module: &Module, alloca: Value, bytes: Option<u64>) {
+    for marker in Vec::from_iter(alloca.users().filter(|user| user.calls("llvm.lifetime"))) {
+        if let Some(bytes) =
+            bytes.filter(|_| marker.calls("llvm.lifetime.end") && may_be_followed_by_call(marker))
+        {
+            Builder::before(module, marker).clear(alloca, module.i64(bytes));
+        }
+        marker.erase();
+    }
 }
 
-/// The caller's copy of an argument is in no map.
+/// Looks only so far ahead, which is enough for the ends of scopes that lead to a return.
+fn may_be_followed_by_call(start: Value) -> bool {
+    const MAX_INSTRUCTIONS: usize = 64;
+    let next = |at: &Value| match at.is(op::Br) && at.operand_count() == 1 {
+        true => at.successor(0).instructions().next(),
+        false => at.next(),
+    };
+    let mut ahead = std::iter::successors(Some(start), next).take(MAX_INSTRUCTIONS);
+    !ahead.find(|at| at.is(op::Ret) || at.is_call() && !at.calls("llvm.")).is_some_and(|end| end.is(op::Ret))
+}
+
 fn copy_arguments(module: &Module, function: Value) {
     for (index, parameter) in function.parameters().into_iter().enumerate() {
         let ty = function.attribute(Position::Parameter(index), "byval").map(|attribute| attribute.ty());
-        let Some(ty) = ty.filter(|ty| ty.holds_references() && parameter.is_used()) else { continue };
-        let copy = Builder::at_entry(module, function).alloca(ty);
-        let alignment =
-            function.attribute(Position::Parameter(index), "align").map_or(1, |align| align.number() as u32);
-        let builder = Builder::before(module, function.entry().first_point());
-        parameter
-            .replace_uses(builder.convert(copy.aligned(copy.alignment().max(alignment)), parameter.ty()));
-        builder.copy_memory(copy, parameter, module.i64(module.size_of(ty).unwrap_or(0)));
+        if ty.is_some_and(|ty| ty.holds_references()) && parameter.is_used() {
+            contents::copy_argument(module, parameter);
+        }
     }
 }
 
@@ -103,7 +143,7 @@ fn undeclared_references(
         for further in (0..value.ty().lanes()).map(|lane| i64::from(lane) * WORD as i64) {
             if !place.root.is(op::Alloca)
                 || place.root == frame.block
-                || !place.is_declared_plain(module, further)
+                || contents::word_at(module, &place.further(further)) != Holds::No
             {
                 continue;
             }
@@ -136,15 +176,24 @@ fn undeclared_references(
     Ok(words)
 }
 
-fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value], instructions: &[Value]) -> Fallible {
+fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallible {
     let head = frame.add_memory(WORD, WORD as u32, &[]);
     frame.layout.dynamic_list = Some(head as u32);
     for &alloca in allocas {
-        erase_lifetime_markers(alloca);
-        let (builder, ty) = (Builder::after(module, alloca), alloca.allocated_type());
+        end_lifetimes(module, alloca, static_size(module, alloca));
+        let at = if alloca.is_static_alloca() {
+            alloca.block().first_point()
+        } else {
+            alloca.first_point_of_use()
+        };
+        let (builder, ty) = (Builder::before(module, at), alloca.allocated_type());
         let count = builder.bits(alloca.aligned(alloca.alignment().max(WORD as u32)).operand(0));
-        let region = regions::fields(module, alloca, count, ty, alloca)?;
-        builder.clear(alloca, builder.multiply(count, module.i64(module.size_of(ty).unwrap_or(0))));
+        let bytes = builder.multiply(count, module.i64(module.size_of(ty).unwrap_or(0)));
+        let region = match is_ambiguous(module, alloca) {
+            true => regions::ambiguous(&builder, alloca, bytes),
+            false => regions::fields(module, alloca, count, ty, alloca)?,
+        };
+        builder.clear(alloca, bytes);
         // Its size is hidden so that it lies beside the allocation, and is freed with it.
         let entry = builder
             .array_alloca(module.word(), builder.hidden(module.i64(size_of::<DynamicRoots>() as u64 / WORD)));
@@ -152,6 +201,9 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value], instructi
         regions::store(&builder, &[&[next], &region[..]].concat(), entry);
         builder.store(entry, frame.word(&builder, head));
     }
+    let instructions = frame.function.instructions();
+    let restores =
+        Vec::from_iter(instructions.iter().copied().filter(|call| call.calls("llvm.stackrestore")));
     let reentries = Vec::from_iter(instructions.iter().copied().filter(|&call| calls::returns_twice(call)));
     edges::isolate_returns(
         module,
@@ -161,7 +213,7 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value], instructi
         let (before, after) = (Builder::before(module, call), Builder::after(module, call));
         after.store(before.load(module.pointer(), frame.word(&before, head)), frame.word(&after, head));
     }
-    for &restore in instructions.iter().filter(|call| call.calls("llvm.stackrestore")) {
+    for restore in restores {
         let builder = Builder::before(module, restore);
         let trim = builder.call(trim_function(module), &[frame.word(&builder, head), restore.operand(0)]);
         trim.add_attribute(Position::Function, module.text_attribute(calls::LEAF, ""));

@@ -10,6 +10,7 @@ mod escapes;
 mod explain;
 mod frame;
 mod memory;
+mod pins;
 mod reloads;
 mod sites;
 mod thread_state;
@@ -26,8 +27,9 @@ use rustc_hash::FxHashSet;
 use self::frame::Frame;
 pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers, freeze_callees, shield_blocks};
 use self::thunks::Thunks;
-use crate::diagnostic::Fallible;
+use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls::{self, Calls, Reach};
+use crate::ir::contents::{Model, Words};
 use crate::ir::edges;
 use crate::ir::graph::Graph;
 use crate::ir::rooted::Rooted;
@@ -36,6 +38,9 @@ use crate::options::Heap;
 use crate::prepare::{aggregates, hiding, promises, shadows, tail_calls};
 use crate::unit::Unit;
 
+/// One is enough to turn on the lookup of interior pointers, but the user must mend them all.
+const MAX_NOTES: usize = 5;
+
 /// What lowering found out about a module.
 #[derive(Default)]
 pub struct Lowered {
@@ -43,11 +48,14 @@ pub struct Lowered {
     /// A union of [`flag`]s.
     pub flags: u32,
     pub explanations: Vec<report::Function>,
+    /// What makes the program slower, for `check`.
+    pub notes: Vec<Diagnostic>,
 }
 
 struct Lowering<'u> {
     unit: &'u Unit,
     calls: Calls,
+    model: &'u Model<'u>,
     thunks: Thunks<'u>,
     explains: bool,
     result: Lowered,
@@ -61,20 +69,21 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         edges::remove_unreachable(module, function)?;
         edges::hoist_allocas(module, function);
     }
-    let mut thunks = Thunks::new(module);
+    let (model, mut thunks) = (Model::new(module), Thunks::new(module));
     if unit.options.threads {
-        threads::run(unit, &functions, &mut thunks);
+        threads::run(unit, &model, &functions, &mut thunks);
     }
     let calls = Calls::inferred(module, unit.options.threads);
     for function in module.functions() {
         promises::withdraw_from_signature(function, calls.of_function(function).may_collect());
     }
-    let mut lowering = Lowering { unit, calls, thunks, explains, result: Lowered::default() };
+    let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result: Lowered::default() };
     for function in functions {
-        if calls::handles_references(function) {
+        if calls::handles_references(function) || lowering.may_hide_references(function) {
             lowering.lower(function)?;
         }
     }
+    pins::erase_marks(module);
     walking::make_walkable(unit, &lowering.calls, &mut lowering.thunks);
     if unit.options.lowers_before_optimizer() {
         // A safepoint belongs to its function's frame and map.
@@ -92,6 +101,18 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 }
 
 impl Lowering<'_> {
+    /// Whether a function with no reference of its own may keep another's over a safepoint, as a generic
+    /// sort does with the element that it is inserting.
+    fn may_hide_references(&self, function: Value) -> bool {
+        let is_safepoint = |call| sites::is_safepoint(&self.calls, call);
+        if self.unit.options.heap != Heap::Tracing || !function.instructions().into_iter().any(is_safepoint) {
+            return false;
+        }
+        let contents = self.model.of(function);
+        !contents.ambiguous_memory().is_empty()
+            || !Words::new(&contents, self.unit.optimizes_first()).uses.is_empty()
+    }
+
     fn lower(&mut self, function: Value) -> Fallible {
         let (unit, module, calls) = (self.unit, &self.unit.module, &self.calls);
         shadows::run(module, function);
@@ -101,17 +122,26 @@ impl Lowering<'_> {
         promises::withdraw_from_body(function, |call| calls.may_collect(call));
 
         let bases = escapes::hold_new_objects_tagged(unit, function);
-        if escapes::has_interior_pointers(unit, calls, function, &bases)? {
+        if let Some(instruction) = escapes::find_interior_pointer(unit, calls, function, &bases)? {
             self.result.flags |= flag::INTERIOR_POINTERS;
+            if unit.options.gives_notes && self.result.notes.len() < MAX_NOTES {
+                self.result.notes.push(escapes::note(instruction));
+            }
         }
+        let is_tracing = unit.options.heap == Heap::Tracing;
+        let contents = self.model.of(function);
+        // Only our own collector has ambiguous roots.
+        let words = if is_tracing { Words::new(&contents, unit.optimizes_first()) } else { Words::default() };
+        let ambiguous_memory = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
+        let has_pinned_words = pins::mark_uses(module, calls, function, &words);
         let mut frame = Frame::new(module, function);
-        if frame.pin_arguments(calls)? {
-            self.result.flags |= flag::PINNING_FRAMES;
-        }
+        pins::arguments(unit, calls, &words, &mut frame)?;
         let mut slow_paths = FxHashSet::default();
-        if unit.options.heap == Heap::Tracing {
+        if is_tracing {
             let allocations = allocation::Plan::new(unit, calls, function);
-            barriers::place(unit, function, &allocations)?;
+            let writes =
+                barriers::Writes { calls, contents: &contents, words: &words, allocations: &allocations };
+            barriers::place(unit, function, &writes)?;
             slow_paths = allocations.inline(unit);
             edges::isolate_reference_edges(module, function);
         }
@@ -119,6 +149,15 @@ impl Lowering<'_> {
         edges::remove_unreachable(module, function)?;
 
         let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
+        if has_pinned_words {
+            pins::marked_words(module, calls, &mut frame)?;
+        }
+        if has_sites {
+            memory::gather_ambiguous(module, &mut frame, &ambiguous_memory);
+        }
+        if frame.layout.pinning_slots > 0 || has_sites && !ambiguous_memory.is_empty() {
+            self.result.flags |= flag::PINNING_FRAMES;
+        }
         let ends_in_slots = unit.target.reaches_frame_from_above(function);
         if has_sites && ends_in_slots {
             memory::gather(unit, &mut frame)?;

@@ -3,6 +3,8 @@
 //! A safepoint stays an ordinary call. A `deopt` bundle names the frame's block of roots, and its ID
 //! picks the function and the live slots from [`Maps`]. So no call grows with its live references.
 
+use std::ops::Range;
+
 use rootward_analysis::{LiveSet, Slots};
 use rootward_map::SlotSet;
 use rootward_map::record::{self, MARKER_BYTES, MARKER_MAGIC};
@@ -50,15 +52,16 @@ pub fn is_safepoint(calls: &Calls, call: Value) -> bool {
 
 pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sites {
     let (roots, mut sites) = (&rooted.roots, Sites::default());
-    let mut known: FxHashMap<(LiveSet, u32), usize> = FxHashMap::default();
+    let mut known: FxHashMap<(LiveSet, &[Range<u32>]), usize> = FxHashMap::default();
     for node in roots.function.nodes() {
         let call = rooted.values[node];
         let Some(set) = roots.liveness.over(node).filter(|_| is_safepoint(calls, call)) else { continue };
-        let pins = frame.pins.get(&call).copied().unwrap_or(0);
+        let pins = frame.pins.get(&call).map_or(&[][..], Vec::as_slice);
         let index = *known.entry((set, pins)).or_insert_with(|| {
-            sites.live.push(
-                (0..pins).chain(slots.reported(roots, set).map(|slot| frame.slot_word(slot))).collect(),
-            );
+            let pins = pins.iter().chain(&frame.lasting_pins).cloned().flatten();
+            sites
+                .live
+                .push(pins.chain(slots.reported(roots, set).map(|slot| frame.slot_word(slot))).collect());
             sites.live.len() - 1
         });
         sites.calls.push((call, index));

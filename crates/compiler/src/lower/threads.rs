@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::thread_state::{self, State};
 use super::thunks::{Purpose, Thunks};
 use crate::ir::calls::{self, Calls, LEAF, Reach};
+use crate::ir::contents::{Model, Words};
 use crate::ir::{edges, timeline};
 use crate::llvm::{Block, Builder, Call, EQ, Kind, Odds, Position, Tail, Value, op};
 use crate::unit::Unit;
@@ -19,7 +20,7 @@ pub fn is_poll(call: Value) -> bool {
     call.calls_exactly(symbol::POLL)
 }
 
-pub fn run(unit: &Unit, functions: &[Value], thunks: &mut Thunks) {
+pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks) {
     let module = &unit.module;
     let calls = Calls::declared(module, true);
     let promised = promised_leaves(functions);
@@ -42,10 +43,13 @@ pub fn run(unit: &Unit, functions: &[Value], thunks: &mut Thunks) {
         let must_run = !outgoing.is_empty() || !headers.is_empty() || calls::handles_references(function);
         let enters = must_run && !calls::passes_references(function) && is_reachable_from_outside(function);
 
+        // A struct that comes back as integers is in no root until the caller has stored it.
+        let words = Words::new(&model.of(function), unit.optimizes_first());
         let is_foreign = |call: &Value| {
             calls.reach(*call) == Reach::Unknown
                 && !position.contains_key(&call.callee())
                 && !calls::passes_references(*call)
+                && !words.is_returned_by(module, *call)
         };
         let foreign =
             Vec::from_iter(outgoing.into_iter().filter(|call| is_foreign(call) && call.tail() != Tail::Must));

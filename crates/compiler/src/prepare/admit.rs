@@ -2,10 +2,8 @@
 
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::calls::{OFFSET_OF, STATEPOINT};
-use crate::ir::place::{self, Place};
 use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Call, Kind, Module, Value, op};
-use crate::options::Heap;
 use crate::unit::Unit;
 
 /// The operand bundles that the back end acts on.
@@ -32,10 +30,6 @@ pub fn run(unit: &Unit, function: Value) -> Fallible {
     let instructions = function.instructions();
     for &instruction in &instructions {
         refuse_unsupported(instruction)?;
-        if unit.options.heap == Heap::Tracing && passes_struct_as_integers(unit, instruction) {
-            let cause = "a struct with references is passed as integers, where a collection can find no root";
-            return refuse(instruction, cause, "pass its address, or its fields one by one");
-        }
     }
     for instruction in instructions {
         if instruction.is(op::LandingPad) && instruction.ty().kind() == Kind::Token {
@@ -77,24 +71,6 @@ fn refuse_unsupported(instruction: Value) -> Fallible {
         _ => return Ok(()),
     };
     refuse(instruction, cause, remedy)
-}
-
-/// For AArch64, clang passes a small struct as an array of integers. That does no harm until they
-/// wait somewhere: among variadic arguments, or in a thread that another one stops.
-fn passes_struct_as_integers(unit: &Unit, access: Value) -> bool {
-    let loaded = access.is(op::Load).then(|| (access.operand(0), access));
-    let Some((address, value)) = loaded.or_else(|| place::written(access)) else { return false };
-    if value.ty().kind() != Kind::Array(2) || value.ty().holds_references() {
-        return false;
-    }
-    let is_variadic = |call: Value| {
-        call.is_call() && call.arguments().skip(call.call_type().parameter_count()).any(|it| it == value)
-    };
-    let place = Place::of(&unit.module, address);
-    place.declared_type().is_some()
-        && [0, 8].into_iter().any(|further| !place.is_declared_plain(&unit.module, further))
-        && !value.is_constant()
-        && (unit.options.threads || value.users().any(is_variadic))
 }
 
 /// A token only served `gc.relocate`, and the inliner cannot mix the two kinds of pad.

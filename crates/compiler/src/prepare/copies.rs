@@ -1,11 +1,18 @@
-//! Keeps references typed while they are copied as bytes.
+//! Keeps references whole while they are copied as bytes or as numbers.
+//!
+//! The optimizer would cut such a copy into whatever pieces suit its neighbours, and no later stage could
+//! tell that two halves are a reference. So a copy that may move one becomes typed loads and stores where
+//! the layout is known, and otherwise stays a call that the optimizer does not understand.
 
 use rootward_map::abi::WORD;
 
 use super::hiding;
-use crate::diagnostic::{Fallible, refuse};
-use crate::ir::place::Place;
-use crate::llvm::{Builder, Kind, Module, Tail, Value, op};
+use crate::diagnostic::{Diagnostic, Fallible};
+use crate::ir::accesses;
+use crate::ir::calls::Calls;
+use crate::ir::contents::{self, AliasTag, Contents, Holds, Model, Words};
+use crate::ir::place::{self, Place};
+use crate::llvm::{Builder, Kind, Module, Value, op};
 use crate::options::Heap;
 use crate::unit::Unit;
 
@@ -13,69 +20,20 @@ use crate::unit::Unit;
 /// registers.
 const MAX_EXPANDED_BYTES: i64 = 256;
 
-/// Spells other copies as the plain intrinsics, which the optimizer would do behind our back.
-pub fn normalize(unit: &Unit, function: Value) -> Fallible {
-    let module = &unit.module;
-    for call in function.instructions().into_iter().filter(|at| at.is(op::Call) && at.tail() != Tail::Must) {
-        let Some(callee) = call.called_function().filter(|callee| callee.is_declaration()) else { continue };
-        let name = callee.name();
-        let is_pointer = |value: Value| matches!(value.ty().kind(), Kind::Pointer | Kind::Reference);
-        let is_library = ["memcpy", "memmove", "mempcpy"].contains(&&*name)
-            && call.argument_count() == 3
-            && call.arguments().take(2).all(is_pointer)
-            && (!call.is_used() || is_pointer(call));
-        // These need a function that only the user's own runtime can have.
-        let is_atomic = unit.options.heap != Heap::External
-            && ["llvm.memcpy.element.", "llvm.memmove.element."]
-                .iter()
-                .any(|prefix| name.starts_with(prefix));
-        if is_atomic && unit.options.threads {
-            return refuse(
-                call,
-                "the runtime has no element-wise atomic copy",
-                "copy with a loop of atomic loads and stores",
-            );
-        } else if !is_atomic && !is_library {
-            continue;
-        }
-        let builder = Builder::before(module, call);
-        let (to, from, bytes) = (call.operand(0), call.operand(1), builder.bits(call.operand(2)));
-        let intrinsic = if name.contains("memmove") { "llvm.memmove" } else { "llvm.memcpy" };
-        let intrinsic = module.intrinsic(intrinsic, &[to.ty(), from.ty(), module.word()]);
-        builder.call(intrinsic, &[to, from, bytes, module.int(1).zero()]);
-        if call.is_used() {
-            let result = if name == "mempcpy" { builder.advance(to, bytes) } else { to };
-            call.replace_uses(builder.convert(result, call.ty()));
-        }
-        call.erase();
-    }
-    Ok(())
-}
-
-/// `hides` is for a heap that moves.
-pub fn run(module: &Module, function: Value, hides: bool) {
+pub fn run(unit: &Unit, model: &Model, calls: &Calls, function: Value) -> Fallible {
+    let (module, hides) = (&unit.module, unit.optimizes_first());
+    copy_scalars_as_values(module, function)?;
+    let contents = model.of(function);
     for instruction in function.instructions() {
         if instruction.is(op::Store) {
             retype_pointer_copy(module, instruction);
-            let (value, address) = (instruction.operand(0), instruction.operand(1));
-            // The optimizer would hand such a word from one copy to the next, over an allocation.
-            if hides
-                && may_copy_reference(module, instruction, address, value)
-                && value.users().all(|user| user.is(op::Store))
-            {
-                value.volatile(true);
-                instruction.volatile(true);
-            }
-        } else if is_copy_intrinsic(instruction) {
+        } else if is_copy_intrinsic(instruction) && contents.copies_references(instruction) {
             let sides = [0, 1].map(|index| Place::of(module, instruction.operand(index)));
-            let bytes = instruction.operand(2).integer();
-            if bytes.is_some_and(|bytes| bytes < WORD as i64) || sides.iter().any(is_plain_data) {
-                continue;
-            }
             let is_typed = |side: &&Place| {
-                side.offset.is_some() && side.declared_type().is_some_and(|ty| ty.holds_references())
+                side.offset.is_some()
+                    && side.declared_type().is_some_and(|ty| ty.holds_references() && !model.has_union(ty))
             };
-            match (sides.iter().find(is_typed), bytes) {
+            match (sides.iter().find(is_typed), instruction.operand(2).integer()) {
                 (Some(typed), Some(bytes @ ..=MAX_EXPANDED_BYTES)) => {
                     expand(module, instruction, typed, bytes)
                 }
@@ -84,6 +42,17 @@ pub fn run(module: &Module, function: Value, hides: bool) {
             }
         }
     }
+    if hides {
+        keep_words_whole(unit, &contents, function);
+        // With threads, any loop will poll.
+        if unit.options.threads
+            || calls.of_function(function).may_collect()
+            || !function.is_exact_definition()
+        {
+            keep_in_memory(model, &contents, function);
+        }
+    }
+    Ok(())
 }
 
 fn is_copy_intrinsic(instruction: Value) -> bool {
@@ -93,40 +62,52 @@ fn is_copy_intrinsic(instruction: Value) -> bool {
             .any(|name| instruction.calls(name))
 }
 
-/// Memory with a type and no references. An array of bytes says nothing of what it holds.
-fn is_plain_data(place: &Place) -> bool {
-    let is_bytes = || {
-        place.root.is(op::Alloca) && place.root.allocated_type().contains(|ty| ty.kind() == Kind::Integer(8))
-    };
-    place.is_free_of_references() && !is_bytes()
+/// `memcpy(&word, from, 8)` is how C spells a load of any type. As one, it leaves the variable in a register.
+fn copy_scalars_as_values(module: &Module, function: Value) -> Fallible {
+    let mut has_changed = false;
+    for copy in function.instructions().into_iter().filter(|&call| is_copy_intrinsic(call)) {
+        let is_whole_scalar = |side: &Value| {
+            let ty = side.allocated_type();
+            contents::is_wide(ty.lane())
+                && !ty.is_aggregate()
+                && module.size_of(ty).map(|size| size as i64) == copy.operand(2).integer()
+        };
+        let mut sides = [copy.operand(0), copy.operand(1)].into_iter().filter(|side| side.is(op::Alloca));
+        let is_typed = sides.clone().any(|side| side.allocated_type().holds_references());
+        let Some(variable) = sides.find(is_whole_scalar).filter(|_| !is_typed) else { continue };
+        let (builder, volatile) = (Builder::before(module, copy), !copy.operand(3).is_zero());
+        let value = builder.load(variable.allocated_type(), copy.operand(1)).aligned(1).volatile(volatile);
+        builder.store(value, copy.operand(0)).aligned(1).volatile(volatile);
+        copy.erase();
+        has_changed = true;
+    }
+    if has_changed {
+        module.transform(function, "mem2reg").map_err(Diagnostic::from_llvm)?;
+    }
+    Ok(())
 }
 
 /// All loads come first, so the two sides may overlap.
 fn expand(module: &Module, copy: Value, typed: &Place, bytes: i64) {
     let builder = Builder::before(module, copy);
-    let is_reference = |at: i64| at + WORD as i64 <= bytes && !typed.is_declared_plain(module, at);
-    let volatile = !copy.operand(3).is_zero();
+    let is_reference =
+        |at: i64| at + WORD as i64 <= bytes && contents::word_at(module, &typed.further(at)) == Holds::Yes;
+    let finish = |access: Value, at| {
+        let is_word = is_reference(at);
+        access.set_metadata("tbaa", (!is_word).then(|| contents::number_tag(module)));
+        access.aligned(if is_word { WORD as u32 } else { 1 }).volatile(!copy.operand(3).is_zero())
+    };
     let (mut at, mut loaded) = (0, Vec::new());
     while at < bytes {
         let size = (1..=WORD as i64)
             .find(|size| at + size == bytes || is_reference(at + size))
             .unwrap_or(WORD as i64);
         let ty = if is_reference(at) { module.reference() } else { module.int(8 * size as u32) };
-        let alignment = if is_reference(at) { WORD as u32 } else { 1 };
-        loaded.push((
-            at,
-            builder
-                .load(ty, builder.offset(copy.operand(1), at as u64))
-                .aligned(alignment)
-                .volatile(volatile),
-        ));
+        loaded.push((at, finish(builder.load(ty, builder.offset(copy.operand(1), at as u64)), at)));
         at += size;
     }
     for (at, value) in loaded {
-        builder
-            .store(value, builder.offset(copy.operand(0), at as u64))
-            .aligned(value.alignment())
-            .volatile(volatile);
+        finish(builder.store(value, builder.offset(copy.operand(0), at as u64)), at);
     }
     copy.erase();
 }
@@ -137,33 +118,58 @@ fn retype_pointer_copy(module: &Module, store: Value) {
     let load = store.operand(0);
     let is_copy =
         load.is(op::Load) && load.ty() == module.word() && load.is_plain_access() && store.is_plain_access();
-    if is_copy
-        && store.operand(1).is_reference()
-        && accessed_type(store).is_some_and(|name| is_pointer_name(&name))
-    {
+    if is_copy && store.operand(1).is_reference() && AliasTag::names_pointer(store) {
         let word = Builder::before(module, load).load(module.reference(), load.operand(0));
         store.set_operand(0, word.aligned(load.alignment()));
     }
 }
 
-/// Whether `store` copies integers between objects, as an optimizing front end makes of a `memcpy`.
-pub fn may_copy_reference(module: &Module, store: Value, address: Value, value: Value) -> bool {
-    let is_plain_word =
-        |address| value.ty() == module.word() && Place::of(module, address).is_allocated_plain();
-    value.ty().lane().kind() == Kind::Integer(64)
-        && value.is(op::Load)
-        && [address, value.operand(0)].into_iter().all(|side| side.is_reference() && !is_plain_word(side))
-        && accessed_type(store).is_none_or(|name| name.ends_with("char"))
+/// Makes volatile the loads that lowering could not follow once the optimizer has been over them: those of
+/// short lanes, and for a collector that has no ambiguous roots, all that copy a word between objects.
+fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
+    let is_at_risk = |load: &Value| match load.ty().lane() {
+        _ if !load.is(op::Load) => false,
+        lane if lane != load.ty() && !contents::is_wide(lane) => true,
+        lane => {
+            unit.options.heap == Heap::External
+                && lane.kind() == Kind::Integer(64)
+                && load.operand(0).is_reference()
+                && load.users().all(|user| user.is(op::Store) && user.operand(1).is_reference())
+        }
+    };
+    let loads = Vec::from_iter(function.instructions().into_iter().filter(is_at_risk));
+    if loads.is_empty() {
+        return;
+    }
+    let words = Words::new(contents, false);
+    for load in loads.into_iter().filter(|&load| words.contains(load)) {
+        load.volatile(true);
+        load.users().filter(|&user| user.is(op::Store)).for_each(|store| _ = store.volatile(true));
+    }
 }
 
-/// The name of the type that an access has in its alias tag.
-fn accessed_type(access: Value) -> Option<String> {
-    let tag = access.metadata("tbaa").filter(|tag| tag.operand_count() >= 3)?;
-    tag.operand(1).operands().next()?.metadata_text()
-}
-
-/// Such as `any pointer` and `p1 int`.
-fn is_pointer_name(name: &str) -> bool {
-    name.ends_with("pointer")
-        || name.strip_prefix('p').is_some_and(|rest| rest.starts_with(|digit: char| digit.is_ascii_digit()))
+/// Keeps out of registers the variables whose references are also accessed as numbers: unions, and structs
+/// that a calling convention passes as integers. In memory they are roots.
+fn keep_in_memory(model: &Model, contents: &Contents, function: Value) {
+    let module = model.module;
+    let is_punned = |access: accesses::Access| {
+        let (address, value) = match place::written(access.at) {
+            Some(written) => written,
+            None if access.at.is(op::Load) => (access.at.operand(0), access.at),
+            None => return false,
+        };
+        !value.is_constant()
+            && !value.ty().holds_references()
+            && contents::by_layout(module, &Place::of(module, address), access.bytes) == Holds::Yes
+    };
+    for memory in [function.parameters(), function.instructions()].concat() {
+        let place = Place { root: memory, offset: Some(0), is_through_reference: false };
+        let is_memory = memory.is(op::Alloca) || memory.ty().kind() == Kind::Pointer && place.is_fixed();
+        let Some(ty) = is_memory.then(|| place.declared_type()).flatten() else { continue };
+        if model.has_union(ty) && contents.needs_ambiguous_root(memory)
+            || ty.holds_references() && accesses::of(module, memory).any(is_punned)
+        {
+            hiding::keep_in_memory(module, memory);
+        }
+    }
 }

@@ -10,6 +10,7 @@ use crate::llvm::{Builder, Memory, Module, Position, Value, op};
 
 const CAST: &str = "rootward.cast.";
 const INTRINSIC: &str = "rootward.hidden.";
+const IN_MEMORY: &str = "rootward.in_memory";
 
 /// The bits of a word that change when its object moves.
 const MOVING_BITS: i64 = 0x0000_ffff_ffff_fff8;
@@ -65,6 +66,15 @@ pub fn hide_copy(module: &Module, copy: Value) {
     copy.set_callee(marker);
 }
 
+/// Lets the address of stack memory escape, so that the optimizer leaves it there.
+pub fn keep_in_memory(module: &Module, memory: Value) {
+    let at =
+        if memory.is_static_alloca() { memory.block().first_point() } else { memory.first_point_of_use() };
+    let call = Builder::before(module, at).call_named(IN_MEMORY, module.void(), &[memory]);
+    module.mark(call.callee(), &["nounwind", "willreturn"]);
+    module.set_memory(call.callee(), Memory::Inaccessible);
+}
+
 /// Alias analysis takes `llvm.ptrmask` to leave an address as it is. So to LLVM, a field reached by
 /// adding a tag and masking it off is another field.
 fn masks(module: &Module) -> Vec<Value> {
@@ -103,6 +113,8 @@ pub fn reveal(module: &Module) {
             for call in marker.users().collect::<Vec<_>>() {
                 call.replace(Builder::before(module, call).convert(call.operand(0), call.ty()));
             }
+        } else if name == IN_MEMORY {
+            marker.users().collect::<Vec<_>>().into_iter().for_each(Value::erase);
         } else {
             continue;
         }

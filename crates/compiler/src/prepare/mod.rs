@@ -4,10 +4,11 @@ mod admit;
 pub mod aggregates;
 mod atomics;
 pub mod canonical;
-pub mod copies;
+mod copies;
 mod coroutines;
 mod differences;
 pub mod hiding;
+mod library_copies;
 pub mod overrides;
 pub mod promises;
 pub mod shadows;
@@ -17,6 +18,7 @@ use rootward_map::abi::symbol;
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls::{self, Calls};
+use crate::ir::contents::Model;
 use crate::ir::edges;
 use crate::llvm::{Builder, Kind, Module, Value, op};
 use crate::options::Heap;
@@ -70,7 +72,11 @@ pub fn run(unit: &Unit) -> Fallible {
     for function in module.definitions() {
         admit::run(unit, function)?;
         move_stack_objects(module, function);
-        copies::normalize(unit, function)?;
+    }
+    library_copies::inline_fortified(unit)?;
+    let declared = Calls::declared(module, unit.options.threads);
+    for function in module.definitions() {
+        library_copies::run(unit, &declared, function)?;
         tail_calls::secure(module, function, false);
         edges::remove_unreachable(module, function)?;
         differences::run(module, function);
@@ -82,8 +88,9 @@ pub fn run(unit: &Unit) -> Fallible {
             .into_iter()
             .try_for_each(|function| edges::remove_unreachable(module, function))?;
     }
+    let (model, calls) = (Model::new(module), Calls::inferred(module, unit.options.threads));
     for function in module.definitions() {
-        copies::run(module, function, optimizes_first);
+        copies::run(unit, &model, &calls, function)?;
         if optimizes_first {
             hiding::hide_casts(module, function, unit.tags.is_declared(), unit.options.threads);
         }

@@ -1,7 +1,7 @@
 //! What the optimizer may believe about references and the calls that move them.
 
 use crate::ir::calls::{Allocation, Calls};
-use crate::llvm::{Memory, Module, Position, Value, op};
+use crate::llvm::{Module, Position, Value, op};
 
 /// Of a call or function that may collect, which reads, writes and frees any object.
 const EFFECTS: [&str; 4] = ["memory", "nofree", "nosync", "speculatable"];
@@ -29,14 +29,14 @@ pub fn before_optimizer(module: &Module, calls: &Calls) {
 }
 
 /// Tells the optimizer that new objects are fresh, zeroed and removable. It is not told their size,
-/// or it would turn some into untyped globals.
+/// or it would turn some into untyped globals. Nor is it told which memory an allocation leaves alone: that
+/// reads every root, and may run the out-of-memory hook.
 pub fn describe_allocators(module: &Module) {
     for function in module
         .functions()
         .into_iter()
         .filter(|function| function.users().any(|call| Allocation::of(call).is_some()))
     {
-        module.set_memory(function, Memory::Inaccessible);
         function.add_attribute(Position::Function, module.attribute("allockind", ZEROED_ALLOCATION));
         function.add_attribute(Position::Function, module.text_attribute("alloc-family", "rootward"));
         for (name, number) in [("noalias", 0), ("nonnull", 0), ("align", 8)] {

@@ -91,12 +91,16 @@ exports! {
     pub unsafe extern "C" fn rootward_abi_push_region(region: *const Region) {
         // SAFETY: compiled code passes stack memory with constant runs.
         let region = unsafe { *region };
-        if region.count > 0 {
+        // Unions and buffers are also used by threads that handle no references.
+        if region.count > 0 && !(region.is_ambiguous() && owner::is_another_thread()) {
             heap().roots.push(region);
         }
     }
 
     pub unsafe extern "C" fn rootward_abi_pop_region(start: usize) {
+        if owner::is_another_thread() {
+            return;
+        }
         let roots = &mut heap().roots;
         // Any above it belonged to frames that a `longjmp` skipped.
         while roots.pop_if(|top| top != start).is_some() {}
@@ -107,7 +111,7 @@ exports! {
     }
 
     pub unsafe extern "C" fn rootward_abi_trim_regions(low: usize, high: usize) {
-        while let Some(region) = heap().roots.pop_if(|start| start < high) {
+        while !owner::is_another_thread() && let Some(region) = heap().roots.pop_if(|start| start < high) {
             if region.start as usize >= low {
                 // SAFETY: it lies above the caller's stack pointer.
                 unsafe { rootward_abi_release_region(&region) };
@@ -128,13 +132,21 @@ exports! {
     }
 
     pub extern "C" fn rootward_abi_linger(word: usize) {
-        lingering::add(word);
+        if !owner::is_another_thread() {
+            lingering::add(word);
+        }
     }
 
     pub unsafe extern "C" fn rootward_abi_counted_store(slot: *mut usize, word: usize) {
         let mut old = 0;
         // SAFETY: the program is storing to this word.
         unsafe {
+            if heap().is_ambiguous(slot as usize) {
+                slot.write_unaligned(word);
+                heap().recount_ambiguous(slot as usize..slot as usize + WORD);
+                heap().release(word);
+                return run_due();
+            }
             if heap().referent(slot.read_unaligned()).is_some() {
                 for_each_owner(slot as usize, WORD, |_| old = slot.read());
             }
@@ -148,6 +160,11 @@ exports! {
         let counts = owner::is_this_thread() || owner::has_resigned();
         // SAFETY: the program is copying these bytes, and holds both objects, so no release frees them.
         unsafe {
+            if counts && heap().is_ambiguous(to as usize) {
+                if from.is_null() { to.write_bytes(0, bytes) } else { to.copy_from(from, bytes) }
+                heap().recount_ambiguous(to as usize..to as usize + bytes);
+                return run_due();
+            }
             if counts && bytes == WORD && !from.is_null() {
                 let [old, new] = [to.cast_const(), from].map(|word| word.cast::<usize>().read_unaligned());
                 if heap().referent(old).is_none() && heap().referent(new).is_none() {

@@ -10,7 +10,7 @@ const MOST: usize = 64;
 
 pub fn add(word: usize) {
     let heap = heap();
-    let Some(object) = heap.referent(word) else { return };
+    let Some(object) = heap.find(word) else { return };
     hold(object);
     heap.lingering.push_back(object);
     heap.attention = true;

@@ -12,6 +12,7 @@
 
 mod abi;
 mod allocate;
+mod ambiguous;
 pub mod api;
 mod arena;
 mod cells;

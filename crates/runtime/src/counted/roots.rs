@@ -12,7 +12,7 @@ use rootward_roots::{Registry, visit_region};
 
 use super::destructors;
 use super::heap::{Heap, heap};
-use super::object::WORD;
+use super::object::{Object, WORD};
 use super::tagging::Tagging;
 
 /// The loaded modules. Any thread may load one without claiming the heap.
@@ -110,6 +110,10 @@ pub struct Roots {
     /// `indexed` are in `regions` too.
     stack: Vec<Region>,
     indexed: usize,
+    /// Whether any region has ever been ambiguous. Other programs are spared the search.
+    has_ambiguous: bool,
+    /// What each word of the ambiguous regions has a count of.
+    pub held: BTreeMap<usize, Object>,
     /// An empty list, kept for its capacity.
     pub scratch: Vec<usize>,
 }
@@ -121,6 +125,8 @@ impl Roots {
             regions: BTreeMap::new(),
             stack: Vec::new(),
             indexed: 0,
+            has_ambiguous: false,
+            held: BTreeMap::new(),
             scratch: Vec::new(),
         }
     }
@@ -140,6 +146,7 @@ impl Roots {
 
     #[inline(always)]
     pub fn push(&mut self, region: Region) {
+        self.has_ambiguous |= region.is_ambiguous();
         self.stack.push(region);
     }
 
@@ -171,6 +178,13 @@ impl Roots {
             self.add(region);
             self.indexed += 1;
         }
+    }
+
+    /// Whether an address lies in an ambiguous region.
+    fn is_ambiguous(&mut self, address: usize) -> bool {
+        self.index_stack();
+        let last = self.regions.range(..=address).next_back();
+        last.is_some_and(|(_, region)| region.is_ambiguous() && address < end(region))
     }
 
     #[cold]
@@ -215,7 +229,7 @@ fn runs(region: &Region) -> &[Run] {
 }
 
 fn end(region: &Region) -> usize {
-    region.start as usize + region.count * region.stride * WORD
+    region.start as usize + region.words() * WORD
 }
 
 /// Takes time for the runs and for the words within `bytes`, however large the region is.
@@ -248,6 +262,12 @@ impl Heap {
         }
     }
 
+    /// Whether an address lies in ambiguous stack memory.
+    #[inline]
+    pub fn is_ambiguous(&mut self, address: usize) -> bool {
+        !self.cells.arena.contains(address) && self.roots.has_ambiguous && self.roots.is_ambiguous(address)
+    }
+
     /// Takes the reference out of a word, and releases it.
     ///
     /// # Safety
@@ -264,6 +284,9 @@ impl Heap {
     /// # Safety
     /// The region's memory and its runs are still there.
     pub unsafe fn clear_region(&mut self, region: &Region) {
+        if region.is_ambiguous() {
+            return self.release_ambiguous(region.start as usize..end(region));
+        }
         // SAFETY: the caller's obligation.
         unsafe { visit_region(region, |slot| self.clear(slot)) };
     }

@@ -43,6 +43,7 @@ impl Heap {
             self.retire_room(self.roots.threads[index]);
             self.flush_log(self.roots.threads[index]);
         }
+        self.spaces.remember_exposed(|object| self.roots.is_pinned_old(object));
         self.note_peak();
         if self.settings.verify {
             verify::check(self, "before a collection");

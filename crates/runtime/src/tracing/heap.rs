@@ -11,6 +11,7 @@ use rootward_map::Tags;
 use rootward_map::abi::flag;
 
 use super::area::Huge;
+use super::exposed::Exposed;
 use super::finalizers::Finalizers;
 use super::full::Census;
 use super::nursery::{BLOCK, Nursery};
@@ -139,6 +140,7 @@ impl Heap {
                 nursery,
                 old: Old::new(poison, rotate),
                 remembered: Remembered::default(),
+                exposed: Exposed::default(),
                 words: Words::new(Tags::default(), false),
             },
             roots: Roots::new(settings),
@@ -225,7 +227,7 @@ impl Heap {
 
     /// Takes over the slots that a thread's barrier has logged. It is the caller, or the world is stopped.
     pub fn flush_log(&mut self, thread: &Thread) {
-        thread.drain_log(|slot| self.spaces.remember(slot));
+        thread.drain_log(|word| self.spaces.accept_logged(word));
         thread.drain_ranges(|range| self.spaces.remember_range(range));
     }
 

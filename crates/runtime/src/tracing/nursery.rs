@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::bitmap::{Bitmap, GROUP};
 use super::object::{self, Object, POISON, flag};
 use super::pages;
+use super::runs::Runs;
 
 pub const BLOCK: usize = 32 << 10;
 /// The largest object that starts out young.
@@ -65,8 +66,8 @@ pub struct Nursery {
     touched_blocks: usize,
     /// Free memory in taken blocks. The last is allocated from.
     gaps: Vec<Range<usize>>,
-    /// Every run of objects, if dead ones are to be poisoned.
-    runs: Option<Vec<Range<usize>>>,
+    runs: Runs,
+    poison: bool,
     rotate: bool,
 }
 
@@ -91,7 +92,8 @@ impl Nursery {
             next_block: 0,
             touched_blocks: 0,
             gaps: Vec::new(),
-            runs: poison.then(Vec::new),
+            runs: Runs::default(),
+            poison,
             rotate,
         })
     }
@@ -158,22 +160,34 @@ impl Nursery {
     }
 
     pub fn note_run(&mut self, run: Range<usize>) {
-        if let Some(runs) = self.runs.as_mut().filter(|_| !run.is_empty()) {
-            runs.push(run);
-        }
+        self.runs.add(run);
     }
 
-    /// Makes the bitmap of starts exact, in a heap that poisons.
+    /// The object that holds `probe`, which may be any young address. The world is stopped.
+    pub fn find(&mut self, probe: usize) -> Option<Object> {
+        let is_allocated = self.age(probe) != Age::Free && self.runs.contains(probe);
+        // SAFETY: a run's start is marked, and it was zeroed and then filled from there, or filled to its end.
+        is_allocated.then(|| unsafe { self.starts().enclosing(probe) }).flatten()
+    }
+
+    /// Makes the bitmap of starts exact.
     pub fn mark_all_starts(&mut self) {
         let mut starts = Bitmap { base: self.young.start, groups: self.starts };
         // SAFETY: each run was zeroed and then filled from its start, or filled to its end.
-        self.runs.iter().flatten().for_each(|run| unsafe { starts.mark_run(run.clone()) });
+        self.runs.iter().for_each(|run| unsafe { starts.mark_run(run) });
     }
 
     /// Ends a collection: frees all but the copies, and the objects that `stayed`.
     pub fn sweep(&mut self, mut stayed: Vec<Object>) {
         stayed.sort_unstable();
-        self.poison(&stayed);
+        self.runs.retain(|run| {
+            let is_kept = self.ages[self.young.block(run.start)] == Age::Copies;
+            if self.poison && !is_kept {
+                // SAFETY: whatever did not stay is dead, or has been copied.
+                unsafe { poison_around(run, &stayed) };
+            }
+            is_kept
+        });
         self.taken.retain(|&block| {
             self.ages[block] = if self.ages[block] == Age::Copies { Age::Aged } else { Age::Free };
             self.ages[block] == Age::Aged
@@ -208,20 +222,6 @@ impl Nursery {
         self.gaps.push(rest);
     }
 
-    fn poison(&mut self, stayed: &[Object]) {
-        let Some(runs) = &mut self.runs else { return };
-        for mut run in runs.extract_if(.., |run| self.ages[self.young.block(run.start)] != Age::Copies) {
-            let first = stayed.partition_point(|object| object.address() < run.start);
-            // SAFETY: whatever did not stay is dead, or has been copied.
-            let poison = |range| unsafe { object::fill(range, POISON) };
-            for object in stayed[first..].iter().take_while(|object| object.address() < run.end) {
-                poison(run.start..object.address());
-                run.start = object.address() + object.bytes();
-            }
-            poison(run);
-        }
-    }
-
     /// Gives back the free blocks beyond the first `kept` bytes.
     pub fn trim(&mut self, kept: usize) {
         let mut block = kept.div_ceil(BLOCK);
@@ -241,4 +241,19 @@ impl Nursery {
             }
         }
     }
+}
+
+/// Poisons a run but for the objects that `stayed`, which are sorted.
+///
+/// # Safety
+/// No other object of the run is used again.
+unsafe fn poison_around(mut run: Range<usize>, stayed: &[Object]) {
+    let first = stayed.partition_point(|object| object.address() < run.start);
+    // SAFETY: the caller's obligation.
+    let poison = |range| unsafe { object::fill(range, POISON) };
+    for object in stayed[first..].iter().take_while(|object| object.address() < run.end) {
+        poison(run.start..object.address());
+        run.start = object.address() + object.bytes();
+    }
+    poison(run);
 }

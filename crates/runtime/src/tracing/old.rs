@@ -11,6 +11,7 @@ use super::area::{Area, Directory, Huge};
 use super::chunk::{CHUNK, Chunk, LINE};
 use super::nursery::BLOCK;
 use super::object::Object;
+use super::runs::Runs;
 
 /// An object of this size gets a mapping of its own.
 pub const HUGE_BYTES: usize = CHUNK / 4 + BLOCK;
@@ -54,6 +55,8 @@ pub struct Old {
     huge: Vec<Huge>,
     small: Bump,
     long: Bump,
+    /// The runs before those two.
+    runs: Runs,
     /// The parts of partly used blocks that are still to be searched for holes.
     recyclable: Vec<Range<usize>>,
     /// For each number of blocks, the first chunk that may have such a run free.
@@ -114,10 +117,29 @@ impl Old {
 
     fn open(&mut self, room: Range<usize>, previous: Bump) -> Bump {
         self.mark_starts(previous);
+        self.runs.add(previous.filled());
         self.used_bytes += room.len();
         // SAFETY: holes and free blocks lie in chunks.
         unsafe { Chunk::around(room.start) }.starts().set(room.start);
         Bump::new(room)
+    }
+
+    /// The object that holds `probe`, which may be any address. No marking is under way.
+    pub fn find(&mut self, probe: usize) -> Option<Object> {
+        let holds = |object: &Object| (object.address()..object.address() + object.bytes()).contains(&probe);
+        let mut starts = match self.directory.find(probe)? {
+            Area::Huge(huge) => return Some(huge.object()).filter(holds),
+            Area::Chunk(chunk) => chunk.starts(),
+        };
+        let is_new = [self.small, self.long].iter().any(|run| run.filled().contains(&probe))
+            || self.runs.contains(probe);
+        // SAFETY: a run is filled from its marked start. Elsewhere, the last marking found every object.
+        unsafe {
+            match is_new {
+                true => starts.enclosing(probe),
+                false => starts.last_up_to(probe).map(|start| Object::at(start)).filter(holds),
+            }
+        }
     }
 
     /// Poisoning and verifying need the start of every object.
@@ -211,6 +233,7 @@ impl Old {
     fn close_runs(&mut self) {
         self.mark_all_starts();
         (self.small, self.long) = Default::default();
+        self.runs.retain(|_| false);
     }
 
     /// Ends a marking: frees what it did not mark.

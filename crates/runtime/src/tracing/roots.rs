@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use rootward_roots::{Registry, RootKind, Walker, flag};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::exposed;
 use super::handles::Handles;
 use super::object::{Object, Slot};
 use super::spaces::Spaces;
@@ -66,6 +67,10 @@ impl Roots {
         true
     }
 
+    pub fn is_pinned_old(&self, object: Object) -> bool {
+        self.pins[1].contains_key(&object)
+    }
+
     fn stacks<'a>(
         threads: &'a [&Thread],
         fibers: &'a FxHashSet<*mut Stack>,
@@ -88,28 +93,46 @@ impl Roots {
         }
     }
 
-    /// The objects that must not move.
+    /// The objects that must not move: those of `rootward_pin` and of ambiguous roots, and what the
+    /// exposed ones among the latter refer to.
     pub fn pinned(&mut self, spaces: &mut Spaces, young_only: bool) -> Vec<Object> {
-        let tables = &self.pins[..if young_only { 1 } else { 2 }];
-        let mut pinned: Vec<_> = tables.iter().flat_map(|table| table.keys().copied()).collect();
+        let (mut pinned, mut lent) = (Vec::new(), Vec::new());
         if self.registry.flags() & flag::PINNING_FRAMES != 0 {
             self.visit_stacks(young_only, |root, kind| {
                 if kind == RootKind::Pinning {
-                    pinned.extend(spaces.referent(root.get()));
+                    match exposed::address_in(root.get()) {
+                        Some(address) => lent.extend(spaces.find(address)),
+                        None => pinned.extend(spaces.find(root.get())),
+                    }
                 }
                 spaces.is_young(root.get())
             });
         }
+        lent.sort_unstable();
+        lent.dedup();
+        pinned.extend(&lent);
+        pinned.iter().for_each(|&object| spaces.expose(object));
+        for object in lent.into_iter().filter(|object| !object.header().is_ephemeron()) {
+            object.for_each_slot(0..usize::MAX, |slot| {
+                if !young_only || spaces.is_young(slot.get()) {
+                    pinned.extend(
+                        spaces.words.is_reference(slot.get()).then(|| spaces.find(slot.get())).flatten(),
+                    );
+                }
+            });
+        }
+        let tables = &self.pins[..if young_only { 1 } else { 2 }];
+        pinned.extend(tables.iter().flat_map(|table| table.keys()));
         pinned
     }
 
-    /// Visits each root, with a name for its kind. `visit` returns whether it leaves the root young,
+    /// Visits each root that does not pin, with a name for its kind. `visit` returns whether it leaves the root young,
     /// and with `young_only`, roots that were last left old and have not changed may be skipped.
     /// Returns the work done: the number of frames and of other roots.
     #[inline]
     pub fn visit(&mut self, young_only: bool, mut visit: impl FnMut(Slot, &'static str) -> bool) -> usize {
         let frames_before = self.scanned_frames;
-        self.visit_stacks(young_only, |root, _| visit(root, "a stack slot"));
+        self.visit_stacks(young_only, |root, kind| kind == RootKind::Movable && visit(root, "a stack slot"));
         let mut work = self.scanned_frames - frames_before;
         let visit: &mut dyn FnMut(Slot, &'static str) -> bool = &mut |root, kind| {
             work += 1;

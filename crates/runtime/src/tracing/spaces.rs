@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::area::Area;
+use super::exposed::Exposed;
 use super::nursery::{Age, Nursery};
 use super::object::{Object, WORD};
 use super::old::Old;
@@ -13,6 +14,7 @@ pub struct Spaces {
     pub nursery: Nursery,
     pub old: Old,
     pub remembered: Remembered,
+    pub exposed: Exposed,
     pub words: Words,
 }
 
@@ -35,7 +37,12 @@ impl Spaces {
             return;
         };
         let index = |address: usize| address.saturating_sub(object.payload()) / WORD;
-        object.for_each_slot(index(range.start)..index(range.end), |slot| {
+        self.remember_words(object, index(range.start)..index(range.end));
+    }
+
+    /// Remembers the young references among some words of an old object.
+    pub fn remember_words(&mut self, object: Object, words: Range<usize>) {
+        object.for_each_slot(words, |slot| {
             if self.is_young(slot.get()) {
                 self.remember(slot.address());
             }
@@ -57,6 +64,12 @@ impl Spaces {
         };
         // SAFETY: a program holds addresses in the heap only for its objects.
         Some(unsafe { starts.enclosing(probe) }.unwrap_or_else(|| stale(probe)))
+    }
+
+    /// The object that an ambiguous word points into or just past, whatever its tag. The world is stopped.
+    pub fn find(&mut self, word: usize) -> Option<Object> {
+        let probe = self.words.probe(word);
+        if self.nursery.young.contains(probe) { self.nursery.find(probe) } else { self.old.find(probe) }
     }
 
     /// The object of a word whose probe lies in the nursery or a chunk, unless it is an immediate.

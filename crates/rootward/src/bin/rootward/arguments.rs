@@ -151,6 +151,9 @@ pub struct Check {
     /// Text on standard error, or a JSON array on standard output
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
+    /// Report what `rewrite` would lose, and not what `build` would
+    #[arg(long)]
+    pub rewrite: bool,
     #[command(flatten)]
     pub code: Code,
 }

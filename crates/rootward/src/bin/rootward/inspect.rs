@@ -14,7 +14,7 @@ fn status(success: bool) -> ExitCode {
 }
 
 pub fn check(arguments: &Check) -> Result<ExitCode> {
-    let options = arguments.code.options();
+    let options = arguments.code.options().for_rewrite(arguments.rewrite);
     let results = arguments.inputs.iter().map(|path| rootward::check(files::read(path)?, &options));
     let findings: Vec<_> =
         results.flat_map(|result| result.unwrap_or_else(|error| error.diagnostics().to_vec())).collect();
@@ -27,7 +27,7 @@ pub fn check(arguments: &Check) -> Result<ExitCode> {
 
 fn to_json(finding: &Diagnostic) -> Value {
     json!({
-        "severity": if finding.severity == Severity::Error { "error" } else { "warning" },
+        "severity": finding.severity.to_string(),
         "code": finding.code,
         "cause": finding.cause,
         "remedy": finding.remedy,

@@ -1,0 +1,174 @@
+//! May this memory, or this value, hold a reference? Every stage asks here, for both heaps.
+//!
+//! [`Holds::No`] needs a proof: a declared type, an allocation's mask, an alias tag, or arithmetic.
+//! Without one the answer is [`Holds::Unknown`], and the program pays for a test as it runs.
+//!
+//! ```llvm
+//! %word = load double, ptr addrspace(1) %from        ; Unknown: it may be a union's other member
+//! %sum = fadd double %word, 1.0                      ; No
+//! %count = load i64, ptr addrspace(1) %p, !tbaa !long ; No
+//! ```
+
+mod alias_tags;
+mod declared;
+mod stack;
+mod words;
+
+use std::cell::RefCell;
+
+use rootward_map::abi::WORD;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::alias_tags::{AliasTag, number_tag};
+pub use self::declared::{by_layout, by_layout_or_use, word_at};
+pub use self::stack::may_write_through;
+pub use self::words::{Words, is_wide};
+use super::place::Place;
+use crate::llvm::{Builder, Kind, Module, Position, Type, Value, op};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holds {
+    No,
+    Unknown,
+    Yes,
+}
+
+/// What is known of a whole module.
+pub struct Model<'m> {
+    pub module: &'m Module,
+    /// C lets a program copy any object through a union or as bytes, and passes structs as integers.
+    /// Other front ends are taken to mean the types of their variables, parameters and results.
+    is_c: bool,
+    /// Types that are known to have no union with a word of unknown kind.
+    without_unions: RefCell<FxHashSet<Type>>,
+}
+
+impl<'m> Model<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        let is_c = module.producers().iter().any(|producer| producer.contains("clang"));
+        Self { module, is_c, without_unions: RefCell::default() }
+    }
+
+    /// Whether a type has a union with a word that is not declared as a reference. Clang gives a
+    /// union the type of one member, so `%union.value = type { double }` may hold a reference too.
+    pub fn has_union(&self, ty: Type) -> bool {
+        if !ty.is_aggregate() {
+            return false;
+        }
+        let (mut known, mut seen) = (self.without_unions.borrow_mut(), FxHashSet::default());
+        let mut pending = vec![ty];
+        while let Some(ty) = pending.pop() {
+            match ty.kind() {
+                Kind::Struct(_) | Kind::Array(_) if known.contains(&ty) || !seen.insert(ty) => {}
+                Kind::Struct(_) if ty.name().starts_with("union.") && self.has_plain_word(ty) => return true,
+                Kind::Struct(fields) => pending.extend((0..fields).map(|field| ty.element(field.into()))),
+                Kind::Array(_) => pending.push(ty.element(0)),
+                _ => {}
+            }
+        }
+        known.extend(seen);
+        false
+    }
+
+    fn has_plain_word(&self, ty: Type) -> bool {
+        let mut words = (0..self.module.size_of(ty).unwrap_or(0) / WORD).map(|word| (word * WORD) as i64);
+        words.any(|offset| !super::layout::is_reference_at(self.module, ty, offset))
+    }
+
+    pub fn of(&'m self, function: Value) -> Contents<'m> {
+        let mut contents = Contents { model: self, function, stack: FxHashMap::default() };
+        contents.stack = stack::flows(&contents);
+        contents
+    }
+}
+
+/// What is known of the memory that one function uses.
+pub struct Contents<'m> {
+    model: &'m Model<'m>,
+    function: Value,
+    /// Of each alloca and `byval` parameter whose type may not tell all.
+    stack: FxHashMap<Value, stack::Flow>,
+}
+
+impl Contents<'_> {
+    /// Whether so many bytes at a place may have the bits of a reference.
+    pub fn at_source(&self, place: &Place, bytes: Option<i64>) -> Holds {
+        self.at(place, bytes, |flow| flow.may_hold_reference())
+    }
+
+    /// Whether a reference that is written there may be used as one again.
+    pub fn at_destination(&self, place: &Place, bytes: Option<i64>) -> Holds {
+        self.at(place, bytes, |flow| flow.is_read_out)
+    }
+
+    fn at(&self, place: &Place, bytes: Option<i64>, flows: fn(&stack::Flow) -> bool) -> Holds {
+        let declared = by_layout(self.model.module, place, bytes);
+        if declared != Holds::No || bytes.is_some_and(|bytes| bytes < WORD as i64) {
+            return declared;
+        }
+        let is_untyped = match (place.root, place.declared_type()) {
+            (root, _) if self.stack.contains_key(&root) => flows(&self.stack[&root]),
+            (root, _) if root.is_variable() && root.is_read_only() => false,
+            (root, Some(ty)) if root.is_variable() && (self.model.is_c || is_bytes(ty)) => true,
+            (_, ty) => ty.is_some_and(|ty| self.model.has_union(ty)),
+        };
+        if is_untyped { Holds::Unknown } else { Holds::No }
+    }
+
+    /// Whether a copy of memory may take a reference to where it will be used as one.
+    pub fn copies_references(&self, copy: Value) -> bool {
+        let [to, from] = [0, 1].map(|side| Place::of(self.model.module, copy.operand(side)));
+        let bytes = copy.operand(2).integer();
+        // Between two safepoints, even an object of plain data may serve as a buffer.
+        self.at_destination(&to, bytes) != Holds::No
+            && (from.may_be_heap() || self.at_source(&from, bytes) != Holds::No)
+            && AliasTag::of(copy) != AliasTag::Number
+    }
+
+    /// Whether an alloca or a `byval` parameter must be an ambiguous root, because a word that may be a
+    /// reference goes in where its type has none, and comes out again.
+    pub fn needs_ambiguous_root(&self, memory: Value) -> bool {
+        self.stack.get(&memory).is_some_and(stack::Flow::is_ambiguous)
+    }
+
+    /// All such memory, in the order of the function.
+    pub fn ambiguous_memory(&self) -> Vec<Value> {
+        if !self.stack.values().any(stack::Flow::is_ambiguous) {
+            return Vec::new();
+        }
+        let mut memory = [self.function.parameters(), self.function.instructions()].concat();
+        memory.retain(|&memory| self.needs_ambiguous_root(memory));
+        memory
+    }
+
+    /// Whether the front end has left open on purpose what an access moves.
+    fn is_untyped(&self, tag: AliasTag) -> bool {
+        tag == AliasTag::Untyped || tag == AliasTag::Missing && self.model.is_c
+    }
+}
+
+fn is_bytes(ty: Type) -> bool {
+    !ty.contains(|ty| ty.kind() != Kind::Integer(8))
+}
+
+/// Gives a `byval` parameter an alloca that takes its place, and returns that. The caller's copy of an
+/// argument is in no map.
+pub fn copy_argument(module: &Module, parameter: Value) -> Value {
+    let function = parameter.function();
+    let index = function.parameters().iter().position(|&own| own == parameter).expect("it is a parameter");
+    let attribute = |name| function.attribute(Position::Parameter(index), name);
+    let ty = attribute("byval").expect("it is passed by value").ty();
+    let copy = Builder::at_entry(module, function).alloca(ty);
+    copy.aligned(copy.alignment().max(attribute("align").map_or(1, |align| align.number() as u32)));
+    let builder = Builder::before(module, function.entry().first_point());
+    parameter.replace_uses(builder.convert(copy, parameter.ty()));
+    builder.copy_memory(copy, parameter, module.i64(module.size_of(ty).unwrap_or(0)));
+    copy
+}
+
+/// Makes stack memory an ambiguous root, and returns its alloca.
+pub fn make_ambiguous(module: &Module, memory: Value) -> Value {
+    let alloca = if memory.is(op::Alloca) { memory } else { copy_argument(module, memory) };
+    alloca.set_metadata(super::place::AMBIGUOUS, Some(module.empty_node()));
+    alloca.aligned(alloca.alignment().max(WORD as u32))
+}

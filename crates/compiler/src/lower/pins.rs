@@ -1,0 +1,252 @@
+//! Keeps in place the objects whose addresses are where no collector can update them.
+//!
+//! A pinning slot gets a copy of the address. On the tracing heap it is an ambiguous root, so it may as
+//! well be a number. Arguments are pinned during their call, and words that may be references for as long
+//! as they live.
+//!
+//! ```llvm
+//! %word = load i64, ptr addrspace(1) %from
+//! store i64 %word, ptr %roots                       ; added, and listed at the call
+//! call void @may_collect()
+//! store i64 %word, ptr addrspace(1) %to
+//! ```
+
+use std::ops::Range;
+
+use rootward_map::abi::WORD;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::barriers;
+use super::frame::Frame;
+use super::sites::is_safepoint;
+use crate::diagnostic::{Fallible, refuse};
+use crate::ir::calls::{self, Calls};
+use crate::ir::contents::Words;
+use crate::ir::place::Place;
+use crate::ir::timeline::Timeline;
+use crate::ir::{edges, layout, rooted};
+use crate::llvm::{Block, Builder, Kind, Module, Position, Tail, Value, op};
+use crate::options::Heap;
+use crate::unit::Unit;
+
+/// Calls of this say that a word must have stayed pinned until then.
+const USE: &str = "rootward.pinned.";
+
+/// What a callee gets where no map reaches.
+enum Hidden {
+    /// A reference among variadic arguments.
+    Reference(Value),
+    /// A reference that is cast to a raw pointer.
+    Exposed(Value),
+    /// A word that may be a reference.
+    Word(Value),
+}
+
+pub fn arguments(unit: &Unit, calls: &Calls, words: &Words, frame: &mut Frame) -> Fallible {
+    let (module, is_tracing) = (&unit.module, unit.options.heap == Heap::Tracing);
+    let (mut filled, mut most) = (Vec::new(), 0);
+    for call in frame.function.instructions().into_iter().filter(|&call| calls.may_collect(call)) {
+        let hidden = hidden_arguments(unit, words, call)?;
+        if hidden.is_empty() {
+            continue;
+        }
+        match call.tail() {
+            Tail::Must => {
+                let cause = "a tail call leaves no frame to pin this argument's object";
+                return refuse(call, cause, "pass it as a fixed `ptr addrspace(1)` argument");
+            }
+            Tail::May => call.set_tail(Tail::No),
+            Tail::No => {}
+        }
+        let (builder, mut count) = (Builder::before(module, call), 0);
+        for hidden in hidden {
+            let value = match hidden {
+                Hidden::Exposed(object) if is_tracing && object.ty().kind() == Kind::Reference => {
+                    barriers::exposed_word(unit, &builder, object)
+                }
+                Hidden::Exposed(object) | Hidden::Reference(object) => rooted::base_of(&builder, object),
+                Hidden::Word(word) => word,
+            };
+            builder.store(value, frame.word(&builder, count)).aligned(WORD as u32);
+            count += match value.is_reference() {
+                true => value.ty().lanes().into(),
+                false => size_of(module, value)?.div_ceil(WORD),
+            };
+        }
+        filled.push((call, count));
+        most = most.max(count);
+    }
+    let slots = frame.add_pinning_slots(most * WORD, WORD as u32);
+    debug_assert_eq!(slots.start, 0);
+    frame.pins.extend(
+        filled.into_iter().map(|(call, count)| (call, Vec::from_iter(std::iter::once(0..count as u32)))),
+    );
+    Ok(())
+}
+
+fn hidden_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<Hidden>> {
+    let module = &unit.module;
+    let (fixed, mut hidden) = (call.call_type().parameter_count(), Vec::new());
+    // A callee with a struct among its parameters makes that a root at once, unless it must first wait
+    // for another thread. So a tail call can stay one.
+    let may_jump = call.tail() == Tail::Must
+        || call.tail() == Tail::May && !unit.options.threads && calls::return_after(call).is_some();
+    for (index, argument) in call.arguments().enumerate() {
+        let is_variadic = index >= fixed;
+        if let Some(copied) = call.attribute(Position::Parameter(index), "byval") {
+            let runs = if is_variadic { layout::runs(module, copied.ty(), call)? } else { Vec::new() };
+            let builder = Builder::before(module, call);
+            for run in runs {
+                let words = (0..run.count).map(|at| u64::from(run.offset + at * run.stride));
+                let load = |word| builder.load(module.reference(), builder.offset(argument, word * WORD));
+                hidden.extend(words.map(load).map(Hidden::Reference));
+            }
+            continue;
+        }
+        if words.is_passed_by(call, index) && (!may_jump || is_variadic && call.tail() != Tail::Must) {
+            hidden.push(Hidden::Word(argument));
+        }
+        // On AArch64, C passes a struct of one reference as an integer.
+        let may_wait = is_variadic || words.may_be_coerced(call, index) && unit.options.threads && !may_jump;
+        let mut parts = vec![argument];
+        while let Some(part) = parts.pop() {
+            match part.opcode() {
+                _ if part.is_reference() => hidden.extend(is_variadic.then_some(Hidden::Reference(part))),
+                Some(op::PtrToInt) if may_wait && part.operand(0).is_reference() => {
+                    hidden.push(Hidden::Reference(part.operand(0)))
+                }
+                Some(op::InsertValue) => parts.extend(part.operands()),
+                Some(op::AddrSpaceCast) if part.operand(0).is_reference() => {
+                    hidden.push(Hidden::Exposed(part.operand(0)))
+                }
+                _ => {}
+            }
+        }
+    }
+    hidden.retain(|hidden| match *hidden {
+        Hidden::Reference(value) | Hidden::Exposed(value) => {
+            !value.is_constant() && Place::of(module, value).may_be_heap()
+        }
+        Hidden::Word(_) => true,
+    });
+    Ok(hidden)
+}
+
+fn size_of(module: &Module, word: Value) -> Fallible<u64> {
+    let cause = "a scalable vector that may hold references is live over a call that may collect";
+    let remedy = "use a vector of fixed width, or load it again after the call";
+    module.size_of(word.ty()).map_or_else(|| refuse(word, cause, remedy), Ok)
+}
+
+/// Marks the uses of words that a safepoint may precede, and returns whether there were any. The marks
+/// outlast the changes of control flow that come before [`marked_words`].
+pub fn mark_uses(module: &Module, calls: &Calls, function: Value, words: &Words) -> bool {
+    if words.uses.is_empty() {
+        return false;
+    }
+    let timeline = Timeline::new(function, |call| is_safepoint(calls, call) || calls::returns_twice(call));
+    let stale = Vec::from_iter(words.uses.iter().filter(|&&(user, index)| timeline.is_stale(user, index)));
+    for &&(user, index) in &stale {
+        let word = user.operand(index);
+        // The edge of an invoke has no room, so a phi's mark follows it, and stands for its operands.
+        let (at, word) = if user.is(op::Phi) { (user.block().first_point(), user) } else { (user, word) };
+        Builder::before(module, at).call_named(&format!("{USE}{}", word.ty()), module.void(), &[word]);
+    }
+    !stale.is_empty()
+}
+
+/// Gives each marked word a pinning slot, which the safepoints between its definition and its marks list.
+pub fn marked_words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallible {
+    let function = frame.function;
+    let invokes = function.blocks().into_iter().map(Block::terminator);
+    edges::isolate_returns(
+        module,
+        &Vec::from_iter(invokes.filter(|end| end.is(op::Invoke) && end.is_used())),
+    );
+    let instructions = function.instructions();
+    let positions: FxHashMap<Value, usize> = instructions.iter().copied().zip(0..).collect();
+    let mut safepoints = FxHashMap::<Block, Vec<Value>>::default();
+    for &call in instructions.iter().filter(|&&call| is_safepoint(calls, call)) {
+        safepoints.entry(call.block()).or_default().push(call);
+    }
+    // After a `longjmp`, a word may be used although nothing leads there from the last safepoint.
+    let reenters = instructions.iter().any(|&call| calls::returns_twice(call));
+
+    let marks = Vec::from_iter(instructions.iter().copied().filter(|call| call.calls(USE)));
+    for (word, ends) in live_ends(&marks, &positions) {
+        let crossed = crossed_safepoints(word, ends, &positions, &safepoints);
+        if crossed.is_empty() && !reenters {
+            continue;
+        }
+        let slots = frame.add_pinning_slots(size_of(module, word)?, WORD as u32);
+        let builder = Builder::after(module, word);
+        builder.store(word, frame.word(&builder, slots.start.into())).aligned(WORD as u32);
+        if reenters {
+            frame.lasting_pins.push(slots);
+        } else {
+            crossed.into_iter().for_each(|call| join(frame.pins.entry(call).or_default(), slots.clone()));
+        }
+    }
+    marks.into_iter().for_each(Value::erase);
+    Ok(())
+}
+
+fn join(ranges: &mut Vec<Range<u32>>, next: Range<u32>) {
+    match ranges.last_mut() {
+        Some(last) if last.end == next.start => last.end = next.end,
+        _ => ranges.push(next),
+    }
+}
+
+/// A block, and the position before which a word is needed in it.
+type End = (Block, usize);
+
+/// Each marked word, in the order of the function, with where it is needed.
+fn live_ends(marks: &[Value], positions: &FxHashMap<Value, usize>) -> Vec<(Value, Vec<End>)> {
+    let mut pending =
+        Vec::from_iter(marks.iter().rev().map(|mark| (mark.operand(0), (mark.block(), positions[mark]))));
+    let (mut index, mut words) = (FxHashMap::default(), Vec::<(Value, Vec<End>)>::new());
+    while let Some((word, end)) = pending.pop() {
+        if word.is_constant() {
+            continue;
+        }
+        let at = *index.entry(word).or_insert(words.len());
+        if at == words.len() {
+            words.push((word, Vec::new()));
+            if word.is(op::Phi) {
+                pending.extend(word.incoming().map(|(value, from)| (value, (from, usize::MAX))));
+            }
+        }
+        words[at].1.push(end);
+    }
+    words
+}
+
+/// Walks back from where a word is needed to its definition.
+fn crossed_safepoints(
+    word: Value,
+    mut pending: Vec<End>,
+    positions: &FxHashMap<Value, usize>,
+    safepoints: &FxHashMap<Block, Vec<Value>>,
+) -> Vec<Value> {
+    let (mut crossed, mut entered) = (FxHashSet::default(), FxHashSet::default());
+    while let Some((block, end)) = pending.pop() {
+        let defined = positions.get(&word).copied().filter(|&at| word.block() == block && at < end);
+        let is_between =
+            |call: &&Value| positions[*call] < end && defined.is_none_or(|at| at < positions[*call]);
+        crossed.extend(safepoints.get(&block).into_iter().flatten().filter(is_between));
+        if defined.is_none() && entered.insert(block) {
+            pending.extend(block.predecessors().map(|from| (from, usize::MAX)));
+        }
+    }
+    crossed.into_iter().collect()
+}
+
+/// Removes the declarations that [`mark_uses`] added.
+pub fn erase_marks(module: &Module) {
+    module
+        .functions()
+        .into_iter()
+        .filter(|function| function.name().starts_with(USE))
+        .for_each(Value::erase_global);
+}

@@ -1,0 +1,121 @@
+//! Spells the C library's copies and fills as LLVM's intrinsics, so that later stages know one form.
+//!
+//! ```llvm
+//! call ptr @__memcpy_chk(ptr %to, ptr %from, i64 %n, i64 %room)
+//! ```
+//!
+//! becomes a test of `%n` against `%room`, which stops the program as the library would, and then
+//! `llvm.memcpy`.
+
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::ir::calls::{Calls, LEAF, Reach};
+use crate::llvm::{Builder, Kind, Odds, Position, Tail, UGT, Value, op};
+use crate::options::Heap;
+use crate::unit::Unit;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Copy,
+    /// The same, with a result that points past the bytes.
+    Append,
+    Move,
+    Fill,
+}
+
+/// A call's operation and operands.
+struct Parts {
+    operation: Operation,
+    to: Value,
+    /// A pointer, or the byte of a fill.
+    from: Value,
+    bytes: Value,
+    /// What a fortified call knows of the destination's size.
+    room: Option<Value>,
+}
+
+/// With `_FORTIFY_SOURCE`, `memcpy` is a function of the module that calls `__memcpy_chk`. Its callers must
+/// show what they copy.
+pub fn inline_fortified(unit: &Unit) -> Fallible {
+    let is_fortified =
+        |function: &Value| function.name().starts_with("__") && function.name().ends_with("_chk");
+    if unit.module.functions().iter().any(is_fortified) {
+        unit.machine.optimize(&unit.module, "always-inline").map_err(Diagnostic::from_llvm)?;
+    }
+    Ok(())
+}
+
+pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Fallible {
+    let module = &unit.module;
+    for call in function.instructions().into_iter().filter(|at| at.is(op::Call) && at.tail() != Tail::Must) {
+        let Some(Parts { operation, to, from, bytes, room }) = parts(unit, calls, call)? else { continue };
+        let builder = Builder::before(module, call);
+        let bytes = builder.bits(bytes);
+        if let Some(room) = room {
+            builder.only_if(call, builder.compare(UGT, bytes, builder.bits(room)), Odds::Rare);
+            let rejoin = builder.block().terminator();
+            let fail = builder.call_named("__chk_fail", module.void(), &[]);
+            module.mark(fail, &["nounwind", "noreturn"]);
+            fail.add_attribute(Position::Function, module.text_attribute(LEAF, ""));
+            builder.unreachable();
+            rejoin.erase();
+            builder.go_before(call);
+        }
+        let (name, from, overloads) = match operation {
+            Operation::Fill => {
+                ("llvm.memset", builder.convert(from, module.int(8)), vec![to.ty(), module.word()])
+            }
+            Operation::Move => ("llvm.memmove", from, vec![to.ty(), from.ty(), module.word()]),
+            Operation::Copy | Operation::Append => {
+                ("llvm.memcpy", from, vec![to.ty(), from.ty(), module.word()])
+            }
+        };
+        builder.call(module.intrinsic(name, &overloads), &[to, from, bytes, module.int(1).zero()]);
+        if call.is_used() {
+            let result = if operation == Operation::Append { builder.advance(to, bytes) } else { to };
+            call.replace_uses(builder.convert(result, call.ty()));
+        }
+        call.erase();
+    }
+    Ok(())
+}
+
+fn parts(unit: &Unit, calls: &Calls, call: Value) -> Fallible<Option<Parts>> {
+    use Operation::*;
+    let Some(callee) = call.called_function().filter(|callee| callee.is_declaration()) else {
+        return Ok(None);
+    };
+    let (name, arguments) = (callee.name(), Vec::from_iter(call.arguments()));
+    let fortified = name.strip_prefix("__").and_then(|name| name.strip_suffix("_chk"));
+    let (room, arguments) = match (fortified, &arguments[..]) {
+        (Some(_), [arguments @ .., room]) => (Some(*room), arguments),
+        (_, arguments) => (None, arguments),
+    };
+    // These need a function that only the user's own runtime can have.
+    let is_atomic = |prefix| unit.options.heap != Heap::External && name.starts_with(prefix);
+    let is_library = || calls.reach(call) == Reach::Library;
+    let (operation, to, from, bytes) = match (fortified.unwrap_or(&name), arguments) {
+        _ if (is_atomic("llvm.memcpy.element.") || is_atomic("llvm.memmove.element."))
+            && unit.options.threads =>
+        {
+            let cause = "the runtime has no element-wise atomic copy";
+            return refuse(call, cause, "copy with a loop of atomic loads and stores");
+        }
+        (_, &[to, from, bytes, _]) if is_atomic("llvm.memcpy.element.") => (Copy, to, from, bytes),
+        (_, &[to, from, bytes, _]) if is_atomic("llvm.memmove.element.") => (Move, to, from, bytes),
+        ("memcpy", &[to, from, bytes]) => (Copy, to, from, bytes),
+        ("mempcpy" | "__mempcpy", &[to, from, bytes]) => (Append, to, from, bytes),
+        ("memmove", &[to, from, bytes]) => (Move, to, from, bytes),
+        ("bcopy", &[from, to, bytes]) if is_library() => (Move, to, from, bytes),
+        ("memset", &[to, byte, bytes]) if room.is_some() => (Fill, to, byte, bytes),
+        ("bzero", &[to, bytes]) if is_library() => (Fill, to, unit.module.i32(0), bytes),
+        _ => return Ok(None),
+    };
+    let is_pointer = |value: Value| matches!(value.ty().kind(), Kind::Pointer | Kind::Reference);
+    let is_integer = |value: Value| matches!(value.ty().kind(), Kind::Integer(_));
+    let is_well_formed = is_pointer(to)
+        && if operation == Fill { is_integer(from) } else { is_pointer(from) }
+        && is_integer(bytes)
+        && room.is_none_or(is_integer)
+        && (!call.is_used() || is_pointer(call));
+    Ok(is_well_formed.then_some(Parts { operation, to, from, bytes, room }))
+}
