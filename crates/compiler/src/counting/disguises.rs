@@ -123,11 +123,8 @@ fn spill(builder: &Builder, value: Value) -> Value {
 }
 
 fn linger_all(builder: &Builder, words: Value) {
-    let (module, memory) = (builder.module, spill(builder, words));
-    for word in 0..module.size_of(words.ty()).unwrap_or(0) / WORD {
-        let word = builder.load(module.word(), builder.offset(memory, word * WORD));
-        call_runtime(builder, symbol::LINGER, &[builder.convert(word, module.reference())]);
-    }
+    let count = builder.module.size_of(words.ty()).unwrap_or(0) / WORD;
+    call_runtime(builder, symbol::LINGER_WORDS, &[spill(builder, words), builder.module.i64(count)]);
 }
 
 /// Has the stores of words that may be references counted.

@@ -185,7 +185,7 @@ fn cast_reference(raw: Value) -> Option<Value> {
 
 /// Whether a call has a barrier of its own if it needs one, or writes no object.
 fn is_understood(call: Value) -> bool {
-    const HARMLESS: [&str; 8] = [
+    const HARMLESS: [&str; 7] = [
         "llvm.memset.p",
         "llvm.memset.inline",
         "llvm.memset.element",
@@ -193,9 +193,12 @@ fn is_understood(call: Value) -> bool {
         "llvm.invariant",
         "llvm.launder",
         "llvm.experimental.gc.",
-        calls::MARKER,
     ];
-    calls::is_copy(call) || calls::is_masked_store(call) || HARMLESS.iter().any(|name| call.calls(name))
+    let is_marker = call.calls(calls::MARKER) && call.callee().is_declaration();
+    is_marker
+        || calls::is_copy(call)
+        || calls::is_masked_store(call)
+        || HARMLESS.iter().any(|name| call.calls(name))
 }
 
 impl Write {

@@ -170,6 +170,11 @@ fn keep_in_memory(model: &Model, contents: &Contents, function: Value) {
             || ty.holds_references() && accesses::of(module, memory).any(is_punned)
         {
             hiding::keep_in_memory(module, memory);
+            // Lowering knows an argument that stands for a struct by its load.
+            let is_passed =
+                |load: &Value| load.is(op::Load) && !load.is_reference() && load.users().any(Value::is_call);
+            let loads = accesses::users(memory).map(|(user, _)| user).filter(is_passed);
+            loads.filter(|load| contents::is_wide(load.ty())).for_each(|load| _ = load.volatile(true));
         }
     }
 }

@@ -132,8 +132,13 @@ exports! {
     }
 
     pub extern "C" fn rootward_abi_linger(word: usize) {
-        if !owner::is_another_thread() {
-            lingering::add(word);
+        heap().referent(word).into_iter().for_each(lingering::add);
+    }
+
+    pub unsafe extern "C" fn rootward_abi_linger_words(start: *const usize, count: usize) {
+        for index in (0..count).filter(|_| owner::is_this_thread()) {
+            // SAFETY: compiled code passes so many words of its own.
+            heap().find(unsafe { start.add(index).read_unaligned() }).into_iter().for_each(lingering::add);
         }
     }
 

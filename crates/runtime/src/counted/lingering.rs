@@ -4,13 +4,13 @@
 
 use super::destructors::run_due;
 use super::heap::{heap, hold};
+use super::object::Object;
 
 /// Only so many are held, or a loop that does not allocate would lengthen the list without end.
 const MOST: usize = 64;
 
-pub fn add(word: usize) {
+pub fn add(object: Object) {
     let heap = heap();
-    let Some(object) = heap.find(word) else { return };
     hold(object);
     heap.lingering.push_back(object);
     heap.attention = true;
