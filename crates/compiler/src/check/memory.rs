@@ -81,9 +81,18 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
     let (model, native) = (Model::new(module), LazyCell::new(|| NativePointers::new(subjects)));
     for subject in subjects {
         let contents = LazyCell::new(|| model.of(subject.function));
+        let is_coroutine = subject.function.has_attribute("presplitcoroutine");
+        if is_coroutine && calls::handles_references(subject.function) {
+            for memory in contents.ambiguous_memory().into_iter().filter(|memory| memory.is(op::Alloca)) {
+                findings.add(&DECLARED, Loss::Possible, memory, || {
+                    "this memory may hold a reference, and a coroutine's frame is scanned by its type alone".to_owned()
+                });
+            }
+        }
         // Our own heaps make such memory an ambiguous root, and a result's union is in one of the caller's.
         let is_root = |place: &Place| {
             heap != Heap::External
+                && !is_coroutine
                 && (contents.needs_ambiguous_root(place.root)
                     || place.parameter_type("sret").is_some_and(|ty| model.has_union(ty)))
         };

@@ -105,8 +105,11 @@ pub fn note(instruction: Value) -> Diagnostic {
 fn adopts_any_address(unit: &Unit, calls: &Calls, source: Value) -> bool {
     match addresses::sink_operand(source).map(|index| source.operand(index)) {
         Some(address) if address.ty().kind() == Kind::Pointer => !Place::of(&unit.module, source).is_fixed(),
-        // With tags, a word is only ever made of an immediate or of a whole reference.
-        Some(integer) => !unit.tags.is_declared() && !addresses::is_number(integer),
+        // With tags, what this function computes is an immediate: it does the rest on references.
+        Some(integer) if unit.tags.is_declared() => {
+            integer.is_argument() || integer.is_call() && !integer.calls("llvm.")
+        }
+        Some(integer) => !addresses::is_number(integer),
         None => source.is_call() && source.is_used() && calls.reach(source) == Reach::Library,
     }
 }

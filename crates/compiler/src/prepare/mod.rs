@@ -92,6 +92,7 @@ pub fn run(unit: &Unit) -> Fallible {
     for function in module.definitions() {
         copies::run(unit, &model, &calls, function)?;
         if optimizes_first {
+            promises::keep_clearing_stores(module, &calls, function);
             hiding::hide_casts(module, function, unit.tags.is_declared(), unit.options.threads);
         }
     }

@@ -1,6 +1,7 @@
 //! What the optimizer may believe about references and the calls that move them.
 
 use crate::ir::calls::{Allocation, Calls};
+use crate::ir::place::Place;
 use crate::llvm::{Module, Position, Value, op};
 
 /// Of a call or function that may collect, which reads, writes and frees any object.
@@ -41,6 +42,33 @@ pub fn describe_allocators(module: &Module) {
         function.add_attribute(Position::Function, module.text_attribute("alloc-family", "rootward"));
         for (name, number) in [("noalias", 0), ("nonnull", 0), ("align", 8)] {
             function.add_attribute(Position::Result, module.attribute(name, number));
+        }
+    }
+}
+
+/// Keeps the stores that clear a reference before a call that may collect. To the optimizer, no call reads
+/// an object or a local array whose address has not escaped, but a collection does.
+///
+/// ```c
+/// cache->table = 0;                 // or the old table would be live during the allocation
+/// cache->table = allocate_table();
+/// ```
+pub fn keep_clearing_stores(module: &Module, calls: &Calls, function: Value) {
+    for block in function.blocks() {
+        let (mut newest, mut pending) = (None, Vec::<Value>::new());
+        for instruction in block.instructions() {
+            if calls.may_collect(instruction) {
+                pending.drain(..).for_each(|store| _ = store.volatile(true));
+                newest = Some(instruction);
+            } else if instruction.is(op::Store)
+                && instruction.operand(0).is_reference()
+                && instruction.operand(0).is_zero()
+            {
+                let place = Place::of(module, instruction.operand(1));
+                // A new object holds nothing yet, and a variable with no index will be in registers.
+                let is_needless = Some(place.root) == newest || place.is_fixed() && place.offset.is_some();
+                pending.extend((!is_needless).then_some(instruction));
+            }
         }
     }
 }

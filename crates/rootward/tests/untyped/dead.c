@@ -11,7 +11,7 @@ static void use_and_forget(void) {
   fill(&variables[1]);
 }
 
-OPAQUE void replace(void GC *GC *holder) {
+static void replace(void GC *GC *holder) {
   *holder = 0;
   *holder = rootward_alloc_bytes(20 << 20);
 }
@@ -20,8 +20,9 @@ int main(void) {
   rootward_set_max_heap(32 << 20);
   use_and_forget();
   void GC *GC *holder = (void GC *GC *)rootward_alloc_refs(1);
-  for (int i = 0; i < 3; i++) replace(holder);
+  for (volatile int i = 0; i < 3; i++) replace(holder);
   *holder = 0;
+  rootward_keep_alive(holder);
 
   rootward_set_oom_hook(drop_cache, 0);
   calls = 0;
