@@ -71,8 +71,9 @@ unsafe extern "C" fn personality(
 }
 
 /// The body of [`thunks`]. Each thunk is `$jump`, then after `$jump_bytes` its target's distance.
+/// Code that they share follows them.
 macro_rules! thunk_table {
-    (jump: $jump:literal, jump_bytes: $jump_bytes:literal, return_column: $column:literal) => {
+    (jump: $jump:literal, jump_bytes: $jump_bytes:literal, return_column: $column:literal $(, shared: $shared:literal)?) => {
         std::arch::naked_asm!(
             ".hidden {targets}, {personality}",
             ".cfi_startproc",
@@ -91,6 +92,7 @@ macro_rules! thunk_table {
             ".set .Lrootward_target, .Lrootward_target + 8",
             ".endr",
             ".cfi_endproc",
+            $($shared,)?
             targets = sym super::TARGETS,
             personality = sym super::personality,
             first = const super::FIRST_THUNK,
@@ -103,18 +105,27 @@ use processor::{THUNK_BYTES, has_shadow_stack, land, thunks};
 
 #[cfg(target_arch = "x86_64")]
 mod processor {
-    pub const THUNK_BYTES: usize = 25;
+    pub const THUNK_BYTES: usize = 13;
 
-    /// A thunk puts the return address back below the stack pointer, where code with speculative load
-    /// hardening looks to see whether the return was meant for it.
+    /// A thunk leaves by a return, so that its target is then just below the stack pointer. Code with
+    /// speculative load hardening looks there to see whether the return was meant for it.
     #[unsafe(naked)]
     pub unsafe extern "C" fn thunks() {
         thunk_table!(
-            jump: "push qword ptr [rip + {targets} + .Lrootward_target]
-                   lea rsp, [rsp + 8]
-                   jmp qword ptr [rip + {targets} + .Lrootward_target]",
-            jump_bytes: 17,
-            return_column: 16
+            jump: "call .Lrootward_leave_thunk",
+            jump_bytes: 5,
+            return_column: 16,
+            shared: ".Lrootward_leave_thunk:
+                     .cfi_startproc
+                     .cfi_undefined rip
+                     push rax
+                     mov rax, [rsp + 8]
+                     add rax, [rax]
+                     mov rax, [rax]
+                     mov [rsp + 8], rax
+                     pop rax
+                     ret
+                     .cfi_endproc"
         )
     }
 
