@@ -54,6 +54,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         Emit::Ir => return Ok(module.to_text().into_bytes()),
         Emit::Bitcode => return Ok(module.to_bitcode()),
         emit => {
+            lower::keep_registers(&unit);
             object::arrange(module);
             lower::shield_blocks(&unit);
             unit.machine.emit(module, emit == Emit::Assembly).map_err(Diagnostic::from_llvm)?

@@ -76,6 +76,20 @@ fn callers_may_keep_no_registers_either() {
 }
 
 #[test]
+fn calls_that_are_no_safepoints_keep_the_base_register() {
+    for target in [X86_64, AARCH64].into_iter().filter(|target| can_run(target)) {
+        let scratch = Scratch::new();
+        let name = module(&scratch, "frames.c", target, "-DCALLEE=__attribute__((preserve_none)) -DCOLLECT=");
+        survives(&scratch, target, &["--gc=rc", &name]);
+        // Only an exact definition can be seen not to collect.
+        let text = String::from_utf8(scratch.read(&name)).unwrap();
+        assert!(text.contains("weak dso_local preserve_nonecc"));
+        scratch.write(&name, text.replace("weak dso_local preserve_nonecc", "dso_local preserve_nonecc"));
+        survives(&scratch, target, &[&name]);
+    }
+}
+
+#[test]
 fn a_lost_frame_pointer_is_found_again() {
     if can_run(X86_64) {
         let scratch = Scratch::new();

@@ -27,6 +27,7 @@ use rustc_hash::FxHashSet;
 use self::frame::Frame;
 pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers, freeze_callees, shield_blocks};
 use self::thunks::Thunks;
+pub use self::walking::keep_registers;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls::{self, Calls, Reach};
 use crate::ir::contents::{Model, Words};
@@ -84,7 +85,9 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         }
     }
     pins::erase_marks(module);
-    walking::make_walkable(unit, &lowering.calls, &mut lowering.thunks);
+    for function in module.emitted_functions() {
+        walking::make_walkable(unit, function);
+    }
     if unit.options.lowers_before_optimizer() {
         // A safepoint belongs to its function's frame and map.
         let calls = Calls::inferred(module, unit.options.threads);

@@ -1,7 +1,7 @@
 //! Small functions without roots that make a call on behalf of one with roots.
 
 use rootward_map::abi::symbol;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::walking;
 use crate::ir::calls;
@@ -31,7 +31,6 @@ struct Key {
 pub struct Thunks<'m> {
     module: &'m Module,
     made: FxHashMap<Key, Value>,
-    functions: FxHashSet<Value>,
 }
 
 /// These decide how vectors are passed, which instructions a call may use, and how it is hardened.
@@ -44,6 +43,13 @@ const TARGET_ATTRIBUTES: [&str; 7] = [
     "sign-return-address",
     "sign-return-address-key",
 ];
+
+/// LLVM adds a number to all but the first.
+const NAME: &str = "rootward.thunk";
+
+pub fn is_thunk(function: Value) -> bool {
+    function.name().starts_with(NAME)
+}
 
 /// The index of a call's `swifterror` argument.
 pub fn swift_error(call: Value) -> Option<usize> {
@@ -84,11 +90,7 @@ pub fn is_awkward(unit: &Unit, call: Value) -> bool {
 
 impl<'m> Thunks<'m> {
     pub fn new(module: &'m Module) -> Self {
-        Self { module, made: FxHashMap::default(), functions: FxHashSet::default() }
-    }
-
-    pub fn contains(&self, function: Value) -> bool {
-        self.functions.contains(&function)
+        Self { module, made: FxHashMap::default() }
     }
 
     /// Replaces a call by one of a thunk, and returns that. An invoke has a normal edge of its own.
@@ -136,13 +138,12 @@ impl<'m> Thunks<'m> {
             attributes,
         };
         let thunk = *self.made.entry(key).or_insert_with(|| {
-            let thunk = module.add_function("rootward.thunk", ty);
+            let thunk = module.add_function(NAME, ty);
             module.mark(thunk, &["noinline"]);
             inherited.into_iter().for_each(|attribute| thunk.add_attribute(Position::Function, attribute));
             define(module, thunk, call, &constants, purpose);
             thunk
         });
-        self.functions.insert(thunk);
         let wrapped = before.emit(&Call { edges: original.edges, ..Call::new(ty, thunk, &arguments) });
         call.replace(result.map_or(wrapped, |result| after.load(call.ty(), result)));
         wrapped

@@ -4,9 +4,8 @@
 //! or say in its unwind table where they are. One that does neither is called through a thunk, which
 //! saves them and needs neither itself.
 
-use super::sites;
-use super::thunks::{Purpose, Thunks};
-use crate::ir::calls::{self, Calls};
+use super::thunks::{self, Purpose, Thunks};
+use crate::ir::calls;
 use crate::ir::edges;
 use crate::llvm::{Convention, Position, Tail, Value, op};
 use crate::unit::Unit;
@@ -32,54 +31,49 @@ pub fn may_lose_registers(call: Value) -> bool {
     may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
 }
 
-/// Lets the stack walker step over each function, whether or not it has roots.
-pub fn make_walkable(unit: &Unit, calls: &Calls, thunks: &mut Thunks) {
+/// Lets the stack walker step over a function, whether or not it has roots.
+pub fn make_walkable(unit: &Unit, function: Value) {
     let module = &unit.module;
-    for function in module.emitted_functions() {
-        if !function.has_attribute(sites::INDEX) && !thunks.contains(function) {
-            keep_registers(unit, calls, function, thunks);
-        }
+    if !function.has_attribute("uwtable") {
+        function.add_attribute(Position::Function, module.attribute("uwtable", UNWIND_TABLE));
     }
-    for function in module.emitted_functions() {
-        if !function.has_attribute("uwtable") {
-            function.add_attribute(Position::Function, module.attribute("uwtable", UNWIND_TABLE));
-        }
-        // Otherwise it would keep its caller's registers in places that its unwind table leaves out.
-        if function.convention() == Convention::FAST_TLS {
-            function.remove_attributes(Position::Function, &["nounwind"]);
-        }
-        let shifts = function.blocks().into_iter().any(|block| block.instructions().any(may_shift_stack));
-        if shifts || unit.target.has_scalable_frames(function, &unit.options.features) {
-            function.add_attribute(Position::Function, module.text_attribute("frame-pointer", "all"));
-        }
+    // Otherwise it would keep its caller's registers in places that its unwind table leaves out.
+    if function.convention() == Convention::FAST_TLS {
+        function.remove_attributes(Position::Function, &["nounwind"]);
+    }
+    let shifts = function.blocks().into_iter().any(|block| block.instructions().any(may_shift_stack));
+    if shifts || unit.target.has_scalable_frames(function, &unit.options.features) {
+        function.add_attribute(Position::Function, module.text_attribute("frame-pointer", "all"));
     }
 }
 
-/// A function with no map has no roots to find, but the way to its caller may start from its frame
-/// register. Only one that allocates on the stack as it runs has a use for the base register.
-fn keep_registers(unit: &Unit, calls: &Calls, function: Value, thunks: &mut Thunks) {
-    let instructions = function.instructions();
-    // Code in the style of GHC counts on the back end to make a jump of such a call.
-    let is_jump = |call: Value| {
-        call.tail() == Tail::May
-            && call.convention() == function.convention()
-            && calls::return_after(call).is_some()
+/// Puts a thunk into the calls that are no safepoints, and may lose a register that their caller needs.
+/// The walker passes over such a caller too, and the back end itself does not always restore the register.
+pub fn keep_registers(unit: &Unit) {
+    let (module, mut thunks) = (&unit.module, Thunks::new(&unit.module));
+    // Code in the style of GHC counts on the back end to make a jump of a mere `tail` call.
+    let is_jump = |call: Value| match call.tail() {
+        Tail::May => call.convention() == call.function().convention() && calls::return_after(call).is_some(),
+        tail => tail == Tail::Must,
     };
-    let mut losing = Vec::from_iter(instructions.iter().copied().filter(|&call| {
+    let is_losing = |&call: &Value| {
         call.is_call()
             && may_lose_registers(call)
-            && sites::is_safepoint(calls, call)
+            && !(call.callee().is_inline_assembly() || call.calls("llvm.") || calls::returns_twice(call))
+            && call.bundle("deopt").is_none()
             && !is_jump(call)
-            && !calls::returns_twice(call)
-    }));
-    if !losing.is_empty() && !instructions.iter().any(|at| at.is(op::Alloca) && !at.is_static_alloca()) {
-        losing.retain(|&call| may_lose_frame_register(call));
-    }
-    edges::isolate_returns(
-        &unit.module,
-        &Vec::from_iter(losing.iter().copied().filter(|call| call.is(op::Invoke))),
-    );
-    for call in losing {
-        thunks.wrap(call, Purpose::Simplify);
+    };
+    for function in module.emitted_functions().into_iter().filter(|&function| !thunks::is_thunk(function)) {
+        let instructions = function.instructions();
+        let mut losing = Vec::from_iter(instructions.iter().copied().filter(is_losing));
+        // Only a function that allocates on the stack as it runs has a use for the base register.
+        if !losing.is_empty() && !instructions.iter().any(|at| at.is(op::Alloca) && !at.is_static_alloca()) {
+            losing.retain(|&call| may_lose_frame_register(call));
+        }
+        let invokes = Vec::from_iter(losing.iter().copied().filter(|call| call.is(op::Invoke)));
+        edges::isolate_returns(module, &invokes);
+        for call in losing {
+            make_walkable(unit, thunks.wrap(call, Purpose::Simplify).callee());
+        }
     }
 }

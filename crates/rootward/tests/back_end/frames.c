@@ -8,6 +8,9 @@
 #ifndef CALLER
 #define CALLER
 #endif
+#ifndef COLLECT
+#define COLLECT rootward_collect()
+#endif
 #define OPAQUE __attribute__((weak))
 
 typedef long ROOTWARD_GC *Box;
@@ -29,7 +32,7 @@ OPAQUE CALLEE long crowded(long extra) {
 #define READ(i) long value##i = ones[i];
 #define WRITE(i) ones[i] = value##i;
   EACH(READ)
-  rootward_collect();
+  COLLECT;
   EACH(WRITE)
   return extra;
 }
