@@ -13,7 +13,7 @@ mod simplify;
 mod steps;
 mod stores;
 mod tail_calls;
-mod unwinding;
+pub mod unwinding;
 
 use rootward_analysis::Carry;
 use rootward_analysis::ownership::Ownership;

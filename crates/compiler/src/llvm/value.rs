@@ -254,6 +254,13 @@ impl Value {
         (0..unsafe { LLVMGetNumSuccessors(self.0) } as usize).map(move |index| self.successor(index))
     }
 
+    /// Where a `switch` goes for this number.
+    pub fn successor_for(self, number: i64) -> Block {
+        let case = |index: usize| Value(unsafe { LLVMGetSwitchCaseValue(self.0, index as u32) });
+        let mut indices = 1..self.successors().count();
+        self.successor(indices.find(|&index| case(index).integer() == Some(number)).unwrap_or(0))
+    }
+
     pub fn set_successor(self, index: usize, block: Block) {
         unsafe { LLVMSetSuccessor(self.0, index as u32, block.0) }
     }

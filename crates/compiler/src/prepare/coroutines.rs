@@ -1,20 +1,19 @@
 //! Splits coroutines before anything else can, and makes their frames roots.
 //!
-//! A frame is cleared and registered as it begins, and unregistered where it is freed. Only bases
+//! A frame is cleared and registered as it begins, and unregistered where it ends. Only bases
 //! go into it: a derived pointer waits out a suspension as a distance.
+
+mod lifetime;
 
 use rootward_analysis::{Carry, Op, Safepoint};
 use rootward_map::abi::symbol;
 
+use self::lifetime::{BEGIN, END};
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::graph::Graph;
 use crate::ir::rooted::Rooted;
 use crate::ir::{calls, edges, regions};
-use crate::llvm::{Builder, Machine, Module, NE, Value};
-
-/// Markers that take a frame and the coroutine's number, until the frame has a type.
-const BEGIN: &str = "rootward.coroutine.begin";
-const END: &str = "rootward.coroutine.end";
+use crate::llvm::{Builder, Machine, Module, Value, op};
 
 /// Returns whether there were any.
 pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
@@ -36,14 +35,16 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
             );
         }
         carry_only_bases(module, function);
-        mark_frame(module, function, number)?;
+        lifetime::mark(module, function, number)?;
     }
     machine.optimize(module, "coro-early,cgscc(coro-split),coro-cleanup").map_err(Diagnostic::from_llvm)?;
     for marker in [BEGIN, END].into_iter().filter_map(|name| module.function(name)) {
         for call in marker.users().collect::<Vec<_>>() {
             let name = &frame_names[call.operand(1).integer().unwrap_or(0) as usize];
             let (builder, frame) = (Builder::before(module, call), call.operand(0));
-            match module.named_type(name).filter(|ty| ty.holds_references()) {
+            // The frame of a coroutine that never suspends becomes a variable, which is a root as such.
+            let is_variable = |ty| frame.is(op::Alloca) && frame.allocated_type() == ty;
+            match module.named_type(name).filter(|&ty| ty.holds_references() && !is_variable(ty)) {
                 Some(ty) if marker.name() == BEGIN => {
                     regions::call_with(
                         &builder,
@@ -60,32 +61,6 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
         marker.erase_global();
     }
     Ok(true)
-}
-
-fn mark_frame(module: &Module, function: Value, number: u64) -> Fallible {
-    let mark = |builder: Builder, name, frame| {
-        module.mark(builder.call_named(name, module.void(), &[frame, module.i64(number)]), &["nounwind"])
-    };
-    for call in function.instructions() {
-        if call.calls("llvm.coro.id.") {
-            return refuse(
-                call,
-                "only switched-resume coroutines may hold references",
-                "use llvm.coro.id, or keep the references in handles",
-            );
-        } else if call.calls("llvm.coro.begin") {
-            let (builder, memory) = (Builder::before(module, call), call.operand(1));
-            let size = builder.call(module.intrinsic("llvm.coro.size", &[module.word()]), &[]);
-            builder.clear(
-                memory,
-                builder.select(builder.compare(NE, memory, memory.ty().zero()), size, module.i64(0)),
-            );
-            mark(Builder::after(module, call), BEGIN, call);
-        } else if call.calls("llvm.coro.free") {
-            mark(Builder::before(module, call), END, call.operand(1));
-        }
-    }
-    Ok(())
 }
 
 fn carry_only_bases(module: &Module, function: Value) {
