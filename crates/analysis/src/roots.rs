@@ -47,7 +47,7 @@ impl Roots {
             epochs.before.push(epochs.before[merge]);
         }
 
-        let anchor = anchors(&function, &flow);
+        let anchor = anchors(&function, &flow, carry);
         let carrier: IndexVec<Node, Option<Node>> = function
             .nodes()
             .map(|node| match anchor[node].0 {
@@ -103,13 +103,16 @@ fn stale_values(function: &Function, epochs: &Epochs, carry: Carry) -> impl Iter
 }
 
 /// Each node's anchor and the length of the chain from it.
-fn anchors(function: &Function, flow: &Flow) -> IndexVec<Node, (Node, u32)> {
+fn anchors(function: &Function, flow: &Flow, carry: Carry) -> IndexVec<Node, (Node, u32)> {
     let mut anchor: IndexVec<Node, (Node, u32)> = function.nodes().map(|node| (node, 0)).collect();
     for &node in flow.order.iter().flat_map(|&block| function.nodes_in(block)) {
         if function[node].op == (Op::Derive { cheap: true }) {
             let (start, length) = anchor[function[node].operands[0]];
             if length < MAX_RECOMPUTED_CHAIN {
                 anchor[node] = (start, length + 1);
+            } else if carry == Carry::Bases {
+                // A distance is cheaper than a chain, so each later link of a long one is an anchor too.
+                anchor[node] = (node, length);
             }
         }
     }

@@ -72,3 +72,98 @@ fn a_call_is_bound_where_nothing_speaks_of_a_shared_library() {
     let output = scratch.rootward(&["compile", "-O0", "--emit=llvm-ir", "in.ll", "-o", "-"]).ok();
     assert!(output.contains("define dso_local void @idle") && !output.contains("deopt"), "{output}");
 }
+
+fn spelled(text: &str) -> String {
+    text.replace("REF", "ptr addrspace(1)")
+}
+
+#[test]
+fn a_coroutine_is_a_root_until_it_ends_and_no_longer() {
+    let scratch = Scratch::new();
+    scratch.write("arenas.ll", spelled(include_str!("assumptions/coroutines.ll")));
+    for module in ["arenas.ll", &scratch.managed_c(source("generator.cpp"), &["-std=c++20"])] {
+        for build in BUILDS {
+            assert_runs(&scratch, &[&build[..], &[module, "-lstdc++"]].concat());
+        }
+    }
+}
+
+#[test]
+fn a_promise_with_references_must_not_outlive_a_coroutine_that_just_ends() {
+    let text = spelled(
+        "define ptr @task(ptr %memory, REF %result) presplitcoroutine {
+           %promise = alloca REF
+           %id = call token @llvm.coro.id(i32 8, ptr %promise, ptr null, ptr null)
+           %handle = call ptr @llvm.coro.begin(token %id, ptr %memory)
+           store REF %result, ptr %promise
+           %why = call i8 @llvm.coro.suspend(token none, i1 false)
+           switch i8 %why, label %end [ i8 0, label %end  i8 1, label %end ]
+         end:
+           call void @llvm.coro.end(ptr %handle, i1 false, token none)
+           ret ptr %handle
+         }",
+    );
+    let scratch = Scratch::new();
+    scratch.write("in.ll", text).rootward(&["compile", "in.ll"]).refused(&[
+        "@task",
+        "promise",
+        "final suspension",
+    ]);
+}
+
+/// Code this long gets its barriers, allocations and derived pointers in other ways than short code.
+#[test]
+fn a_long_literal_that_is_filled_along_a_chain_of_offsets_keeps_its_elements() {
+    const LENGTH: usize = 600;
+    let link = |at: usize| {
+        let step = if at.is_multiple_of(50) { "%step" } else { "8" };
+        format!(
+            "%e{at} = call REF @rootward_alloc_bytes(i64 8)
+             store i64 {at}, REF %e{at}
+             %p{at} = getelementptr i8, REF %p{}, i64 {step}
+             call void @pause()
+             store REF %e{at}, REF %p{at}\n",
+            at - 1
+        )
+    };
+    let check = |at: usize| {
+        format!(
+            "%q{at} = getelementptr REF, REF %p0, i64 {at}
+             %f{at} = load volatile REF, REF %q{at}
+             %n{at} = load i64, REF %f{at}
+             %d{at} = xor i64 %n{at}, {at}
+             %wrong{at} = or i64 %wrong{}, %d{at}\n",
+            at - 1
+        )
+    };
+    let text = format!(
+        "declare REF @rootward_alloc_bytes(i64)
+         declare REF @rootward_alloc_refs(i64)
+         @eight = global i64 8
+         @latest = global REF null
+         define void @pause() noinline {{
+           %garbage = call REF @rootward_alloc_bytes(i64 8)
+           store volatile REF %garbage, ptr @latest
+           ret void
+         }}
+         define i32 @main() {{
+           %step = load volatile i64, ptr @eight
+           %p0 = call REF @rootward_alloc_refs(i64 {})
+           {}
+           call void @pause()
+           %wrong0 = add i64 0, 0
+           {}
+           %failed = icmp ne i64 %wrong{LENGTH}, 0
+           %status = zext i1 %failed to i32
+           ret i32 %status
+         }}",
+        LENGTH + 1,
+        String::from_iter((1..=LENGTH).map(link)),
+        String::from_iter((1..=LENGTH).map(check)),
+    );
+    let scratch = Scratch::new();
+    scratch.write("in.ll", spelled(&text));
+    for build in BUILDS {
+        assert_runs(&scratch, &[&build[..], &["in.ll"]].concat());
+    }
+}

@@ -16,6 +16,8 @@ use crate::llvm::{Block, Builder, Call, EQ, Module, Odds, Type, Value};
 /// those die in the order of their birth. Past both of these limits a table takes their place.
 const MAX_CHAINED: usize = 256;
 const MAX_BLOCKS_PER_REFERENCE: usize = 4;
+/// So does it past this one, since the back end pays for each reference in each block of a chain.
+const MAX_CHAINED_REFERENCES: usize = 512;
 
 fn pads(function: Value) -> impl Iterator<Item = Value> {
     function.blocks().into_iter().filter_map(Block::landing_pad)
@@ -56,7 +58,9 @@ pub fn build_cleanups(rooted: &Rooted, plan: &Ownership, always: bool) -> Vec<(V
     let builder = Builder::at_end(module, end);
     builder.resume(builder.load(ty, exception));
 
-    let holds_many = plan.cleanups.len() > MAX_CHAINED.max(MAX_BLOCKS_PER_REFERENCE * held(plan).len());
+    let references = held(plan).len();
+    let holds_many = references > MAX_CHAINED_REFERENCES
+        || plan.cleanups.len() > MAX_CHAINED.max(MAX_BLOCKS_PER_REFERENCE * references);
     let mut go_on: Box<dyn FnMut(Cleanup)> = match holds_many {
         true => Box::new(release_by_table(rooted, plan, &builder, end)),
         false => Box::new(release_in_chains(rooted, plan, &builder, end)),

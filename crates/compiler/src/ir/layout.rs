@@ -8,6 +8,9 @@ use crate::llvm::{Kind, Module, Type, Value};
 /// The most runs that one type may have.
 const MAX_RUNS: usize = 1 << 20;
 
+/// The runs of a struct are remembered if there are no more than these.
+const MAX_REMEMBERED_RUNS: usize = 16;
+
 /// `count` values of one type, `stride` bytes apart.
 struct Row {
     ty: Type,
@@ -19,6 +22,33 @@ struct Row {
 /// The references of `ty`, which is the type of the memory `owner`. An array takes one run for each
 /// reference of its element, however long it is.
 pub fn runs(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
+    remember_structs(module, ty, owner);
+    walk(module, ty, owner)
+}
+
+/// Works out the nested structs, innermost first, so that many deep types take linear time together.
+fn remember_structs(module: &Module, ty: Type, owner: Value) {
+    let inner = |ty: Type| {
+        let fields = if let Kind::Struct(fields) = ty.kind() { fields.into() } else { 0 };
+        let types = (0..fields).map(move |field| ty.element(field));
+        types.filter(|ty| matches!(ty.kind(), Kind::Struct(_)) && ty.holds_references())
+    };
+    let mut pending = Vec::from_iter(inner(ty).map(|ty| (ty, false)));
+    while let Some((ty, is_ready)) = pending.pop() {
+        if module.layouts.borrow().contains_key(&ty) {
+            continue;
+        } else if !is_ready {
+            pending.push((ty, true));
+            pending.extend(inner(ty).map(|ty| (ty, false)));
+            continue;
+        }
+        let has_few = inner(ty).all(|ty| module.layouts.borrow()[&ty].is_some());
+        let runs = has_few.then(|| walk(module, ty, owner).ok()).flatten();
+        module.layouts.borrow_mut().insert(ty, runs.filter(|runs| runs.len() <= MAX_REMEMBERED_RUNS));
+    }
+}
+
+fn walk(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
     let refuse = |what: &str, remedy: &str| {
         let name = if owner.is_variable() { format!("@{}", owner.name()) } else { "this memory".to_owned() };
         Box::new(Diagnostic::unsupported(format!("{name} holds {what}"), remedy).at(owner))
@@ -57,6 +87,15 @@ pub fn runs(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
                 continue;
             }
             Kind::Struct(fields) => {
+                if let Some(Some(known)) = module.layouts.borrow().get(&ty).filter(|_| count == 1) {
+                    pending.extend(known.iter().rev().map(|run| Row {
+                        ty: module.reference(),
+                        offset: offset + u64::from(run.offset) * WORD,
+                        count: run.count.into(),
+                        stride: u64::from(run.stride) * WORD,
+                    }));
+                    continue;
+                }
                 for field in (0..fields.into()).rev() {
                     let offset = offset + module.offset_of(ty, field).ok_or_else(scalable)?;
                     pending.push(Row { ty: ty.element(field), offset, count, stride });

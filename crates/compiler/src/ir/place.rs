@@ -84,7 +84,7 @@ pub fn read(instruction: Value) -> Option<Value> {
     matches!(instruction.opcode()?, op::Load | op::AtomicRmw | op::CmpXchg).then(|| instruction.operand(0))
 }
 
-fn gep_offset(module: &Module, gep: Value) -> Option<i64> {
+pub fn gep_offset(module: &Module, gep: Value) -> Option<i64> {
     let mut ty = gep.indexed_type().array(0);
     gep.operands().skip(1).try_fold(0i64, |sum, index| {
         let index = index.integer()? as u64;

@@ -5,7 +5,11 @@ use rootward_analysis::{self as analysis, Carry, Epoch, Function, IndexVec, Node
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, reference_operands};
-use crate::llvm::{Block, Builder, Module, Value, op};
+use super::place;
+use crate::llvm::{Block, Builder, Kind, Module, Value, op};
+
+/// So many constant offsets are followed back in search of a distance that is known.
+const MAX_SUMMED_OFFSETS: usize = 16;
 
 pub struct Rooted<'m> {
     pub module: &'m Module,
@@ -17,6 +21,8 @@ pub struct Rooted<'m> {
     pub names_versions: bool,
     /// The derived pointers that are rebuilt as their base plus a distance, and that distance.
     distances: FxHashMap<Node, Option<Value>>,
+    /// Each of those distances as a part that was measured, if any, and a constant.
+    sums: FxHashMap<Node, (Option<Value>, i64)>,
     versions: FxHashMap<(Node, Epoch), Value>,
     /// Phis of versions that have no operands yet.
     open_joins: Vec<(Node, analysis::Block, Value)>,
@@ -45,7 +51,7 @@ impl<'m> Rooted<'m> {
         let is_distant =
             |&anchor: &Node| roots.bases.is_derived(anchor) && roots.carrier(anchor) != Some(anchor);
         let distances = anchors.filter(is_distant).map(|anchor| (anchor, None)).collect();
-        let (versions, open_joins, phi_operands) = Default::default();
+        let (sums, versions, open_joins, phi_operands) = Default::default();
         let mut rooted = Self {
             module,
             roots,
@@ -54,6 +60,7 @@ impl<'m> Rooted<'m> {
             nodes,
             names_versions: true,
             distances,
+            sums,
             versions,
             open_joins,
             phi_operands,
@@ -150,7 +157,39 @@ impl<'m> Rooted<'m> {
 
     /// Keeps the distance of a derived pointer from its base, which no collection changes.
     pub fn measure(&mut self, builder: &Builder, derived: Node, base: Value) {
-        self.distances.insert(derived, Some(builder.distance(self.values[derived], base)));
+        let (measured, offset) = self
+            .known_sum(derived)
+            .unwrap_or_else(|| (Some(builder.distance(self.values[derived], base)), 0));
+        let constant = self.module.i64(offset as u64);
+        let distance = match measured {
+            Some(measured) if offset == 0 => measured,
+            Some(measured) => builder.binary(op::Add, measured, constant),
+            None => constant,
+        };
+        self.sums.insert(derived, (measured, offset));
+        self.distances.insert(derived, Some(distance));
+    }
+
+    /// The distance of a pointer that lies a constant away from its base, or from one that has been
+    /// measured. LLVM would take quadratic time to simplify a chain of measurements.
+    fn known_sum(&self, derived: Node) -> Option<(Option<Value>, i64)> {
+        let (mut link, mut offset) = (derived, 0i64);
+        for _ in 0..MAX_SUMMED_OFFSETS {
+            let (step, data) = (self.values[link], &self.roots.function[link]);
+            if !matches!(data.op, Op::Derive { .. })
+                || !step.is(op::Gep)
+                || step.ty().kind() != Kind::Reference
+            {
+                return None;
+            }
+            (link, offset) = (data.operands[0], offset.wrapping_add(place::gep_offset(self.module, step)?));
+            if self.roots.bases.of(derived) == Some(link) {
+                return Some((None, offset));
+            } else if let Some(&(measured, known)) = self.sums.get(&link) {
+                return Some((measured, known.wrapping_add(offset)));
+            }
+        }
+        None
     }
 
     /// Computes `value` again from the current address of its carrier.

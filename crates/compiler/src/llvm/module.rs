@@ -9,6 +9,8 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMTargetDataRef};
 use llvm_sys::{LLVMDiagnosticSeverity, bit_writer, ir_reader};
+use rootward_map::abi::Run;
+use rustc_hash::FxHashMap;
 
 use super::{Linkage, Type, Value, array, c_string, list, take_buffer, take_message};
 
@@ -17,6 +19,10 @@ pub struct Module {
     pub(super) context: LLVMContextRef,
     /// Boxed, as the context points to it.
     errors: Box<RefCell<Vec<String>>>,
+    /// Of aggregates, which LLVM may walk anew for each question.
+    pub(super) sizes: RefCell<FxHashMap<Type, Option<u64>>>,
+    /// Where the references of each struct lie, if they make few runs. `ir::layout` fills it.
+    pub layouts: RefCell<FxHashMap<Type, Option<Vec<Run>>>>,
 }
 
 /// The bitcode of a module that someone else owns.
@@ -37,8 +43,13 @@ extern "C" fn on_diagnostic(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
 impl Module {
     /// Reads text or bitcode. `name` is for messages, and is the default source file name.
     pub fn parse(bytes: &[u8], name: &str) -> Result<Self, String> {
-        let mut module =
-            Self { raw: null_mut(), context: unsafe { LLVMContextCreate() }, errors: Box::default() };
+        let mut module = Self {
+            raw: null_mut(),
+            context: unsafe { LLVMContextCreate() },
+            errors: Box::default(),
+            sizes: RefCell::default(),
+            layouts: RefCell::default(),
+        };
         let mut message = null_mut();
         unsafe {
             let errors = std::ptr::from_ref(&*module.errors).cast_mut().cast();
@@ -85,6 +96,8 @@ impl Module {
     }
 
     pub fn set_target(&self, triple: &str, layout: &str) {
+        self.sizes.take();
+        self.layouts.take();
         unsafe { LLVMSetTarget(self.raw, c_string(triple).as_ptr()) };
         unsafe { LLVMSetDataLayout(self.raw, c_string(layout).as_ptr()) };
     }
@@ -218,6 +231,7 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         self.free_erased();
+        super::types::forget_all();
         // The context frees its modules.
         unsafe { LLVMContextDispose(self.context) }
     }

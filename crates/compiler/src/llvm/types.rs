@@ -1,14 +1,27 @@
 //! Types, their sizes, and constants of them.
 
+use std::cell::RefCell;
+
 use llvm_sys::LLVMTypeKind as Raw;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::target::{LLVMABISizeOfType, LLVMOffsetOfElement};
+use rustc_hash::FxHashMap;
 
 use super::{Module, Value, array, c_string, take_message};
 
 /// The address space of references.
 const REFERENCE_SPACE: u32 = 1;
+
+thread_local! {
+    /// The answers of [`Type::contains`], by aggregate and question.
+    static CONTAINS: RefCell<FxHashMap<(Type, usize), bool>> = RefCell::default();
+}
+
+/// A context is going, and the next one may reuse the addresses of its types.
+pub(super) fn forget_all() {
+    CONTAINS.take();
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
@@ -79,9 +92,12 @@ impl Module {
 
     /// The distance in bytes between array elements of this type, if it is known.
     pub fn size_of(&self, ty: Type) -> Option<u64> {
-        let known =
-            unsafe { LLVMTypeIsSized(ty.0) } != 0 && !ty.contains(|ty| ty.kind() == Kind::ScalableVector);
-        known.then(|| unsafe { LLVMABISizeOfType(self.layout(), ty.0) })
+        let measure = || {
+            let known =
+                unsafe { LLVMTypeIsSized(ty.0) } != 0 && !ty.contains(|ty| ty.kind() == Kind::ScalableVector);
+            known.then(|| unsafe { LLVMABISizeOfType(self.layout(), ty.0) })
+        };
+        if ty.is_aggregate() { *self.sizes.borrow_mut().entry(ty).or_insert_with(measure) } else { measure() }
     }
 
     /// Where an element of a struct, array or vector starts, in bytes.
@@ -187,20 +203,36 @@ impl Type {
     }
 
     /// Whether this type, or any nested in it as a field or an array's element, is `wanted`.
-    pub fn contains(self, wanted: impl Fn(Type) -> bool) -> bool {
-        let (mut next, mut pending, mut seen) = (Some(self), Vec::new(), rustc_hash::FxHashSet::default());
-        while let Some(ty) = next {
-            match ty.kind() {
-                // A struct that is nested twice at each level would take exponential time.
-                Kind::Struct(_) if ty != self && !seen.insert(ty) => {}
-                Kind::Struct(fields) => pending.extend((0..fields).map(|field| ty.element(field.into()))),
-                Kind::Array(1..) => pending.push(ty.element(0)),
-                _ if wanted(ty) => return true,
-                _ => {}
-            }
-            next = pending.pop();
+    /// Each aggregate is walked once for each question.
+    pub fn contains(self, wanted: fn(Type) -> bool) -> bool {
+        if !self.is_aggregate() {
+            return wanted(self);
         }
-        false
+        let known = |ty: Type| match ty.kind() {
+            Kind::Struct(_) | Kind::Array(1..) => {
+                CONTAINS.with_borrow(|known| known.get(&(ty, wanted as usize)).copied())
+            }
+            _ => Some(wanted(ty)),
+        };
+        // Each aggregate that is being walked, with its next field.
+        let mut path = Vec::new();
+        let mut answer = known(self).unwrap_or_else(|| {
+            path.push((self, 0));
+            false
+        });
+        while let Some((ty, field)) = path.pop() {
+            let fields = if let Kind::Struct(fields) = ty.kind() { fields.into() } else { 1 };
+            if answer || field == fields {
+                CONTAINS.with_borrow_mut(|known| known.insert((ty, wanted as usize), answer));
+                continue;
+            }
+            path.push((ty, field + 1));
+            match known(ty.element(field)) {
+                Some(found) => answer = found,
+                None => path.push((ty.element(field), 0)),
+            }
+        }
+        answer
     }
 
     pub fn array(self, length: u64) -> Type {

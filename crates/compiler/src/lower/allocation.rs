@@ -12,8 +12,12 @@ use super::thread_state::{self, State};
 use crate::ir::calls::{Allocation, Calls};
 use crate::ir::edges;
 use crate::ir::timeline::Timeline;
-use crate::llvm::{Block, Builder, Odds, Tail, UGT, ULT, Value, op};
+use crate::llvm::{Block, Builder, Kind, Odds, Tail, UGT, ULT, Value, op};
 use crate::unit::Unit;
+
+/// Code that runs straight through more checks or barriers than this fills a literal. There they
+/// are left to the runtime, since the back end's time grows with the square of such branches.
+const MAX_INLINED_PER_BLOCK: usize = 128;
 
 /// An allocation whose header is known.
 #[derive(Clone, Copy)]
@@ -56,7 +60,7 @@ impl Plan {
         let mut plan =
             Self { groups: Vec::new(), others: Vec::new(), young: FxHashSet::default(), timeline: None };
         for block in function.blocks() {
-            let mut room = 0;
+            let (mut room, groups, others) = (0, plan.groups.len(), plan.others.len());
             for call in block
                 .instructions()
                 .filter(|&call| calls.may_collect(call) || crate::ir::calls::returns_twice(call))
@@ -70,7 +74,6 @@ impl Plan {
                         }
                         room -= object.bytes;
                         plan.groups.last_mut().into_iter().for_each(|group| group.push(object));
-                        plan.young.insert(call);
                         continue;
                     }
                     Some((allocation, Some(_))) => plan.others.push((call, allocation)),
@@ -81,7 +84,12 @@ impl Plan {
                 }
                 room = 0;
             }
+            if plan.groups.len() - groups + plan.others.len() - others > MAX_INLINED_PER_BLOCK {
+                plan.groups.truncate(groups);
+                plan.others.truncate(others);
+            }
         }
+        plan.young = plan.groups.iter().flatten().map(|object| object.call).collect();
         if !plan.groups.is_empty() {
             let merged: FxHashSet<Value> =
                 plan.groups.iter().flat_map(|group| &group[1..]).map(|object| object.call).collect();
@@ -108,6 +116,15 @@ impl Plan {
         self.others.iter().for_each(|&(call, allocation)| inline_with_fallback(unit, call, allocation));
         refills.into_iter().chain(self.others.into_iter().map(|other| other.0)).collect()
     }
+}
+
+/// Those of these stores, which come block by block, that are too many for a barrier to be inlined.
+pub fn crowded(stores: impl Iterator<Item = Value>) -> FxHashSet<Value> {
+    let is_fixed_width =
+        |store: &Value| store.is(op::Store) && store.operand(0).ty().kind() != Kind::ScalableVector;
+    let stores = Vec::from_iter(stores.filter(is_fixed_width));
+    let blocks = stores.chunk_by(|one, next| one.block() == next.block());
+    blocks.filter(|block| block.len() > MAX_INLINED_PER_BLOCK).flatten().copied().collect()
 }
 
 /// Ends the builder's block by trying to take so many bytes. It goes to `slow` if they are not there,

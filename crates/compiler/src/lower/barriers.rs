@@ -8,7 +8,7 @@ use std::mem::offset_of;
 
 use rootward_map::abi::{EXPOSED, Thread, WORD, symbol};
 
-use super::allocation::Plan;
+use super::allocation::{self, Plan};
 use super::thread_state::{self, State};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::{self, Addresses};
@@ -62,6 +62,7 @@ pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
         module,
         &Vec::from_iter(writes.iter().map(|write| write.0).filter(|at| at.is(op::Invoke))),
     );
+    let crowded = allocation::crowded(writes.iter().map(|write| write.0));
     for (instruction, write) in writes {
         let barrier = Barrier {
             unit,
@@ -69,6 +70,9 @@ pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
             next: instruction.first_point_of_use(),
         };
         match write.simplified(&barrier.builder) {
+            Write::Words(Words { address, value, .. }) if crowded.contains(&instruction) => {
+                barrier.remember_range(address, module.i64(u64::from(value.ty().lanes()) * WORD));
+            }
             Write::Words(words) if words.value.ty() == words.value.ty().lane() => barrier.after_word(words),
             Write::Words(words) => barrier.after_vector(words),
             Write::Bytes { address, length } => {
