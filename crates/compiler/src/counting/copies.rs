@@ -7,7 +7,7 @@ use rootward_map::abi::{WORD, symbol};
 use super::{call_runtime, disguises};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::Addresses;
-use crate::ir::contents::{self, AliasTag, Holds, Model, Words};
+use crate::ir::contents::{self, AliasTag, Form, Holds, Model, Words};
 use crate::ir::place::Place;
 use crate::ir::{calls, library, regions};
 use crate::llvm::{Builder, Kind, Module, Value, op};
@@ -18,11 +18,15 @@ const MAX_INLINE_BYTES: i64 = 256;
 
 pub fn count(model: &Model, function: Value) -> Fallible {
     let module = model.module;
-    disguises::make_ambiguous_roots(model, function);
-    disguises::unmask_loads(module, function);
-    let words = Words::new(&model.of(function), false);
-    disguises::hold_words(module, &words);
-    disguises::unmask_stores(model, &words, function);
+    let mut words = Words::default();
+    if calls::handles_references(function) || !counts_for_itself(module) {
+        disguises::make_ambiguous_roots(model, function);
+        disguises::unmask_loads(module, function);
+        let contents = model.of(function);
+        words = Words::new(&contents, Form::Counted);
+        disguises::hold_words(module, &words);
+        disguises::unmask_stores(model, &contents, &words, function);
+    }
     let addresses = Addresses::new(module, function, |_| false);
     for instruction in function.instructions() {
         if !instruction.is(op::Call) {
@@ -43,6 +47,13 @@ pub fn count(model: &Model, function: Value) -> Fallible {
         shadows::run(module, function);
     }
     Ok(())
+}
+
+/// Whether the front end has its references as `ptr`, and so has counted its own stores.
+fn counts_for_itself(module: &Module) -> bool {
+    let names = [symbol::RETAIN, symbol::RELEASE, symbol::ALLOC, symbol::ALLOC_REFS, symbol::ALLOC_BYTES];
+    let mut declared = names.into_iter().filter_map(|name| module.function(name));
+    declared.any(|function| !calls::passes_references(function))
 }
 
 fn is_fill(call: Value) -> bool {

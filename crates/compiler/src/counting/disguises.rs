@@ -11,7 +11,7 @@ use super::call_runtime;
 use super::copies::{copy, may_own};
 use crate::ir::addresses::Addresses;
 use crate::ir::calls;
-use crate::ir::contents::{self, AliasTag, Holds, Model, Words};
+use crate::ir::contents::{self, AliasTag, Contents, Holds, Model, Words};
 use crate::ir::place::{self, Place};
 use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
@@ -73,15 +73,17 @@ pub fn hold_words(module: &Module, words: &Words) {
         let mut between = std::iter::successors(Some(first), |at| at.next()).take(MAX_DISTANCE);
         between.find(|&at| at == user || !at.is(op::Gep) && may_release(module, at)) == Some(user)
     };
+    // The result of a call that was lent an object points into that, or is no address of ours.
+    let is_interior = |word: Value| word.ty().kind() == Kind::Pointer && !words.may_be_copy(word);
     let (mut held, mut order) = (FxHashMap::default(), Vec::new());
     for &(user, index) in &words.uses {
         let word = user.operand(index);
         let leaves = user.is(op::Ret) || user.is_call() && calls::is_guaranteed_tail_call(user);
-        if leaves && word.ty().kind() != Kind::Pointer {
+        if leaves && !is_interior(word) {
             linger_all(&Builder::before(module, user), word);
         }
-        // A caller holds what it passes, and the result of a call that was lent an object points into that.
-        let is_borrowed = word.is_argument() || word.is_call() && word.ty().kind() == Kind::Pointer;
+        // A caller holds what it passes.
+        let is_borrowed = word.is_argument() || is_interior(word);
         if is_borrowed || word.is_terminator() || module.size_of(word.ty()).is_none() {
             continue;
         }
@@ -128,7 +130,7 @@ fn linger_all(builder: &Builder, words: Value) {
 }
 
 /// Has the stores of words that may be references counted.
-pub fn unmask_stores(model: &Model, words: &Words, function: Value) {
+pub fn unmask_stores(model: &Model, contents: &Contents, words: &Words, function: Value) {
     let module = model.module;
     for store in function.instructions().into_iter().filter(|at| at.is(op::Store)) {
         let (value, place) = (store.operand(0), Place::of(module, store.operand(1)));
@@ -138,9 +140,10 @@ pub fn unmask_stores(model: &Model, words: &Words, function: Value) {
         let is_typed = place.declared_type().is_some_and(|ty| !model.has_union(ty)) && place.offset.is_some();
         // A number that replaces a reference in a union must release it.
         let may_replace = || {
-            AliasTag::of(store) == AliasTag::Untyped
-                && contents::is_wide(value.ty())
-                && value.ty().kind() != Kind::Pointer
+            let tag = AliasTag::of(store);
+            contents::is_wide(value.ty())
+                && (tag == AliasTag::Untyped
+                    || contents.is_untyped(tag) && value.ty().kind() == Kind::Pointer)
         };
         if !is_typed
             && (words.is_stored_by(store) || may_replace())

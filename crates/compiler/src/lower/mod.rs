@@ -30,7 +30,7 @@ use self::thunks::Thunks;
 pub use self::walking::keep_registers;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls::{self, Calls, Reach};
-use crate::ir::contents::{Model, Words};
+use crate::ir::contents::{Form, Model, Words};
 use crate::ir::edges;
 use crate::ir::graph::Graph;
 use crate::ir::rooted::Rooted;
@@ -112,8 +112,7 @@ impl Lowering<'_> {
             return false;
         }
         let contents = self.model.of(function);
-        !contents.ambiguous_memory().is_empty()
-            || !Words::new(&contents, self.unit.optimizes_first()).uses.is_empty()
+        !contents.ambiguous_memory().is_empty() || !Words::new(&contents, form(self.unit)).uses.is_empty()
     }
 
     fn lower(&mut self, function: Value) -> Fallible {
@@ -134,7 +133,7 @@ impl Lowering<'_> {
         let is_tracing = unit.options.heap == Heap::Tracing;
         let contents = self.model.of(function);
         // Only our own collector has ambiguous roots.
-        let words = if is_tracing { Words::new(&contents, unit.optimizes_first()) } else { Words::default() };
+        let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
         let ambiguous_memory = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
         let has_pinned_words = pins::mark_uses(module, calls, function, &words);
         let mut frame = Frame::new(module, function);
@@ -198,6 +197,10 @@ impl Lowering<'_> {
         }
         frame.finish()
     }
+}
+
+fn form(unit: &Unit) -> Form {
+    if unit.optimizes_first() { Form::Optimized } else { Form::Written }
 }
 
 fn erase_keep_alives(function: Value) {

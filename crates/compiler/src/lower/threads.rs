@@ -44,7 +44,7 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
         let enters = must_run && !calls::passes_references(function) && is_reachable_from_outside(function);
 
         // A struct that comes back as integers is in no root until the caller has stored it.
-        let words = Words::new(&model.of(function), unit.optimizes_first());
+        let words = Words::new(&model.of(function), super::form(unit));
         let is_foreign = |call: &Value| {
             calls.reach(*call) == Reach::Unknown
                 && !position.contains_key(&call.callee())

@@ -10,7 +10,7 @@ use super::hiding;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::accesses;
 use crate::ir::calls::Calls;
-use crate::ir::contents::{self, AliasTag, Contents, Holds, Model, Words};
+use crate::ir::contents::{self, AliasTag, Contents, Form, Holds, Model, Words};
 use crate::ir::place::{self, Place};
 use crate::llvm::{Builder, Kind, Module, Value, op};
 use crate::options::Heap;
@@ -77,7 +77,10 @@ fn copy_scalars_as_values(module: &Module, function: Value) -> Fallible {
         let Some(variable) = sides.find(is_whole_scalar).filter(|_| !is_typed) else { continue };
         let (builder, volatile) = (Builder::before(module, copy), !copy.operand(3).is_zero());
         let value = builder.load(variable.allocated_type(), copy.operand(1)).aligned(1).volatile(volatile);
-        builder.store(value, copy.operand(0)).aligned(1).volatile(volatile);
+        let store = builder.store(value, copy.operand(0)).aligned(1).volatile(volatile);
+        [value, store]
+            .iter()
+            .for_each(|access| access.set_metadata("tbaa", Some(contents::untyped_tag(module))));
         copy.erase();
         has_changed = true;
     }
@@ -141,7 +144,7 @@ fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
     if loads.is_empty() {
         return;
     }
-    let words = Words::new(contents, false);
+    let words = Words::new(contents, Form::Written);
     for load in loads.into_iter().filter(|&load| words.contains(load)) {
         load.volatile(true);
         load.users().filter(|&user| user.is(op::Store)).for_each(|store| _ = store.volatile(true));

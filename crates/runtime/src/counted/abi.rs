@@ -10,7 +10,7 @@ use super::destructors::run_due;
 use super::heap::{heap, owned_heap};
 use super::object::WORD;
 use super::roots::{self, modules};
-use super::{cycles, lingering, owner};
+use super::{ambiguous, cycles, lingering, owner};
 use crate::Stat;
 use crate::settings::settings;
 
@@ -91,15 +91,18 @@ exports! {
     pub unsafe extern "C" fn rootward_abi_push_region(region: *const Region) {
         // SAFETY: compiled code passes stack memory with constant runs.
         let region = unsafe { *region };
-        // Unions and buffers are also used by threads that handle no references.
-        if region.count > 0 && !(region.is_ambiguous() && owner::is_another_thread()) {
+        if region.is_ambiguous() && !owner::is_this_thread() {
+            ambiguous::with_unlisted(|unlisted| unlisted.push(region));
+        } else if region.count > 0 || region.is_ambiguous() {
             heap().roots.push(region);
         }
     }
 
     pub unsafe extern "C" fn rootward_abi_pop_region(start: usize) {
-        if owner::is_another_thread() {
-            return;
+        if !owner::is_this_thread() {
+            return ambiguous::with_unlisted(|unlisted| {
+                unlisted.truncate(unlisted.iter().rposition(|region| region.start as usize == start).unwrap_or(0));
+            });
         }
         let roots = &mut heap().roots;
         // Any above it belonged to frames that a `longjmp` skipped.
@@ -111,7 +114,10 @@ exports! {
     }
 
     pub unsafe extern "C" fn rootward_abi_trim_regions(low: usize, high: usize) {
-        while !owner::is_another_thread() && let Some(region) = heap().roots.pop_if(|start| start < high) {
+        if !owner::is_this_thread() {
+            return ambiguous::with_unlisted(|unlisted| while unlisted.pop_if(|top| (top.start as usize) < high).is_some() {});
+        }
+        while let Some(region) = heap().roots.pop_if(|start| start < high) {
             if region.start as usize >= low {
                 // SAFETY: it lies above the caller's stack pointer.
                 unsafe { rootward_abi_release_region(&region) };
@@ -127,8 +133,12 @@ exports! {
 
     pub unsafe extern "C" fn rootward_abi_release_region(region: *const Region) {
         // SAFETY: compiled code passes memory of its own with constant runs.
-        unsafe { heap().clear_region(&*region) };
-        run_due();
+        let region = unsafe { &*region };
+        if owner::is_this_thread() || !region.is_ambiguous() {
+            // SAFETY: likewise.
+            unsafe { heap().clear_region(region) };
+            run_due();
+        }
     }
 
     pub extern "C" fn rootward_abi_linger(word: usize) {

@@ -3,10 +3,21 @@
 //! A number that looks like an address must not be released as one later. So the count of such a word
 //! is kept beside it, and only if it pointed into a live object when it was written.
 
+use std::cell::RefCell;
 use std::ops::Range;
+
+use rootward_map::abi::Region;
 
 use super::heap::{Heap, hold};
 use super::object::{Object, WORD};
+
+/// Gives access to the ambiguous regions of a thread that does not own the heap. Any C code may have such
+/// memory, so that must not claim the heap. They are listed if the thread comes to own it.
+pub fn with_unlisted(work: impl FnOnce(&mut Vec<Region>)) {
+    thread_local!(static UNLISTED: RefCell<Vec<Region>> = const { RefCell::new(Vec::new()) });
+    // A thread that is ending, or a signal handler that has interrupted this, will not claim the heap.
+    _ = UNLISTED.try_with(|unlisted| unlisted.try_borrow_mut().map(|mut unlisted| work(&mut unlisted)));
+}
 
 impl Heap {
     /// The live object that any word points into or one past.

@@ -90,6 +90,7 @@ fn claim() -> &'static mut Heap {
     heap.attention = true;
     heap.tags = super::roots::tags();
     heap.roots.forget_variables();
+    super::ambiguous::with_unlisted(|unlisted| unlisted.drain(..).for_each(|region| heap.roots.push(region)));
     heap
 }
 

@@ -62,10 +62,19 @@ fn is_pointer_name(name: &str) -> bool {
         || name.strip_prefix('p').is_some_and(|rest| rest.starts_with(|digit: char| digit.is_ascii_digit()))
 }
 
-/// A tag for accesses of our own that move no reference. It has a root of its own, so to LLVM it may
-/// alias anything.
+/// The tag of our own accesses that move no reference.
 pub fn number_tag(module: &Module) -> Value {
-    let root = module.node(&[module.text_node("rootward")]);
-    let number = module.node(&[module.text_node("number"), root, module.i64(0)]);
-    module.node(&[number, number, module.i64(0)])
+    own_tag(module, "number")
+}
+
+/// The tag of those that may move anything.
+pub fn untyped_tag(module: &Module) -> Value {
+    own_tag(module, "char")
+}
+
+/// Each has a root of its own, so to LLVM it may alias any other.
+fn own_tag(module: &Module, name: &str) -> Value {
+    let root = module.node(&[module.text_node(&format!("rootward {name}"))]);
+    let ty = module.node(&[module.text_node(name), root, module.i64(0)]);
+    module.node(&[ty, ty, module.i64(0)])
 }

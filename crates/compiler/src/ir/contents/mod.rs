@@ -19,10 +19,10 @@ use std::cell::RefCell;
 use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::alias_tags::{AliasTag, number_tag};
+pub use self::alias_tags::{AliasTag, number_tag, untyped_tag};
 pub use self::declared::{by_layout, by_layout_or_use, word_at};
 pub use self::stack::may_write_through;
-pub use self::words::{Words, is_wide};
+pub use self::words::{Form, Words, is_wide};
 use super::place::Place;
 use crate::llvm::{Builder, Kind, Module, Position, Type, Value, op};
 
@@ -142,7 +142,7 @@ impl Contents<'_> {
     }
 
     /// Whether the front end has left open on purpose what an access moves.
-    fn is_untyped(&self, tag: AliasTag) -> bool {
+    pub fn is_untyped(&self, tag: AliasTag) -> bool {
         tag == AliasTag::Untyped || tag == AliasTag::Missing && self.model.is_c
     }
 }

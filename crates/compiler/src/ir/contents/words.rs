@@ -34,13 +34,25 @@ const INTERIOR: Origins = 1 << 5;
 /// From memory that holds numbers, which matters only if the program makes a reference of it.
 const NUMBER: Origins = 1 << 6;
 
+/// What has become of a function, or is about to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Written,
+    /// The optimizer makes vectors of short lanes out of loops over bytes and small numbers. So only the
+    /// volatile ones count, which [`crate::prepare`] has made of the program's own.
+    Optimized,
+    /// It is to be counted. No object is then remembered whole, so the words behind raw pointers are
+    /// followed too, and all of them: a sort whose stores were counted only in part would free an element.
+    Counted,
+}
+
 #[derive(Default)]
 pub struct Words {
     /// The instructions and operands that take such a word to where it may be a reference again, and the
     /// moves on the way there, each once.
     pub uses: Vec<(Value, usize)>,
     /// The values of `uses`.
-    members: FxHashSet<Value>,
+    members: FxHashMap<Value, Origins>,
     stores: FxHashSet<Value>,
     arguments: FxHashSet<(Value, usize)>,
     is_c: bool,
@@ -78,11 +90,9 @@ pub fn is_move(instruction: Value) -> bool {
 }
 
 impl Words {
-    /// The optimizer makes vectors of short lanes out of loops over bytes and small numbers. So once it
-    /// `has_run`, only the volatile ones count, which [`crate::prepare`] has made of the program's own.
-    pub fn new(contents: &Contents, has_run: bool) -> Self {
+    pub fn new(contents: &Contents, form: Form) -> Self {
         let instructions = contents.function.instructions();
-        let origins = origins(contents, &instructions, has_run);
+        let origins = origins(contents, &instructions, form);
         let (mut words, mut pending) = (Self { is_c: contents.model.is_c, ..Self::default() }, Vec::new());
         if origins.is_empty() {
             return words;
@@ -90,7 +100,7 @@ impl Words {
         for &user in instructions.iter().filter(|&&user| !is_move(user)) {
             for (index, operand) in user.operands().enumerate() {
                 let Some(&origin) = origins.get(&operand) else { continue };
-                let wanted = origin & wanted_by(contents, user, index, origin);
+                let wanted = origin & wanted_by(contents, form, user, index, origin);
                 if wanted != 0 {
                     words
                         .stores
@@ -115,12 +125,17 @@ impl Words {
                 }
             }
         }
-        words.members = needed.into_keys().collect();
+        words.members = needed;
         words
     }
 
     pub fn contains(&self, value: Value) -> bool {
-        self.members.contains(&value)
+        self.members.contains_key(&value)
+    }
+
+    /// Whether it is there as a copy of a reference, and not only as a pointer into an object.
+    pub fn may_be_copy(&self, value: Value) -> bool {
+        self.members.get(&value).is_some_and(|&origins| origins != INTERIOR)
     }
 
     /// Whether a call's result is stored to a variable that may hold references, or made one, at once.
@@ -162,12 +177,12 @@ fn passes_on(user: Value, origin: Origins) -> bool {
         && (is_move(user) || origin & INTERIOR != 0 && user.is(op::Gep) && !user.is_reference())
 }
 
-fn origins(contents: &Contents, instructions: &[Value], has_run: bool) -> FxHashMap<Value, Origins> {
+fn origins(contents: &Contents, instructions: &[Value], form: Form) -> FxHashMap<Value, Origins> {
     let candidates = contents.function.parameters().into_iter().chain(instructions.iter().copied());
     let mut pending = Vec::from_iter(
         candidates
             .filter(|value| is_wide(value.ty()) && value.is_used())
-            .map(|value| (value, origin(contents, value, has_run)))
+            .map(|value| (value, origin(contents, value, form)))
             .filter(|&(_, origin)| origin != 0),
     );
     let mut origins = FxHashMap::<Value, Origins>::default();
@@ -189,7 +204,7 @@ fn origins(contents: &Contents, instructions: &[Value], has_run: bool) -> FxHash
     origins
 }
 
-fn origin(contents: &Contents, value: Value, has_run: bool) -> Origins {
+fn origin(contents: &Contents, value: Value, form: Form) -> Origins {
     let module = contents.model.module;
     let is_pointer = value.ty().kind() == Kind::Pointer;
     let passed = if is_pointer { PASSED_POINTER } else { PASSED };
@@ -213,11 +228,13 @@ fn origin(contents: &Contents, value: Value, has_run: bool) -> Origins {
     let (place, tag) = (Place::of(module, address), AliasTag::of(value));
     let has_short_lanes = value.ty() != value.ty().lane() && !is_wide(value.ty().lane());
     let bytes = module.size_of(value.ty()).filter(|_| value.is(op::Load)).map(|bytes| bytes as i64);
-    if has_short_lanes && has_run && !(value.is(op::Load) && value.is_volatile())
+    if has_short_lanes && form == Form::Optimized && !(value.is(op::Load) && value.is_volatile())
         || tag == AliasTag::Number
         || contents.at_source(&place, bytes) == Holds::No
     {
         NUMBER
+    } else if form == Form::Counted && contents.is_untyped(tag) {
+        LOADED | PUNNED
     } else if !place.may_be_heap()
         && !place.root.is(op::Alloca)
         && place.declared_type().is_none_or(|_| place.root.is_variable())
@@ -242,7 +259,7 @@ fn stored_operand(instruction: Value) -> Option<usize> {
 }
 
 /// The origins of the words that may become references through an operand.
-fn wanted_by(contents: &Contents, user: Value, index: usize, origin: Origins) -> Origins {
+fn wanted_by(contents: &Contents, form: Form, user: Value, index: usize, origin: Origins) -> Origins {
     let module = contents.model.module;
     if stored_operand(user) == Some(index) {
         let address = place::written(user).map_or_else(|| user.operand(1), |(address, _)| address);
@@ -256,6 +273,7 @@ fn wanted_by(contents: &Contents, user: Value, index: usize, origin: Origins) ->
                 _ if contents.at_destination(&place, bytes) == Holds::No => 0,
                 (true, true) => LOADED | LOADED_RAW | PASSED | PASSED_POINTER,
                 (true, false) => LOADED | LOADED_RAW,
+                (false, true) if form == Form::Counted => LOADED | LOADED_RAW | PASSED | PASSED_POINTER,
                 (false, true) => LOADED | LOADED_RAW | PASSED,
                 (false, false) => LOADED,
             };
