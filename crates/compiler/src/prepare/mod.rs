@@ -74,6 +74,9 @@ pub fn run(unit: &Unit) -> Fallible {
         move_stack_objects(module, function);
     }
     library_copies::inline_fortified(unit)?;
+    if unit.options.heap == Heap::Counted {
+        library_copies::wrap_for_indirect_calls(module);
+    }
     let declared = Calls::declared(module, unit.options.threads);
     for function in module.definitions() {
         library_copies::run(unit, &declared, function)?;

@@ -30,8 +30,10 @@ static void sorts(void) {
 
 OPAQUE size_t one_word(void) { return sizeof(Box); }
 
+static void *(*volatile copier)(void *, const void *, size_t) = memcpy;
+
 static void copies(void) {
-  for (int way = 0; way < 5; way++) {
+  for (int way = 0; way < 6; way++) {
     Box GC *array = (Box GC *)old(40, ~0ull);
     array[0] = box(way);
     void *to = (void *)(array + 30), *from = (void *)array;
@@ -41,6 +43,7 @@ static void copies(void) {
       case 2: memcpy(to, from, one_word()); break;
       case 3: memmove(to, from, one_word()); break;
       case 4: bcopy(from, to, one_word()); break;
+      case 5: copier(to, from, sizeof(Box)); break;
     }
     array[0] = 0;
     churn();
