@@ -102,6 +102,17 @@ impl Module {
 }
 
 impl Attribute {
+    /// Whether it is the keyword, or the quoted attribute, of this name.
+    pub fn is(self, name: &str) -> bool {
+        let mut len = 0;
+        unsafe {
+            match LLVMIsStringAttribute(self.0) {
+                0 => LLVMGetEnumAttributeKind(self.0) == keyword(name),
+                _ => bytes(LLVMGetStringAttributeKind(self.0, &mut len), len as usize) == name.as_bytes(),
+            }
+        }
+    }
+
     pub fn number(self) -> u64 {
         unsafe { LLVMGetEnumAttributeValue(self.0) }
     }

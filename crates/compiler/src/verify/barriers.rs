@@ -2,13 +2,13 @@
 
 use rootward_map::abi::WORD;
 
-use super::body::{Id, Place};
+use super::body::{Id, Place, Store};
 use super::callees::{self, Role};
 use super::facts::{self, Facts};
 use super::types::Class;
-use super::{Subject, require};
+use super::{Subject, pins, require};
 use crate::diagnostic::Fallible;
-use crate::llvm::op;
+use crate::llvm::{Value, op};
 
 pub fn check(subject: &Subject) -> Fallible {
     let body = subject.body;
@@ -16,27 +16,66 @@ pub fn check(subject: &Subject) -> Fallible {
         return Ok(());
     }
     let mut search = Search { subject, seen_by: vec![0; body.blocks.len()], pending: Vec::new() };
-    for id in body.ids() {
-        let rule = "a write of a reference into the heap must be followed by its barrier";
-        if let Some(address) = subject.written(id) {
-            let is_safe = subject.is_young(address, id) || search.finds_barrier(id, address);
-            require(is_safe, body.nodes[id].value, rule)?;
-        } else if subject.may_write_references(id) {
-            let mut addresses = body.operands(id).filter(|&operand| subject.moves(operand));
-            let is_safe =
-                addresses.any(|address| subject.is_young(address, id) || search.finds_barrier(id, address));
-            require(is_safe, body.nodes[id].value, rule)?;
-        }
+    let exposures = Exposures::new(subject);
+    let writing_calls =
+        body.calls.iter().filter(|call| matches!(call.callee.role, Role::Copies | Role::Writes));
+    for id in body.stores.iter().map(|store| store.node).chain(writing_calls.map(|call| call.node)) {
+        let mut is_covered = |address| {
+            subject.is_young(address, id)
+                || search.finds_barrier(id, address)
+                || exposures.covers(address, id)
+        };
+        let is_safe = match subject.written(id) {
+            Some(address) => is_covered(address),
+            None if subject.may_write_references(id) => {
+                body.operands(id).filter(|&it| subject.moves(it)).any(is_covered)
+            }
+            None => true,
+        };
+        require(
+            is_safe,
+            body.nodes[id].value,
+            "a write of a reference into the heap must be followed by its barrier",
+        )?;
     }
     Ok(())
+}
+
+/// The words that are passed to the runtime to expose their objects, which it then scans whole.
+struct Exposures<'s>(&'s Subject<'s>, Vec<Id>);
+
+impl<'s> Exposures<'s> {
+    fn new(subject: &'s Subject) -> Self {
+        let body = subject.body;
+        let barriers = body.calls.iter().filter(|call| call.callee.role == Role::Remembers);
+        let is_exposure = |&word: &Id| {
+            body.is(word, op::Or) && body.nodes[word].value.operand(1).integer() == Some(i64::MIN)
+        };
+        let mut words = Vec::from_iter(barriers.map(|call| body.operand(call.node, 0)).filter(is_exposure));
+        words.sort_unstable();
+        Self(subject, words)
+    }
+
+    /// Whether the object of an address is exposed before `user`, with no safepoint since.
+    fn covers(&self, address: Id, user: Id) -> bool {
+        let Self(subject, words) = self;
+        let object = subject.body.nodes[address].place.root;
+        let earlier = words[..words.partition_point(|&word| word < user)].iter().rev();
+        let mut recent = earlier.take_while(|&&word| word >= subject.fresh_from[user]);
+        recent.any(|&word| !pins::is_source(subject, object) || pins::object_of(subject.body, word) == object)
+    }
 }
 
 impl Subject<'_> {
     /// The address at which an instruction may write a reference into the heap.
     fn written(&self, id: Id) -> Option<Id> {
         let body = self.body;
-        let (address, writes_reference) = match body.stored(id) {
-            Some((address, value)) => {
+        let (address, writes_reference) = match body.store(id) {
+            Some(Store { address, value, .. }) if body.call(id).is_some() => (
+                address,
+                self.moves(value) && self.is_object(address) && self.facts[address].has(Facts::HOLDER),
+            ),
+            Some(Store { address, value, .. }) => {
                 (address, self.moves(value) || self.carriers[value] && self.is_object(address))
             }
             None if body.role(id) == Role::Copies => {
@@ -58,7 +97,10 @@ impl Subject<'_> {
         let to = self.body.operand(call, 0);
         let is_short =
             || self.body.nodes[call].value.operand(2).integer().is_some_and(|bytes| bytes < WORD as i64);
-        self.is_object(to) && self.facts[to].has(Facts::HOLDER) && !is_short()
+        self.is_object(to)
+            && self.facts[to].has(Facts::HOLDER)
+            && !is_short()
+            && is_untyped(self.body.nodes[call].value)
     }
 
     /// Whether an intrinsic that is not known by name writes, and has both an object and references.
@@ -66,6 +108,9 @@ impl Subject<'_> {
         let references = || self.body.operands(id).filter(|&operand| self.moves(operand));
         self.body.role(id) == Role::Writes
             && references().count() > 1
+            && references().all(|operand| {
+                self.facts[operand].has(Facts::HOLDER) || self.body.nodes[operand].class == Class::References
+            })
             && references().any(|operand| self.body.nodes[operand].class == Class::References)
     }
 
@@ -83,10 +128,21 @@ impl Subject<'_> {
     /// pointer may compute it anew, from a reload of its own.
     pub fn is_same_place(&self, one: Id, other: Id) -> bool {
         let [one, other]: [Place; 2] = [one, other].map(|address| self.body.nodes[address].place);
-        let slot = |root: Id| self.frame.access(root).map(|access| access.words);
+        let slot = |root: Id| self.frame.access(root).map(|access| &access.words);
         (one.root == other.root || slot(one.root).is_some() && slot(one.root) == slot(other.root))
             && one.offset.zip(other.offset).is_none_or(|(one, other)| one == other)
     }
+}
+
+/// Whether no alias tag says what an access moves, or only that of `char`.
+fn is_untyped(access: Value) -> bool {
+    let is_char = |tag: Value| {
+        let name =
+            (tag.operand_count() >= 3).then(|| tag.operand(1).operands().find_map(Value::metadata_text));
+        name.flatten().is_some_and(|name| name == "omnipotent char")
+    };
+    !access.has_metadata()
+        || access.metadata("tbaa.struct").is_none() && access.metadata("tbaa").is_none_or(is_char)
 }
 
 struct Search<'s> {

@@ -8,15 +8,14 @@ use rustc_hash::FxHashMap;
 
 use super::callees::{Callee, Collects, LEAF, Role};
 use super::types::{Class, Types};
-use crate::diagnostic::Fallible;
-use crate::llvm::{self, Module, Opcode, Position, Tail, Value, op};
+use crate::llvm::{self, Attribute, Module, Opcode, Position, Tail, Value, op};
 
 /// The number of a value.
 pub type Id = usize;
 
-/// Stands for every operand that is no argument or instruction, but for [`UNDEFINED`].
+/// Stands for every operand that can be no address in the heap: constants, labels and narrow values.
 pub const CONSTANT: Id = 0;
-/// Stands for `undef` and `poison`.
+/// Stands for `undef` and `poison`, where those may get into a root.
 pub const UNDEFINED: Id = 1;
 
 /// The metadata on the alloca that is a function's block of roots.
@@ -25,6 +24,9 @@ const ROOTS: &str = "rootward.roots";
 pub const MAP: &str = "rootward-map";
 /// The attribute with the index of a safepoint's live slots.
 const SITE: &str = "statepoint-id";
+
+/// About the most instructions that a function has for each of its blocks.
+const USUAL_BLOCK: usize = 8;
 
 pub struct Node {
     pub value: Value,
@@ -49,6 +51,7 @@ pub struct Call {
     pub node: Id,
     pub target: Value,
     pub callee: Callee,
+    pub is_tail: bool,
     pub is_jump: bool,
     /// Its index in [`crate::lower::Maps::sites`].
     pub site: Option<usize>,
@@ -58,6 +61,14 @@ impl Call {
     pub fn is_safepoint(&self) -> bool {
         self.site.is_some() || self.callee.collects == Collects::Maybe && !self.is_jump
     }
+}
+
+/// An instruction that stores one of its operands.
+#[derive(Clone, Copy)]
+pub struct Store {
+    pub node: Id,
+    pub address: Id,
+    pub value: Id,
 }
 
 pub struct Block {
@@ -71,6 +82,7 @@ pub struct Body {
     /// Those that can be reached. The first also has the parameters.
     pub blocks: Vec<Block>,
     pub calls: Vec<Call>,
+    pub stores: Vec<Store>,
     /// Each operand of a phi, as the phi, the value and the block that it comes from.
     pub phi_operands: Vec<(Id, Id, usize)>,
     /// The block of roots.
@@ -93,7 +105,9 @@ impl Body {
     }
 
     pub fn operand(&self, id: Id, index: usize) -> Id {
-        self.operands(id).nth(index).unwrap_or(CONSTANT)
+        let Range { start, end } = self.nodes[id].operands;
+        let at = start as usize + index;
+        if at < end as usize { self.operands[at] as Id } else { CONSTANT }
     }
 
     pub fn is(&self, id: Id, opcode: Opcode) -> bool {
@@ -120,8 +134,7 @@ impl Body {
         self.blocks.partition_point(|block| block.nodes.end <= id)
     }
 
-    /// The address and the value of an instruction that stores one of its operands.
-    pub fn stored(&self, id: Id) -> Option<(Id, Id)> {
+    pub fn store(&self, id: Id) -> Option<Store> {
         let (address, value) = match (self.nodes[id].opcode?, self.role(id)) {
             (op::Store, _) => (1, 0),
             (op::AtomicRmw, _) => (0, 1),
@@ -129,43 +142,23 @@ impl Body {
             (_, Role::Stores { address, value }) => (address, value),
             _ => return None,
         };
-        Some((self.operand(id, address.into()), self.operand(id, value.into())))
+        Some(Store {
+            node: id,
+            address: self.operand(id, address.into()),
+            value: self.operand(id, value.into()),
+        })
     }
 
-    /// Solves a forward dataflow problem. `transfer` takes a state through a block, and says whether
-    /// it has learnt something for which all blocks must be seen again. `meet` adds the state of an edge
-    /// to that of its block, and says whether that has changed.
-    pub fn solve<State: Clone>(
-        &self,
-        entry: State,
-        mut transfer: impl FnMut(&Block, &mut State) -> Fallible<bool>,
-        meet: impl Fn(&mut State, &State) -> bool,
-    ) -> Fallible {
-        let mut states = vec![None; self.blocks.len()];
-        let mut is_due = vec![true; self.blocks.len()];
-        let mut state = entry.clone();
-        states[0] = Some(entry);
-        while is_due.contains(&true) {
-            let (mut has_learnt, mut has_loop) = (false, false);
-            for (index, block) in self.blocks.iter().enumerate() {
-                has_loop |= self.successors(index).iter().any(|&next| next <= index);
-                if !std::mem::take(&mut is_due[index]) {
-                    continue;
-                }
-                state.clone_from(states[index].as_ref().expect("a predecessor comes earlier"));
-                has_learnt |= transfer(block, &mut state)?;
-                for &next in self.successors(index) {
-                    match &mut states[next] {
-                        Some(known) => is_due[next] |= meet(known, &state),
-                        unknown => *unknown = Some(state.clone()),
-                    }
-                }
-            }
-            if has_learnt && has_loop {
-                is_due.fill(true);
-            }
+    fn add(&mut self, node: Node, ids: &mut FxHashMap<Value, u32>) {
+        let id = self.nodes.len();
+        self.has_references |= node.class.holds_references() || node.is_typed == Some(true);
+        if node.class != Class::Narrow {
+            ids.insert(node.value, id as u32);
         }
-        Ok(())
+        self.nodes.push(node);
+        if let Some(store) = self.store(id) {
+            self.stores.push(store);
+        }
     }
 }
 
@@ -174,28 +167,57 @@ pub struct Reader<'m> {
     pub types: Types<'m>,
     threads: bool,
     callees: FxHashMap<Value, Callee>,
+    attributes: FxHashMap<Attribute, Meaning>,
+}
+
+/// What an attribute of a call says.
+#[derive(Clone, Copy)]
+enum Meaning {
+    Site(Option<usize>),
+    Leaf,
+    ReturnsTwice,
+    Memory,
+    Other,
+}
+
+impl Meaning {
+    fn of(attribute: Attribute) -> Self {
+        match () {
+            () if attribute.is(SITE) => Self::Site(attribute.text().parse().ok()),
+            () if attribute.is(LEAF) => Self::Leaf,
+            () if attribute.is("returns_twice") => Self::ReturnsTwice,
+            () if attribute.is("memory") => Self::Memory,
+            () => Self::Other,
+        }
+    }
 }
 
 impl<'m> Reader<'m> {
     pub fn new(module: &'m Module, threads: bool) -> Self {
-        Self { types: Types::new(module), threads, callees: FxHashMap::default() }
+        Self {
+            types: Types::new(module),
+            threads,
+            callees: FxHashMap::default(),
+            attributes: FxHashMap::default(),
+        }
     }
 
     pub fn read(&mut self, function: Value) -> Body {
         let (order, successors, block_numbers) = reverse_postorder(function);
         let mut body = Body {
             function,
-            nodes: Vec::new(),
+            nodes: Vec::with_capacity(USUAL_BLOCK * order.len()),
             blocks: Vec::with_capacity(order.len()),
             calls: Vec::new(),
+            stores: Vec::new(),
             phi_operands: Vec::new(),
             roots: None,
             map: number(function, MAP),
             has_references: false,
-            operands: Vec::new(),
+            operands: Vec::with_capacity(2 * USUAL_BLOCK * order.len()),
             successors,
         };
-        let mut ids = FxHashMap::with_capacity_and_hasher(4 * order.len(), Default::default());
+        let mut ids = FxHashMap::with_capacity_and_hasher(USUAL_BLOCK / 2 * order.len(), Default::default());
         for root in [CONSTANT, UNDEFINED] {
             body.nodes.push(Node::new(function, None, Class::Other, root));
         }
@@ -221,7 +243,7 @@ impl<'m> Reader<'m> {
                 let start = body.operands.len() as u32;
                 for (value, from) in node.value.incoming() {
                     let Some(&from) = block_numbers.get(&from) else { continue };
-                    let value = id_of(&ids, value);
+                    let value = id_of(&ids, value, true);
                     body.operands.push(value as u32);
                     body.phi_operands.push((phi, value, from));
                 }
@@ -241,7 +263,12 @@ impl<'m> Reader<'m> {
             _ => value.operand_count(),
         };
         let start = body.operands.len();
-        body.operands.extend((0..count).map(|index| id_of(ids, value.operand(index)) as u32));
+        let id_at = |index| {
+            let may_reach_root =
+                matches!((opcode, index), (Some(op::Select), _) | (Some(op::Store | op::Gep), 0));
+            id_of(ids, value.operand(index), may_reach_root) as u32
+        };
+        body.operands.extend((0..count).map(id_at));
         let from = body.operands.get(start).map_or(CONSTANT, |&from| from as Id);
         match opcode {
             Some(op::Gep) => {
@@ -264,7 +291,7 @@ impl<'m> Reader<'m> {
             }
             _ if is_call => {
                 let target = value.callee();
-                body.operands.push(id_of(ids, target) as u32);
+                body.operands.push(id_of(ids, target, false) as u32);
                 node.call = Some(body.calls.len() as u32);
                 body.calls.push(self.call(id, value, target));
             }
@@ -276,12 +303,21 @@ impl<'m> Reader<'m> {
 
     fn call(&mut self, node: Id, call: Value, target: Value) -> Call {
         let mut callee = *self.callees.entry(target).or_insert_with(|| Callee::of(target, self.threads));
-        let site = number(call, SITE);
-        if callee.collects != Collects::Never && call.own_attribute(Position::Function, LEAF).is_some() {
-            callee.collects = Collects::Never;
+        let (mut site, mut promises_memory) = (None, false);
+        let attributes = call.has_attributes(Position::Function).then(|| call.attributes(Position::Function));
+        for attribute in attributes.into_iter().flatten() {
+            match *self.attributes.entry(attribute).or_insert_with(|| Meaning::of(attribute)) {
+                Meaning::Site(index) => site = index,
+                Meaning::Leaf => callee.collects = Collects::Never,
+                Meaning::ReturnsTwice => callee.returns_twice = true,
+                Meaning::Memory => promises_memory = true,
+                Meaning::Other => {}
+            }
         }
-        callee.returns_twice |= call.own_attribute(Position::Function, "returns_twice").is_some();
-        Call { node, target, callee, is_jump: site.is_none() && is_jump(call), site }
+        callee.promises_memory =
+            promises_memory || callee.promises_memory && callee.collects != Collects::Never;
+        let is_tail = call.tail() != Tail::No;
+        Call { node, target, callee, is_tail, is_jump: is_tail && site.is_none() && is_jump(call), site }
     }
 }
 
@@ -292,18 +328,9 @@ impl Node {
     }
 }
 
-impl Body {
-    fn add(&mut self, node: Node, ids: &mut FxHashMap<Value, u32>) {
-        self.has_references |= node.class.holds_references() || node.is_typed == Some(true);
-        if !matches!(node.opcode, Some(op::Store | op::Br)) {
-            ids.insert(node.value, self.nodes.len() as u32);
-        }
-        self.nodes.push(node);
-    }
-}
-
-fn id_of(ids: &FxHashMap<Value, u32>, value: Value) -> Id {
-    ids.get(&value).map_or_else(|| if value.is_undefined() { UNDEFINED } else { CONSTANT }, |&id| id as Id)
+fn id_of(ids: &FxHashMap<Value, u32>, value: Value, may_be_undefined: bool) -> Id {
+    let other = || if may_be_undefined && value.is_undefined() { UNDEFINED } else { CONSTANT };
+    ids.get(&value).map_or_else(other, |&id| id as Id)
 }
 
 /// The number that an attribute of a function or a call spells.

@@ -51,6 +51,8 @@ pub struct Callee {
     pub role: Role,
     pub collects: Collects,
     pub returns_twice: bool,
+    /// Whether it claims to leave some memory alone.
+    pub promises_memory: bool,
 }
 
 const INTRINSICS: [(&str, Role); 14] = [
@@ -109,7 +111,12 @@ impl Callee {
             () => Collects::Maybe,
         };
         let returns_twice = RETURNING_TWICE.contains(&name) || callee.has_attribute("returns_twice");
-        Self { role: role(callee, name), collects, returns_twice }
+        Self {
+            role: role(callee, name),
+            collects,
+            returns_twice,
+            promises_memory: callee.has_attribute("memory"),
+        }
     }
 }
 

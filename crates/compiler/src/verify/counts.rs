@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::body::Id;
+use super::body::{Id, Store};
 use super::callees::Role;
 use super::{Subject, require};
 use crate::diagnostic::Fallible;
@@ -32,7 +32,7 @@ pub fn check(subject: &Subject) -> Fallible {
                 "an intrinsic must not write references",
             )?,
         }
-        let Some((address, value)) = body.stored(id) else { continue };
+        let Some(Store { address, value, .. }) = body.store(id) else { continue };
         if subject.moves(address) && subject.moves(value) {
             let is_new = body.role(body.nodes[address].place.root) == Role::Allocates;
             let old = id - 1;

@@ -3,7 +3,7 @@
 use rootward_map::abi::flag;
 use rustc_hash::FxHashSet;
 
-use super::body::Id;
+use super::body::{Id, Store};
 use super::callees::Role;
 use super::types::Class;
 use super::{Subject, facts, pins, require};
@@ -31,29 +31,31 @@ pub fn check(subject: &Subject, heap: Heap) -> Fallible {
         require(!is_unknown || checked.contains(&place), instruction, rule)
     };
     let may_leave = |id: Id| is_derived(id) && body.nodes[id].class == Class::Reference && subject.moves(id);
-    for id in body.ids() {
-        match (body.nodes[id].opcode, body.call(id)) {
-            (Some(op::Ret), _) if may_leave(body.operand(id, 0)) => leave(id, body.operand(id, 0))?,
-            (Some(op::Store), _) if may_leave(body.operand(id, 0)) => leave(id, body.operand(id, 0))?,
-            (Some(op::Store), _) if tags.address(0).is_none() && is_new(body.operand(id, 0)) => {
-                let is_root = frame.access(id).is_some_and(|access| frame.is_slot(access.words.start));
-                require(
-                    !is_root,
-                    body.nodes[id].value,
-                    "a new object must get a tag before it goes into a slot",
-                )?;
+    for &Store { node, value, .. } in body.stores.iter().filter(|store| body.is(store.node, op::Store)) {
+        if may_leave(value) {
+            leave(node, value)?;
+        } else if tags.is_declared() && tags.address(0).is_none() && is_new(value) {
+            let is_root = frame.access(node).is_some_and(|access| frame.is_slot(access.words.start));
+            require(
+                !is_root,
+                body.nodes[node].value,
+                "a new object must get a tag before it goes into a slot",
+            )?;
+        }
+    }
+    for end in body.blocks.iter().map(|block| block.nodes.end - 1) {
+        if body.is(end, op::Ret) && may_leave(body.operand(end, 0)) {
+            leave(end, body.operand(end, 0))?;
+        }
+    }
+    for call in body.calls.iter().filter(|call| call.is_safepoint()) {
+        let instruction = body.nodes[call.node].value;
+        for (index, argument) in
+            body.operands(call.node).enumerate().filter(|&(_, argument)| may_leave(argument))
+        {
+            if index < instruction.argument_count() && !pins::is_copied(call, instruction, index) {
+                leave(call.node, argument)?;
             }
-            (_, Some(call)) if call.is_safepoint() => {
-                let instruction = body.nodes[id].value;
-                for (index, argument) in
-                    body.operands(id).enumerate().filter(|&(_, argument)| may_leave(argument))
-                {
-                    if index < instruction.argument_count() && !pins::is_copied(call, instruction, index) {
-                        leave(id, argument)?;
-                    }
-                }
-            }
-            _ => {}
         }
     }
     Ok(())

@@ -5,8 +5,10 @@ use std::ops::BitOr;
 
 use rootward_map::abi::{header, symbol};
 
-use super::body::{Body, CONSTANT, Id, UNDEFINED};
+use super::MAX_PASSES;
+use super::body::{Block, Body, Id, UNDEFINED};
 use super::callees::Role;
+use super::dataflow::Dataflow;
 use super::frame::Frame;
 use super::types::Class;
 use crate::llvm::{Position, op};
@@ -18,7 +20,7 @@ impl Facts {
     const NONE: Self = Self(0);
     /// It may be an address in the heap.
     pub const HEAP: Self = Self(1);
-    /// It may point to memory that holds references.
+    /// It may point to memory of which no word is known to be plain data.
     pub const HOLDER: Self = Self(2);
     /// It may be `undef` or `poison`.
     pub const UNDEFINED: Self = Self(4);
@@ -51,33 +53,32 @@ pub fn find(body: &Body, frame: &Frame) -> Vec<Facts> {
         // The state has two bits for each word.
         frame.bit(word).filter(|_| holds_value).map(|bit| (bit / 32, bit % 32 * 2))
     };
-    let transfer = |block: &super::body::Block, slots: &mut Vec<u64>| {
-        let mut has_learnt = false;
-        for id in block.nodes.clone() {
-            let mut found = Facts::NONE;
-            match frame.access(id).filter(|access| followed(access.words.start).is_some()) {
-                Some(access) => {
-                    for (index, shift) in access.words.filter_map(followed) {
-                        let held = u64::from(Facts::UNKNOWN.0) << shift;
-                        match access.stored.map(|value| u64::from(facts[value].defined().0)) {
-                            Some(stored) => slots[index] = slots[index] & !held | stored << shift,
-                            None => found = found | Facts(((slots[index] & held) >> shift) as u8),
-                        }
+    let mut flow = Dataflow::new(body, 2 * frame.groups.len(), 0, |known, edge| known | edge);
+    for _ in 0..MAX_PASSES {
+        let mut transfer = |block: &Block, slots: &mut [u64]| {
+            for id in block.nodes.clone() {
+                let Some(access) = frame.access(id).filter(|access| followed(access.words.start).is_some())
+                else {
+                    if body.nodes[id].class != Class::Narrow {
+                        facts[id] = of(body, &facts, id);
+                    }
+                    continue;
+                };
+                for (index, shift) in access.words.clone().filter_map(followed) {
+                    let held = u64::from(Facts::UNKNOWN.0) << shift;
+                    match access.stored.map(|value| u64::from(facts[value].defined().0)) {
+                        Some(stored) => slots[index] = slots[index] & !held | stored << shift,
+                        None => facts[id] = facts[id] | Facts(((slots[index] & held) >> shift) as u8),
                     }
                 }
-                None => found = of(body, &facts, id),
             }
-            has_learnt |= std::mem::replace(&mut facts[id], found) != found;
+            Ok(())
+        };
+        let has_settled = flow.pass(&mut transfer).expect("no fact is an error");
+        if has_settled && body.phi_operands.iter().all(|&(phi, value, _)| facts[phi].has(facts[value])) {
+            break;
         }
-        Ok(has_learnt)
-    };
-    let meet = |known: &mut Vec<u64>, edge: &Vec<u64>| {
-        known
-            .iter_mut()
-            .zip(edge)
-            .fold(false, |any, (known, edge)| any | (std::mem::replace(known, *known | edge) != *known))
-    };
-    body.solve(vec![0; 2 * frame.groups.len()], transfer, meet).expect("no fact is an error");
+    }
     facts
 }
 
@@ -90,15 +91,15 @@ fn of(body: &Body, facts: &[Facts], id: Id) -> Facts {
     let holder = |holds: bool| if holds { Facts::HOLDER } else { Facts::NONE };
     let Some(opcode) = node.opcode else {
         return match node.is_typed {
-            Some(is_typed) if is_copy(body, id) => holder(is_typed),
-            Some(is_typed) => Facts::HEAP | holder(is_typed),
+            Some(_) if is_copy(body, id) => Facts::NONE,
+            Some(_) => Facts::HEAP,
             None => Facts::UNKNOWN,
         };
     };
     match opcode {
-        op::Alloca => holder(node.is_typed == Some(true)),
+        op::Alloca => Facts::NONE,
         op::AddrSpaceCast if is_inline_allocation(body, id) => {
-            Facts::HEAP | holder(has_reference_words(body, id))
+            Facts::HEAP | holder(is_array_of_references(body, id))
         }
         op::Phi | op::Freeze | op::BitCast => among(0),
         op::Select => among(1),
@@ -118,12 +119,7 @@ fn of(body: &Body, facts: &[Facts], id: Id) -> Facts {
                 .defined()
         }
         op::Call | op::Invoke if body.role(id) == Role::Allocates => {
-            let call = node.value;
-            let has_mask = call.calls_exactly(symbol::ALLOC) && call.argument_count() == 2;
-            let is_plain = call.calls_exactly(symbol::ALLOC_BYTES)
-                || call.calls_exactly("rootward_alloc_buffer")
-                || has_mask && call.operand(1).integer() == Some(0);
-            Facts::HEAP | holder(!is_plain)
+            Facts::HEAP | holder(node.value.calls_exactly(symbol::ALLOC_REFS))
         }
         op::Load | op::Call | op::Invoke | op::AtomicRmw | op::CmpXchg | op::ExtractValue | VaArg => {
             Facts::UNKNOWN
@@ -170,15 +166,10 @@ pub fn is_refill(body: &Body, id: Id) -> bool {
     body.is(id, op::Phi) && body.operands(id).take(2).any(|operand| body.role(operand) == Role::Refills)
 }
 
-fn has_reference_words(body: &Body, cast: Id) -> bool {
-    let Some(store) = header_store(body, cast) else { return true };
-    let (word, mut constant) = (body.operand(store, 0), body.nodes[store].value.operand(0));
-    if word != CONSTANT && body.is(word, op::Add) {
-        // An array's length is added to its kind.
-        constant = constant.operand(1);
-    }
-    constant.integer().map(|word| word as u64).is_none_or(|word| match word >> header::KIND_SHIFT & 0b11 {
-        header::KIND_RECORD => word >> header::BODY_SHIFT != 0,
-        kind => kind != header::KIND_BYTES,
-    })
+fn is_array_of_references(body: &Body, cast: Id) -> bool {
+    let Some(store) = header_store(body, cast) else { return false };
+    let word = body.nodes[store].value.operand(0);
+    // An array's length may be added to its kind.
+    let constant = if word.is(op::Add) { word.operand(1) } else { word };
+    constant.integer().is_some_and(|word| (word as u64) >> header::KIND_SHIFT & 0b11 == header::KIND_REFS)
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::body::{Body, Call, Id};
 use super::require;
+use super::types::{Class, Types};
 use crate::diagnostic::Fallible;
 use crate::llvm::op;
 use crate::lower::Maps;
@@ -23,6 +24,10 @@ pub struct Frame<'a> {
     listed: Vec<u64>,
     /// The groups of 64 words that the dataflow follows. Large arrays may lie between them.
     pub groups: Vec<usize>,
+    /// In the order of the function.
+    pub accesses: Vec<Access>,
+    /// The index there of each instruction that is one.
+    access_of: Vec<u32>,
 }
 
 /// A load or store of the block, through an address that was made for it.
@@ -33,7 +38,7 @@ pub struct Access {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(body: &'a Body, maps: &'a Maps) -> Fallible<Self> {
+    pub fn new(body: &'a Body, maps: &'a Maps, types: &mut Types) -> Fallible<Self> {
         let layout = body.map.and_then(|map| maps.functions.get(map)).map_or(&NO_FRAME, |map| &map.frame);
         let (mut listed, mut seen) = (Vec::new(), FxHashSet::default());
         for call in &body.calls {
@@ -49,10 +54,17 @@ impl<'a> Frame<'a> {
             listed.iter_mut().zip(live).for_each(|(any, live)| *any |= live);
         }
         let groups = Vec::from_iter((0..listed.len()).filter(|&group| listed[group] != 0));
-        let mut frame = Self { body, maps, layout, listed, groups };
+        let (accesses, access_of) = (Vec::new(), vec![u32::MAX; body.nodes.len()]);
+        let mut frame = Self { body, maps, layout, listed, groups, accesses, access_of };
+        for id in body.ids().take_while(|_| body.roots.is_some()) {
+            if let Some(access) = frame.read_access(id, types) {
+                frame.access_of[id] = frame.accesses.len() as u32;
+                frame.accesses.push(access);
+            }
+        }
         if frame.is_reentered() {
-            let words = body.ids().filter_map(|id| frame.access(id)).flat_map(|access| access.words);
-            frame.groups.extend(Vec::from_iter(words.map(|word| word / 64)));
+            let words = frame.accesses.iter().flat_map(|access| access.words.clone());
+            frame.groups.extend(words.map(|word| word / 64));
             frame.groups.sort_unstable();
             frame.groups.dedup();
         }
@@ -91,7 +103,11 @@ impl<'a> Frame<'a> {
         Some(usize::try_from(offset).ok()? / WORD as usize)
     }
 
-    pub fn access(&self, id: Id) -> Option<Access> {
+    pub fn access(&self, id: Id) -> Option<&Access> {
+        self.accesses.get(self.access_of[id] as usize)
+    }
+
+    fn read_access(&self, id: Id, types: &mut Types) -> Option<Access> {
         let body = self.body;
         let (address, stored) = match body.nodes[id].opcode? {
             op::Load => (body.operand(id, 0), None),
@@ -99,9 +115,15 @@ impl<'a> Frame<'a> {
             _ => return None,
         };
         let first = self.word_at(address)?;
-        let value = body.nodes[id].value;
-        let ty = if stored.is_some() { value.operand(0).ty() } else { value.ty() };
-        Some(Access { words: first..first + ty.lanes() as usize, stored })
+        let instruction = body.nodes[id].value;
+        let ty = || if stored.is_some() { instruction.operand(0).ty() } else { instruction.ty() };
+        let count = match body.nodes[stored.unwrap_or(id)].class {
+            Class::Reference | Class::Pointer | Class::Word => 1,
+            // A vector's size may have padding beyond its lanes.
+            _ if ty().is_reference() => ty().lanes().into(),
+            _ => types.size(ty())?.div_ceil(WORD),
+        };
+        Some(Access { words: first..first + count as usize, stored })
     }
 
     /// The words that a call of `llvm.memset` clears.

@@ -11,6 +11,7 @@ mod barriers;
 mod body;
 mod callees;
 mod counts;
+mod dataflow;
 mod escapes;
 mod facts;
 mod frame;
@@ -34,6 +35,10 @@ use crate::llvm::Value;
 use crate::lower::Maps;
 use crate::options::Heap;
 use crate::unit::Unit;
+
+/// How often a fact is taken round a function's loops. One that needs more trips to reach a value is
+/// missed, which spares that value its checks but keeps the time linear.
+const MAX_PASSES: usize = 12;
 
 /// The code of a finding.
 pub const CODE: &str = "verifier";
@@ -66,7 +71,7 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
             safepoints::check_unwind_table(unit, body)?;
             continue;
         }
-        let frame = Frame::new(body, maps)?;
+        let frame = Frame::new(body, maps, &mut reader.types)?;
         let (facts, fresh_from) = (facts::find(body, &frame), values::fresh_from(body));
         let carriers = values::carriers(body, &facts);
         let subject = Subject { body, frame, facts, carriers, fresh_from, tags: unit.tags, flags };
@@ -97,6 +102,12 @@ fn finding(rule: &str) -> Diagnostic {
 }
 
 /// Objects to a function or an instruction, unless `holds`.
+#[inline]
 fn require(holds: bool, place: Value, rule: &str) -> Fallible {
-    if holds { Ok(()) } else { Err(finding(rule).at(place).into()) }
+    if holds { Ok(()) } else { Err(broken(place, rule)) }
+}
+
+#[cold]
+fn broken(place: Value, rule: &str) -> Box<Diagnostic> {
+    finding(rule).at(place).into()
 }

@@ -3,7 +3,7 @@
 use rootward_map::abi::flag;
 use rustc_hash::FxHashMap;
 
-use super::body::{Body, Call, Id};
+use super::body::{Body, CONSTANT, Call, Id};
 use super::callees::{self, Role};
 use super::types::Class;
 use super::{Subject, require};
@@ -20,9 +20,9 @@ pub fn check(subject: &Subject) -> Fallible {
     }
     // The pinning slots that each value is stored in, by what it was computed from.
     let mut slots: FxHashMap<Id, Vec<usize>> = FxHashMap::default();
-    for access in body.ids().take_while(|_| has_pins).filter_map(|id| frame.access(id)) {
-        if let Some(value) = access.stored.filter(|_| frame.is_pinning(access.words.start)) {
-            slots.entry(body.nodes[value].place.root).or_default().push(access.words.start);
+    for access in frame.accesses.iter().filter(|access| frame.is_pinning(access.words.start)) {
+        if let Some(value) = access.stored {
+            slots.entry(object_of(body, value)).or_default().push(access.words.start);
         }
     }
     for call in body.calls.iter().filter(|call| call.callee.collects == callees::Collects::Maybe) {
@@ -32,7 +32,13 @@ pub fn check(subject: &Subject) -> Fallible {
             let is_pinned = match slots.get(&root) {
                 Some(words) if words.iter().rev().any(|&word| is_listed(word)) => true,
                 // The object of a merge, or of a value that was reloaded twice, goes by another value.
-                _ => !is_source(subject, root) && (0..frame.layout.pinning_slots as usize).any(is_listed),
+                _ => {
+                    !is_source(subject, root)
+                        && frame
+                            .live(call)
+                            .and_then(|live| live.iter().next())
+                            .is_some_and(|first| frame.is_pinning(first as usize))
+                }
             };
             let rule = "an object must be pinned while a callee has its raw address, or has it as a variadic argument";
             require(is_pinned, body.nodes[call.node].value, rule)?;
@@ -50,11 +56,19 @@ fn hidden_arguments(subject: &Subject, call: &Call) -> impl Iterator<Item = Id> 
             Class::Pointer => subject.carriers[argument] && index < instruction.argument_count(),
             Class::Word => subject.carriers[argument] && exposes(body, argument) && is_variadic(),
             Class::Reference | Class::References => subject.moves(argument) && is_variadic(),
-            Class::Aggregate | Class::Other => false,
+            _ => false,
         };
         is_hidden && !is_copied(call, instruction, index)
     };
     body.operands(call.node).enumerate().filter(is_hidden).map(|(_, argument)| argument)
+}
+
+/// What a word is computed from by offsets, casts and changes of its tag bits.
+pub fn object_of(body: &Body, mut word: Id) -> Id {
+    while (body.is(word, op::Or) || body.is(word, op::And)) && body.operand(word, 1) == CONSTANT {
+        word = body.operand(word, 0);
+    }
+    body.nodes[word].place.root
 }
 
 fn exposes(body: &Body, integer: Id) -> bool {

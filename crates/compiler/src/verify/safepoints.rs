@@ -3,7 +3,6 @@
 use super::body::{Body, Call};
 use super::{Subject, require};
 use crate::diagnostic::Fallible;
-use crate::llvm::{Position, Tail};
 use crate::options::Heap;
 use crate::unit::Unit;
 
@@ -15,22 +14,21 @@ pub fn check_unwind_table(unit: &Unit, body: &Body) -> Fallible {
 
 pub fn check(unit: &Unit, Subject { body, .. }: &Subject) -> Fallible {
     check_unwind_table(unit, body)?;
-    let mut checked_targets = rustc_hash::FxHashSet::default();
+    if body.roots.is_none() && body.map.is_none() {
+        return Ok(());
+    }
     for call in body.calls.iter().filter(|call| call.is_safepoint()) {
         let instruction = body.nodes[call.node].value;
-        if body.roots.is_none() && body.map.is_none() {
-            continue;
-        }
         let rule =
             "in a function with roots or a map, a call that may collect must be a safepoint with an ID";
         require(call.site.is_some(), instruction, rule)?;
-        require(instruction.tail() == Tail::No, instruction, "a safepoint must not be a tail call")?;
+        require(!call.is_tail, instruction, "a safepoint must not be a tail call")?;
         // LLVM would keep a slot's value in a register over such a call.
-        let target =
-            Some(call.target).filter(|&target| checked_targets.insert(target) && target.is_function());
-        let mut holders = target.into_iter().chain([instruction]);
-        let is_honest = holders.all(|holder| holder.own_attribute(Position::Function, "memory").is_none());
-        require(is_honest, instruction, "a safepoint must not promise to leave any memory alone")?;
+        require(
+            !call.callee.promises_memory,
+            instruction,
+            "a safepoint must not promise to leave any memory alone",
+        )?;
     }
     let may_be_inlined = unit.options.lowers_before_optimizer() && !body.function.has_attribute("noinline");
     let rule = "a function with safepoints must not be inlined after it has got its map";

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use rootward_map::abi::{Run, WORD};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::body::{Body, Call, Id, Place};
+use super::body::{Body, Call, Id, Place, Store};
 use super::callees::Role;
 use super::facts::Facts;
 use super::{Subject, require};
@@ -19,10 +19,10 @@ pub fn check(subject: &Subject, heap: Heap) -> Fallible {
         return Ok(());
     }
     check_clearing(subject)?;
-    check_typed_allocas(subject)?;
+    let listed = listed_allocas(subject);
+    check_typed_allocas(subject, &listed)?;
     let words = std::cell::LazyCell::new(|| Words::new(subject));
-    for id in body.ids() {
-        let Some((address, value)) = body.stored(id) else { continue };
+    for &Store { node: id, address, value } in &body.stores {
         let (Place { root, offset }, store) = (stack_place(body, address), body.nodes[id].value);
         let is_in_block = Some(root) == body.roots;
         if is_in_block && subject.facts[value].has(Facts::UNDEFINED) && store.operand(0).is_reference() {
@@ -37,7 +37,7 @@ pub fn check(subject: &Subject, heap: Heap) -> Fallible {
                     || words.takes_reference(subject, address, offset)
             }
             // The user's own collector may scan what no map lists.
-            _ => body.nodes[root].is_typed == Some(true) || heap == Heap::External,
+            _ => body.nodes[root].is_typed == Some(true) || listed.contains(&root) || heap == Heap::External,
         };
         require(is_listed, store, "a reference must be stored only in stack memory that the map lists")?;
     }
@@ -121,42 +121,51 @@ fn check_clearing(Subject { body, frame, .. }: &Subject) -> Fallible {
 
 /// An alloca with references that is not the block is on the list of dynamic allocations, or only takes
 /// the result of a thunk.
-fn check_typed_allocas(subject: &Subject) -> Fallible {
+fn check_typed_allocas(subject: &Subject, listed: &FxHashSet<Id>) -> Fallible {
     let body = subject.body;
-    let is_apart =
-        |id: Id| body.is(id, op::Alloca) && body.nodes[id].is_typed == Some(true) && Some(id) != body.roots;
-    let mut filled_by = FxHashMap::default();
-    for id in body.ids() {
-        if is_apart(id) && !is_listed(subject, id) {
-            filled_by.insert(id, None);
-        }
-        for alloca in body.operands(id).take_while(|_| !filled_by.is_empty()).collect::<Vec<_>>() {
-            let Some(call) = filled_by.get_mut(&alloca) else { continue };
-            if body.role(id) == Role::Thunk && call.is_none() {
-                *call = Some(id);
-                continue;
+    let is_apart = |id: &Id| {
+        body.nodes[*id].is_typed == Some(true)
+            && body.is(*id, op::Alloca)
+            && Some(*id) != body.roots
+            && !listed.contains(id)
+    };
+    let mut filled_by = FxHashMap::from_iter(body.ids().filter(is_apart).map(|alloca| (alloca, None)));
+    if filled_by.is_empty() {
+        return Ok(());
+    }
+    for (user, alloca) in body.ids().flat_map(|user| body.operands(user).map(move |operand| (user, operand)))
+    {
+        match filled_by.get_mut(&alloca) {
+            Some(call @ None) if body.role(user) == Role::Thunk => *call = Some(user),
+            Some(call) => {
+                let is_fresh =
+                    body.is(user, op::Load) && call.is_some_and(|call| call >= subject.fresh_from[user]);
+                require(
+                    is_fresh,
+                    body.nodes[alloca].value,
+                    "stack memory with references must be in the map",
+                )?;
             }
-            let is_fresh = body.is(id, op::Load) && call.is_some_and(|call| call >= subject.fresh_from[id]);
-            require(is_fresh, body.nodes[alloca].value, "stack memory with references must be in the map")?;
+            None => {}
         }
     }
     Ok(())
 }
 
-/// Whether an alloca is cleared and put on the list before the next safepoint.
-fn is_listed(Subject { body, frame, .. }: &Subject, alloca: Id) -> bool {
-    let Some(head) = frame.layout.dynamic_list else { return false };
-    let (mut is_cleared, mut entry) = (false, None);
-    for id in (alloca..body.blocks[body.block_of(alloca)].nodes.end).take_while(|&id| !body.is_safepoint(id))
-    {
-        is_cleared |= body.role(id) == Role::Fills && body.operand(id, 0) == alloca;
-        match body.stored(id) {
-            Some((address, value)) if value == alloca => entry = Some(body.nodes[address].place.root),
-            Some((address, value)) if frame.word_at(address) == Some(head as usize) => {
-                return is_cleared && entry == Some(value);
-            }
-            _ => {}
+/// The allocas that are cleared, and put on the list of dynamic allocations, before any safepoint.
+fn listed_allocas(Subject { body, frame, fresh_from, .. }: &Subject) -> FxHashSet<Id> {
+    let Some(head) = frame.layout.dynamic_list else { return FxHashSet::default() };
+    let fills = body.calls.iter().filter(|call| call.callee.role == Role::Fills);
+    let fills = fills.map(|call| (body.operand(call.node, 0), call.node));
+    let cleared =
+        FxHashSet::from_iter(fills.filter(|&(alloca, fill)| alloca >= fresh_from[fill]).map(|fill| fill.0));
+    let (mut described_by, mut listed) = (FxHashMap::default(), FxHashSet::default());
+    for &Store { node, address, value } in &body.stores {
+        if frame.word_at(address) == Some(head as usize) {
+            listed.extend(described_by.get(&value).copied().filter(|&alloca| alloca >= fresh_from[node]));
+        } else if cleared.contains(&value) {
+            described_by.insert(body.nodes[address].place.root, value);
         }
     }
-    false
+    listed
 }

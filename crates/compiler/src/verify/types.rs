@@ -12,8 +12,12 @@ pub enum Class {
     /// A struct or an array with a reference in it.
     Aggregate,
     Pointer,
-    /// An `i64` or a floating-point number.
+    /// An `i64` or a `double`.
     Word,
+    /// A longer integer, or a vector of words.
+    Words,
+    /// It has no room for an address.
+    Narrow,
     Other,
 }
 
@@ -38,8 +42,15 @@ impl<'m> Types<'m> {
         match ty.kind() {
             Kind::Reference => Class::Reference,
             Kind::Pointer => Class::Pointer,
-            Kind::Integer(64) | Kind::Float => Class::Word,
-            Kind::Vector(_) | Kind::ScalableVector if ty.is_reference() => Class::References,
+            Kind::Void | Kind::Integer(..64) => Class::Narrow,
+            Kind::Integer(64) => Class::Word,
+            Kind::Integer(_) => Class::Words,
+            Kind::Float if ty.float_bits() == Some(64) => Class::Word,
+            Kind::Vector(_) | Kind::ScalableVector => match self.class(ty.element(0)) {
+                Class::Reference => Class::References,
+                Class::Word | Class::Pointer => Class::Words,
+                _ => Class::Other,
+            },
             Kind::Struct(_) | Kind::Array(_) if self.references(ty) > 0 => Class::Aggregate,
             _ => Class::Other,
         }
@@ -86,7 +97,7 @@ impl<'m> Types<'m> {
         Some(sum as i64)
     }
 
-    fn size(&mut self, ty: Type) -> Option<u64> {
+    pub fn size(&mut self, ty: Type) -> Option<u64> {
         // A type ends where an element past its last would start.
         *self.offsets.entry((ty, u64::MAX)).or_insert_with(|| self.module.size_of(ty))
     }

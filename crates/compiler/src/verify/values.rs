@@ -1,11 +1,12 @@
 //! No reference, and no address that was computed from one, is used after a safepoint that it
 //! lived over. What is reloaded from a slot is a new value.
 
-use super::body::{Body, CONSTANT, Id};
+use super::body::{Block, Body, CONSTANT, Id};
 use super::callees::Role;
+use super::dataflow::Dataflow;
 use super::facts::{self, Facts};
 use super::types::Class;
-use super::{Subject, require};
+use super::{MAX_PASSES, Subject, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::op;
 
@@ -16,19 +17,19 @@ const ADDRESS_BITS: i64 = 0x0000_ffff_ffff_0000;
 /// path to it. One number is enough, as the values that it may use all lie on its chain of dominators.
 pub fn fresh_from(body: &Body) -> Vec<Id> {
     let mut before = vec![0; body.nodes.len()];
-    let transfer = |block: &super::body::Block, first: &mut Id| {
+    let transfer = |block: &Block, state: &mut [u64]| {
         // A loop defines its values anew.
-        *first = block.nodes.start.min(*first);
+        let mut first = block.nodes.start.min(state[0] as Id);
         for id in block.nodes.clone() {
-            before[id] = *first;
+            before[id] = first;
             if ends_freshness(body, id) {
-                *first = id;
+                first = id;
             }
         }
-        Ok(false)
+        state[0] = first as u64;
+        Ok(())
     };
-    let meet = |known: &mut Id, edge: &Id| std::mem::replace(known, *edge.max(known)) < *edge;
-    body.solve(0, transfer, meet).expect("nothing is checked yet");
+    Dataflow::new(body, 1, 0, u64::max).solve(transfer).expect("nothing is checked yet");
     before
 }
 
@@ -43,27 +44,29 @@ impl Subject<'_> {
         self.facts[id].has(Facts::HEAP) && self.body.nodes[id].class.holds_references()
     }
 
-    /// Each user and operand between which there may be a safepoint.
-    fn late_uses(&self) -> impl Iterator<Item = (Id, Id)> {
+    /// Visits each user and operand between which there may be a safepoint.
+    fn for_late_uses(&self, mut visit: impl FnMut(Id, Id) -> Fallible) -> Fallible {
         let body = self.body;
-        let in_blocks = body.ids().filter(|&id| !body.is(id, op::Phi)).flat_map(move |user| {
+        for user in body.ids().filter(|&id| !body.is(id, op::Phi)) {
+            let late = body.ids().start..self.fresh_from[user];
             body.operands(user)
-                .filter(move |&value| value < self.fresh_from[user])
-                .map(move |value| (user, value))
-        });
-        let on_edges = body.phi_operands.iter().filter_map(move |&(phi, value, from)| {
+                .filter(|value| late.contains(value))
+                .try_for_each(|value| visit(user, value))?;
+        }
+        for &(phi, value, from) in &body.phi_operands {
             let end = body.blocks[from].nodes.end - 1;
-            (value < if ends_freshness(body, end) { end } else { self.fresh_from[end] })
-                .then_some((phi, value))
-        });
-        in_blocks.chain(on_edges)
+            if value < if ends_freshness(body, end) { end } else { self.fresh_from[end] } {
+                visit(phi, value)?;
+            }
+        }
+        Ok(())
     }
 }
 
 pub fn check(subject: &Subject) -> Fallible {
     let body = subject.body;
     let mut outdated = Vec::new();
-    for (user, value) in subject.late_uses() {
+    subject.for_late_uses(|user, value| {
         let (instruction, node) = (body.nodes[user].value, &body.nodes[value]);
         require(!subject.moves(value), instruction, "a reference must be reloaded after a safepoint")?;
         // The caller's copy is in no map.
@@ -76,7 +79,8 @@ pub fn check(subject: &Subject) -> Fallible {
         if subject.carriers[value] {
             outdated.push((user, value));
         }
-    }
+        Ok(())
+    })?;
     if outdated.is_empty() {
         return Ok(());
     }
@@ -84,9 +88,9 @@ pub fn check(subject: &Subject) -> Fallible {
     for &(user, value) in &outdated {
         is_stale[user] |= subject.carriers[user] && passes_address(body, user, value);
     }
-    spread(body, &mut is_stale, |is_stale, id| {
-        subject.carriers[id]
-            && body.operands(id).any(|value| is_stale[value] && passes_address(body, id, value))
+    let carriers = Vec::from_iter(body.ids().filter(|&id| subject.carriers[id]));
+    spread(body, &carriers, &mut is_stale, |is_stale, id| {
+        body.operands(id).any(|value| is_stale[value] && passes_address(body, id, value))
     });
     let stale_uses = body.ids().flat_map(|user| body.operands(user).map(move |value| (user, value)));
     for (user, value) in stale_uses.filter(|&(_, value)| is_stale[value]).chain(outdated) {
@@ -115,18 +119,21 @@ pub fn carriers(body: &Body, facts: &[Facts]) -> Vec<bool> {
     let is_cast =
         |id: Id| matches!(body.nodes[id].opcode, Some(op::PtrToInt | op::PtrToAddr | op::AddrSpaceCast));
     let exposes = |id: Id| is_cast(id) && body.nodes[body.operand(id, 0)].class == Class::Reference;
-    let is_word = |id: Id| matches!(body.nodes[id].class, Class::Word | Class::Pointer);
+    let computes = |&id: &Id| {
+        let node = &body.nodes[id];
+        matches!(node.class, Class::Word | Class::Pointer)
+            && node.opcode != Some(op::Load)
+            && body.call(id).is_none_or(|call| call.callee.role == Role::Computes)
+    };
 
     let mut is_carrier = vec![false; body.nodes.len()];
-    let mut is_tainted = is_carrier.clone();
-    spread(body, &mut is_tainted, |is_tainted, id| {
-        let computes =
-            || !body.is(id, op::Load) && (body.call(id).is_none() || body.role(id) == Role::Computes);
-        is_word(id) && (exposes(id) || computes() && body.operands(id).any(|operand| is_tainted[operand]))
+    let (mut is_tainted, mut words) = (is_carrier.clone(), Vec::from_iter(body.ids().filter(computes)));
+    let is_complete = spread(body, &words, &mut is_tainted, |is_tainted, id| {
+        exposes(id) || body.operands(id).any(|operand| is_tainted[operand])
     });
-    spread(body, &mut is_carrier, |is_carrier, id| {
-        let [left, right] =
-            if is_tainted[id] { [0, 1].map(|index| body.operand(id, index)) } else { return false };
+    words.retain(|&id| is_complete && is_tainted[id]);
+    spread(body, &words, &mut is_carrier, |is_carrier, id| {
+        let [left, right] = [0, 1].map(|index| body.operand(id, index));
         let offsets = |address: Id, other: Id| is_carrier[address] && !is_tainted[other];
         let mask = || body.nodes[id].value.operand(1).integer();
         match body.nodes[id].opcode {
@@ -146,13 +153,11 @@ pub fn carriers(body: &Body, facts: &[Facts]) -> Vec<bool> {
     is_carrier
 }
 
-/// Adds to a set the values that `joins` it, until there are no more.
-fn spread(body: &Body, set: &mut [bool], joins: impl Fn(&[bool], Id) -> bool) {
-    loop {
-        body.ids().for_each(|id| set[id] = set[id] || joins(set, id));
+/// Adds to a set each candidate that `joins` it, and returns whether no more would.
+fn spread(body: &Body, candidates: &[Id], set: &mut [bool], joins: impl Fn(&[bool], Id) -> bool) -> bool {
+    (0..MAX_PASSES).any(|_| {
+        candidates.iter().for_each(|&id| set[id] = set[id] || joins(set, id));
         // Only a phi can learn from what comes after it.
-        if !body.phi_operands.iter().any(|&(phi, value, _)| set[value] && !set[phi] && joins(set, phi)) {
-            return;
-        }
-    }
+        !candidates.iter().any(|&id| body.is(id, op::Phi) && !set[id] && joins(set, id))
+    })
 }
