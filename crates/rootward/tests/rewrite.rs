@@ -83,7 +83,7 @@ fn generated_programs_run_while_a_stack_map_collector_moves_everything() {
         let warnings = scratch.rootward(&["rewrite", "in.ll", "-o", "out.bc"]).exits(0).stderr;
         assert_eq!(warnings, "");
         scratch.tool("opt-22", &["-passes=verify<safepoint-ir>", "-disable-output", "out.bc"]).ok();
-        scratch.rootward(&["check", "--strict", "out.bc"]).ok();
+        scratch.rootward(&["check", "--rewrite", "--strict", "out.bc"]).ok();
         let level = ["-O0", "-O2"][seed as usize % 2];
         assert_eq!(runtimes.run(&scratch, &["out.bc"], level, "moving.o").ok(), expected);
 
@@ -117,7 +117,7 @@ fn a_root_that_stock_loses_is_kept_or_named() {
     for_each(&cases, |(name, passes)| {
         let scratch = Scratch::new();
         scratch.tool("opt-22", &[passes, &format!("{folder}/{name}"), "-o", "in.bc"]).ok();
-        let report = scratch.rootward(&["check", "in.bc"]).stderr;
+        let report = scratch.rootward(&["check", "--rewrite", "in.bc"]).stderr;
         if report.contains("= help:") {
             return assert!(report.contains("in @") || report.contains("@root"), "{report}");
         }

@@ -85,6 +85,10 @@ pub fn read(instruction: Value) -> Option<Value> {
 }
 
 pub fn gep_offset(module: &Module, gep: Value) -> Option<i64> {
+    // Most offsets are in bytes, and need no size looked up.
+    if gep.operand_count() == 2 && gep.indexed_type().kind() == Kind::Integer(8) {
+        return gep.operand(1).integer();
+    }
     let mut ty = gep.indexed_type().array(0);
     gep.operands().skip(1).try_fold(0i64, |sum, index| {
         let index = index.integer()? as u64;
