@@ -91,6 +91,43 @@ impl Stage {
     }
 }
 
+/// A step that keeps references safe. Tests leave one out, to see that the verifier objects.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Transitions,
+    WithdrawnPromises,
+    Shadows,
+    SplitAggregates,
+    DefinedReferences,
+    TaggedObjects,
+    InteriorPointers,
+    PinnedWords,
+    PinnedArguments,
+    PinningFlag,
+    Barriers,
+    Exposures,
+    AmbiguousMemory,
+    StackMemory,
+    DynamicList,
+    ClearedMemory,
+    SlotStores,
+    ColdSpills,
+    Reloads,
+    LiveSets,
+    Maps,
+    Bundles,
+    UnwindTables,
+    ExposedBlock,
+    NoInlining,
+    Registration,
+    GlobalRoots,
+    Markers,
+    Records,
+    CountedCopies,
+    CountedStores,
+}
+
 /// All choices of one compilation.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -122,6 +159,9 @@ pub struct Options {
     pub emit: Emit,
     /// Whether to keep the IR after each stage.
     pub keep_stages: bool,
+    /// Only for tests of the verifier.
+    #[doc(hidden)]
+    pub omitted: Option<Step>,
     /// Whether `check` reports for `rewrite`, and not for `compile`.
     pub checks_for_rewrite: bool,
     /// Whether to say what makes the program slower.
@@ -151,6 +191,7 @@ impl Default for Options {
             canonicalize: true,
             emit: Emit::default(),
             keep_stages: false,
+            omitted: None,
             checks_for_rewrite: false,
             gives_notes: false,
         }

@@ -7,7 +7,7 @@ use crate::ir::edges;
 use crate::job::Job;
 use crate::llvm::Module;
 use crate::lower::{self, Lowered};
-use crate::options::{Destination, Emit, Heap, Stage};
+use crate::options::{Destination, Emit, Heap, Stage, Step};
 use crate::prepare::{self, canonical};
 use crate::target::Target;
 use crate::unit::Unit;
@@ -40,7 +40,9 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         job.finish_stage(Stage::Optimize, Some(module));
     }
     prepare::overrides::restore(module);
-    lower::add_markers(module);
+    if unit.takes(Step::Markers) {
+        lower::add_markers(module);
+    }
     lower::freeze_callees(module);
     unit.prepare_for_back_end()?;
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
@@ -64,7 +66,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     if unit.options.emit == Emit::Assembly {
         return Ok(code);
     }
-    let object = object::write_maps(&code, &lowered.maps, unit.target)?;
+    let object = object::write_maps(&code, &lowered.maps, &unit)?;
     job.finish_stage(Stage::Map, None);
     job.interpose(Stage::Verify, || expected.check_object(module, &code, &object))?;
     Ok(object)
@@ -108,7 +110,9 @@ fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, 
         lowered = lower::run(&unit, explains)?;
     }
     prepare::hiding::spell_out_masks(&unit.module);
-    registration::add(&unit, lowered.flags)?;
+    if unit.takes(Step::Registration) {
+        registration::add(&unit, lowered.flags)?;
+    }
     job.finish_stage(Stage::Lower, Some(&unit.module));
     Ok((unit, lowered))
 }

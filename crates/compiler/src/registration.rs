@@ -5,7 +5,7 @@ use rootward_map::abi::{self, WORD, flag, symbol};
 use crate::diagnostic::Fallible;
 use crate::ir::regions;
 use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value};
-use crate::options::{Destination, Heap};
+use crate::options::{Destination, Heap, Step};
 use crate::unit::Unit;
 
 /// `flags` are those that lowering found.
@@ -16,7 +16,8 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         Heap::Counted => flag::COUNTED,
         Heap::External => 0,
     };
-    let roots = module.variables().into_iter().filter(|&variable| is_root(variable));
+    let roots =
+        module.variables().into_iter().filter(|&variable| is_root(variable) && unit.takes(Step::GlobalRoots));
     let (thread_locals, globals): (Vec<Value>, Vec<Value>) = roots.partition(|root| root.is_thread_local());
     let region = |&global: &Value| {
         regions::fields(

@@ -5,7 +5,7 @@ use rootward_map::Tags;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::hardening;
 use crate::llvm::{self, Machine, Module};
-use crate::options::{Heap, Options};
+use crate::options::{Heap, Options, Step};
 use crate::target::{self, Target};
 
 /// The global C string in which a module may spell its tag scheme.
@@ -71,6 +71,11 @@ impl Unit {
     /// Whether LLVM's optimizer sees references that will later move.
     pub fn optimizes_first(&self) -> bool {
         self.options.level > 0 && self.options.heap != Heap::Counted && !self.options.lower_first
+    }
+
+    /// It always does, but in tests of the verifier.
+    pub fn takes(&self, step: Step) -> bool {
+        self.options.omitted != Some(step)
     }
 
     pub fn optimize(&self, level: u8) -> Fallible {

@@ -24,6 +24,7 @@ use crate::ir::contents::Model;
 use crate::ir::rooted::Rooted;
 use crate::ir::{calls, edges};
 use crate::llvm::{Builder, Memory, Module, Type, Value, op};
+use crate::options::Step;
 use crate::unit::Unit;
 use effects::Effects;
 use frame::Frame;
@@ -34,7 +35,9 @@ pub fn run(unit: &Unit) -> Fallible {
     let functions = module.definitions();
     let model = Model::new(module);
     for &function in &functions {
-        copies::count(&model, function)?;
+        if unit.takes(Step::CountedCopies) {
+            copies::count(&model, function)?;
+        }
         simplify::run(module, function)?;
     }
     let effects = Effects::new(module);
@@ -63,7 +66,9 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
         detours.into_iter().for_each(|(block, detours)| block.add_detours(module, &detours));
         cleanups.into_iter().for_each(|(call, pad)| unwinding::redirect(module, call, pad));
     }
-    stores.count(module);
+    if unit.takes(Step::CountedStores) {
+        stores.count(module);
+    }
     frame.count(module)?;
     tail_calls::hand_over_arguments(module, function);
     let is_marker =

@@ -17,6 +17,7 @@ use crate::ir::contents::{self, Contents, Holds};
 use crate::ir::place::{self, Place};
 use crate::ir::{edges, rooted};
 use crate::llvm::{Builder, Kind, Module, Odds, Position, UGE, ULT, Value, op};
+use crate::options::Step;
 use crate::unit::Unit;
 
 /// Words that one instruction stores.
@@ -53,7 +54,8 @@ pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
         };
         if let Some(write) = known.write(module, &addresses, instruction)? {
             let (Write::Words(Words { address, .. }) | Write::Bytes { address, .. }) = write;
-            writes.extend(may_be_old(address).then_some((instruction, write)));
+            writes
+                .extend((may_be_old(address) && unit.takes(Step::Barriers)).then_some((instruction, write)));
         }
         let exposed = known.exposed_by(module, instruction).into_iter().filter(|&object| may_be_old(object));
         exposures.extend(exposed.map(|object| (instruction, object)));
@@ -81,7 +83,7 @@ pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
             }
         }
     }
-    for (next, object) in exposures {
+    for (next, object) in exposures.into_iter().filter(|_| unit.takes(Step::Exposures)) {
         Barrier { unit, builder: Builder::before(module, next), next }.expose(object);
     }
     Ok(())

@@ -12,6 +12,8 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Fallible, refuse};
 use crate::llvm::{Builder, Module, Value};
+use crate::options::Step;
+use crate::unit::Unit;
 
 pub struct Frame<'m> {
     module: &'m Module,
@@ -47,6 +49,12 @@ impl<'m> Frame<'m> {
 
     pub fn word(&self, builder: &Builder, index: u64) -> Value {
         builder.field(self.block, index * WORD)
+    }
+
+    /// The address of a variable in the block. Even at word 0 it is not the block itself, so that the
+    /// verifier can tell an index past the variable's end, in code that never runs, from a slot.
+    pub fn variable(&self, builder: &Builder, first: u64) -> Value {
+        if first == 0 { builder.advance(self.block, self.module.i64(0)) } else { self.word(builder, first) }
     }
 
     /// The address of a slot that the analysis chose.
@@ -95,7 +103,7 @@ impl<'m> Frame<'m> {
     }
 
     /// Gives the block its size, and clears what is always reported.
-    pub fn finish(self) -> Fallible {
+    pub fn finish(self, unit: &Unit) -> Fallible {
         if self.words > MAX_FRAME_WORDS.into() {
             return refuse(
                 self.function,
@@ -112,7 +120,7 @@ impl<'m> Frame<'m> {
         let pins = self.lasting_pins.iter().map(|slots| slots.start.into()..slots.end.into());
         let memory =
             [self.layout.pinning_slots.into()..self.first_slot.into(), self.layout.slots.into()..self.words];
-        for words in pins.chain(memory).filter(|words| !words.is_empty()) {
+        for words in pins.chain(memory).filter(|words| !words.is_empty() && unit.takes(Step::ClearedMemory)) {
             builder
                 .clear(self.word(&builder, words.start), self.module.i64((words.end - words.start) * WORD));
         }

@@ -14,7 +14,7 @@ use crate::ir::contents::{self, Holds};
 use crate::ir::place::{self, Place};
 use crate::ir::{calls, edges, layout, regions};
 use crate::llvm::{Builder, Module, Odds, Position, ULT, Value, op};
-use crate::options::Heap;
+use crate::options::{Heap, Step};
 use crate::unit::Unit;
 
 const TRIM: &str = "rootward.trim_dynamic_roots";
@@ -32,7 +32,7 @@ pub fn gather_ambiguous(module: &Module, frame: &mut Frame, memory: &[Value]) {
         end_lifetimes(module, alloca, Some(bytes));
         let slots = frame.add_pinning_slots(bytes, alloca.alignment());
         let builder = Builder::before(module, frame.function.entry().first_point());
-        alloca.replace(frame.word(&builder, slots.start.into()));
+        alloca.replace(frame.variable(&builder, slots.start.into()));
         frame.lasting_pins.push(slots);
     }
 }
@@ -60,7 +60,7 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     let (fixed, dynamic): (Vec<Value>, Vec<Value>) = allocas
         .filter(holds_roots)
         .partition(|&alloca| alloca.is_static_alloca() && !is_ambiguous(module, alloca));
-    if !dynamic.is_empty() {
+    if !dynamic.is_empty() && unit.takes(Step::DynamicList) {
         list_dynamic(module, frame, &dynamic)?;
     }
     fixed.iter().for_each(|&alloca| end_lifetimes(module, alloca, static_size(module, alloca)));
@@ -85,7 +85,7 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
             stride: 1,
         }));
         let first = frame.add_memory(module.size_of(ty).unwrap_or(0), alloca.alignment(), &runs);
-        alloca.replace_uses(frame.word(&builder, first).named_after(alloca, ".root"));
+        alloca.replace_uses(frame.variable(&builder, first).named_after(alloca, ".root"));
         alloca.erase();
     }
     Ok(())

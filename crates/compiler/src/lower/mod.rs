@@ -35,7 +35,7 @@ use crate::ir::edges;
 use crate::ir::graph::Graph;
 use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Position, Value};
-use crate::options::Heap;
+use crate::options::{Heap, Step};
 use crate::prepare::{aggregates, hiding, promises, shadows, tail_calls};
 use crate::unit::Unit;
 
@@ -71,11 +71,11 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         edges::hoist_allocas(module, function);
     }
     let (model, mut thunks) = (Model::new(module), Thunks::new(module));
-    if unit.options.threads {
+    if unit.options.threads && unit.takes(Step::Transitions) {
         threads::run(unit, &model, &functions, &mut thunks);
     }
     let calls = Calls::inferred(module, unit.options.threads);
-    for function in module.functions() {
+    for function in module.functions().into_iter().filter(|_| unit.takes(Step::WithdrawnPromises)) {
         promises::withdraw_from_signature(function, calls.of_function(function).may_collect());
     }
     let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result: Lowered::default() };
@@ -85,10 +85,10 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         }
     }
     pins::erase_marks(module);
-    for function in module.emitted_functions() {
+    for function in module.emitted_functions().into_iter().filter(|_| unit.takes(Step::UnwindTables)) {
         walking::make_walkable(unit, function);
     }
-    if unit.options.lowers_before_optimizer() {
+    if unit.options.lowers_before_optimizer() && unit.takes(Step::NoInlining) {
         // A safepoint belongs to its function's frame and map.
         let calls = Calls::inferred(module, unit.options.threads);
         for function in
@@ -117,14 +117,27 @@ impl Lowering<'_> {
 
     fn lower(&mut self, function: Value) -> Fallible {
         let (unit, module, calls) = (self.unit, &self.unit.module, &self.calls);
-        shadows::run(module, function);
-        aggregates::split(module, function)?;
+        if unit.takes(Step::Shadows) {
+            shadows::run(module, function);
+        }
+        if unit.takes(Step::SplitAggregates) {
+            aggregates::split(module, function)?;
+        }
         edges::isolate_reference_edges(module, function);
-        undefined::clear(module, function)?;
-        promises::withdraw_from_body(function, |call| calls.may_collect(call));
+        if unit.takes(Step::DefinedReferences) {
+            undefined::clear(module, function)?;
+        }
+        if unit.takes(Step::WithdrawnPromises) {
+            promises::withdraw_from_body(function, |call| calls.may_collect(call));
+        }
 
-        let bases = escapes::hold_new_objects_tagged(unit, function);
-        if let Some(instruction) = escapes::find_interior_pointer(unit, calls, function, &bases)? {
+        let bases = match unit.takes(Step::TaggedObjects) {
+            true => escapes::hold_new_objects_tagged(unit, function),
+            false => FxHashSet::default(),
+        };
+        if unit.takes(Step::InteriorPointers)
+            && let Some(instruction) = escapes::find_interior_pointer(unit, calls, function, &bases)?
+        {
             self.result.flags |= flag::INTERIOR_POINTERS;
             if unit.options.gives_notes && self.result.notes.len() < MAX_NOTES {
                 self.result.notes.push(escapes::note(instruction));
@@ -135,9 +148,12 @@ impl Lowering<'_> {
         // Only our own collector has ambiguous roots.
         let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
         let ambiguous_memory = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
-        let has_pinned_words = pins::mark_uses(module, calls, function, &words);
+        let has_pinned_words =
+            unit.takes(Step::PinnedWords) && pins::mark_uses(module, calls, function, &words);
         let mut frame = Frame::new(module, function);
-        pins::arguments(unit, calls, &words, &mut frame)?;
+        if unit.takes(Step::PinnedArguments) {
+            pins::arguments(unit, calls, &words, &mut frame)?;
+        }
         let mut slow_paths = FxHashSet::default();
         if is_tracing {
             let allocations = allocation::Plan::new(unit, calls, function);
@@ -154,14 +170,16 @@ impl Lowering<'_> {
         if has_pinned_words {
             pins::marked_words(module, calls, &mut frame)?;
         }
-        if has_sites {
+        if has_sites && unit.takes(Step::AmbiguousMemory) {
             memory::gather_ambiguous(module, &mut frame, &ambiguous_memory);
         }
-        if frame.layout.pinning_slots > 0 || has_sites && !ambiguous_memory.is_empty() {
+        let pins = frame.layout.pinning_slots > 0 || has_sites && !ambiguous_memory.is_empty();
+        if pins && unit.takes(Step::PinningFlag) {
             self.result.flags |= flag::PINNING_FRAMES;
         }
         let ends_in_slots = unit.target.reaches_frame_from_above(function);
-        if has_sites && ends_in_slots {
+        let gathers = has_sites && unit.takes(Step::StackMemory);
+        if gathers && ends_in_slots {
             memory::gather(unit, &mut frame)?;
         }
         let safepoint = |call: Value| match () {
@@ -182,20 +200,20 @@ impl Lowering<'_> {
             self.result.explanations.push(explain::function(function, &rooted, &slots, calls));
         }
         let sites = sites::find(&rooted, &slots, &frame, calls);
-        reloads::run(&mut rooted, &slots, &frame)?;
-        if has_sites && !ends_in_slots {
+        reloads::run(unit, &mut rooted, &slots, &frame)?;
+        if gathers && !ends_in_slots {
             memory::gather(unit, &mut frame)?;
         }
         erase_keep_alives(function);
-        if unit.options.lowers_before_optimizer() && frame.holds_roots() {
+        if unit.options.lowers_before_optimizer() && frame.holds_roots() && unit.takes(Step::ExposedBlock) {
             // To the optimizer, a bundle's operand is only read.
             Builder::before(module, function.entry().first_point()).opaque(module.void(), "r", frame.block);
         }
         let trusts = |call: &Value| call.is_call() && calls.reach(*call).is_trusted();
-        if frame.holds_roots() || function.instructions().iter().any(trusts) {
+        if (frame.holds_roots() || function.instructions().iter().any(trusts)) && unit.takes(Step::Maps) {
             self.result.maps.record(unit, &frame, sites, &mut self.thunks)?;
         }
-        frame.finish()
+        frame.finish(unit)
     }
 }
 

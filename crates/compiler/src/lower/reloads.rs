@@ -9,8 +9,11 @@ use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Kind, Value};
+use crate::options::Step;
+use crate::unit::Unit;
 
 struct Reloads<'a, 'm> {
+    unit: &'a Unit,
     rooted: &'a mut Rooted<'m>,
     slots: &'a Slots,
     frame: &'a Frame<'m>,
@@ -30,7 +33,7 @@ struct Point {
     before: Value,
 }
 
-pub fn run<'m>(rooted: &mut Rooted<'m>, slots: &Slots, frame: &Frame<'m>) -> Fallible {
+pub fn run<'m>(unit: &Unit, rooted: &mut Rooted<'m>, slots: &Slots, frame: &Frame<'m>) -> Fallible {
     let nodes = rooted.roots.function.nodes();
     let is_scalable = |value: &Value| value.ty().kind() == Kind::ScalableVector;
     if let Some(value) =
@@ -51,6 +54,7 @@ pub fn run<'m>(rooted: &mut Rooted<'m>, slots: &Slots, frame: &Frame<'m>) -> Fal
     let (outside_loops, phi_uses) = (outside_loops(rooted), rooted.phi_uses());
     let tops: IndexVec<Block, Value> = rooted.blocks.iter().map(|block| block.first_point()).collect();
     let mut reloads = Reloads {
+        unit,
         rooted,
         slots,
         frame,
@@ -116,7 +120,9 @@ impl Reloads<'_, '_> {
                     (0..self.function()[node].operands.len()).map(|index| self.operand(node, index, at)),
                 );
                 self.rooted.set_operands(node, &operands);
-                self.spill(node, at);
+                if self.unit.takes(Step::ColdSpills) {
+                    self.spill(node, at);
+                }
             }
             let is_stored = self.slots.home[node] == Some(Home::Stored(block));
             if is_stored || self.rooted.needs_distance(node) {
@@ -166,7 +172,7 @@ impl Reloads<'_, '_> {
     /// The address that a base has at a point.
     fn current(&mut self, root: Node, at: Point) -> Value {
         let (roots, home) = (&self.rooted.roots, self.slots.home[root]);
-        if at.epoch == roots.epoch_of(root) && home != Some(Home::Merged) {
+        if at.epoch == roots.epoch_of(root) && home != Some(Home::Merged) || !self.unit.takes(Step::Reloads) {
             return self.rooted.values[root];
         }
         if home == Some(Home::Register) {
@@ -190,6 +196,9 @@ impl Reloads<'_, '_> {
     }
 
     fn store(&self, root: Node, value: Value, before: Value) {
+        if !self.unit.takes(Step::SlotStores) {
+            return;
+        }
         // A breakpoint on the next line must find the variable in its slot.
         let builder = Builder::before(self.rooted.module, before).unlocated();
         builder

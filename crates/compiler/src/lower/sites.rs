@@ -19,6 +19,7 @@ use crate::ir::calls::Calls;
 use crate::ir::edges;
 use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Bundle, Call, Module, Position, Tail, Value, op};
+use crate::options::Step;
 use crate::unit::Unit;
 
 /// The attribute that holds a function's index in [`Maps::functions`].
@@ -112,8 +113,8 @@ impl Maps {
             }
             let roots =
                 Vec::from_iter((always_has_roots || !sites.live[live].is_empty()).then_some(frame.block));
-            let call =
-                Call { bundles: vec![Bundle::new("deopt", roots)], ..Call::of(call) }.replace(module, call);
+            let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", roots)));
+            let call = Call { bundles, ..Call::of(call) }.replace(module, call);
             call.add_attribute(
                 Position::Function,
                 module.text_attribute("statepoint-id", &(self.sites.len() + live).to_string()),
@@ -128,7 +129,8 @@ impl Maps {
         }
         let index = self.functions.len();
         function.add_attribute(Position::Function, module.text_attribute(INDEX, &index.to_string()));
-        self.sites.extend(sites.live.into_iter().map(|live| (index, live)));
+        let listed = |live| if unit.takes(Step::LiveSets) { live } else { SlotSet::default() };
+        self.sites.extend(sites.live.into_iter().map(|live| (index, listed(live))));
         self.functions.push(FunctionMap {
             name: function.name().into_owned(),
             frame: frame.layout.clone(),

@@ -9,7 +9,8 @@ use rootward_map::record::{self, Location, Register, Safepoint};
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{Linkage, Module};
 use crate::lower::Maps;
-use crate::target::Target;
+use crate::options::Step;
+use crate::unit::Unit;
 
 /// Settles where a module's code goes, just before the back end runs.
 pub fn arrange(module: &Module) {
@@ -35,7 +36,8 @@ pub fn arrange(module: &Module) {
     }
 }
 
-pub fn write_maps(object: &[u8], maps: &Maps, target: Target) -> Fallible<Vec<u8>> {
+pub fn write_maps(object: &[u8], maps: &Maps, unit: &Unit) -> Fallible<Vec<u8>> {
+    let target = unit.target;
     let unexpected = |what: &str| Box::new(Diagnostic::from_llvm(format!("its object has {what}")));
     let file = elf::File::parse(object).ok_or_else(|| unexpected("a damaged structure"))?;
     let mut safepoints = vec![Vec::new(); maps.functions.len()];
@@ -58,7 +60,11 @@ pub fn write_maps(object: &[u8], maps: &Maps, target: Target) -> Fallible<Vec<u8
                 )));
             }
         };
-        known.push(Safepoint { offset: site.offset, location, live: live.clone() });
+        known.extend(unit.takes(Step::Records).then(|| Safepoint {
+            offset: site.offset,
+            location,
+            live: live.clone(),
+        }));
     }
     let records = maps.functions.iter().zip(safepoints).map(|(function, mut safepoints)| {
         safepoints.sort_by_key(|safepoint| safepoint.offset);

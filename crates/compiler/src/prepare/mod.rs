@@ -21,7 +21,7 @@ use crate::ir::calls::{self, Calls};
 use crate::ir::contents::Model;
 use crate::ir::edges;
 use crate::llvm::{Builder, Kind, Module, Value, op};
-use crate::options::Heap;
+use crate::options::{Heap, Step};
 use crate::unit::Unit;
 
 /// Puts references into SSA values wherever they can be, so that the checks and the analyses see them.
@@ -83,7 +83,9 @@ pub fn run(unit: &Unit) -> Fallible {
         tail_calls::secure(module, function, false);
         edges::remove_unreachable(module, function)?;
         differences::run(module, function);
-        shadows::run(module, function);
+        if unit.takes(Step::Shadows) {
+            shadows::run(module, function);
+        }
     }
     if coroutines::split(module, &unit.machine)? {
         module

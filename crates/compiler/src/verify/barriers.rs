@@ -3,20 +3,17 @@
 use rootward_map::abi::WORD;
 
 use super::body::{Id, Place, Store};
-use super::callees::{self, Role};
+use super::callees::Role;
+use super::exposures::Exposures;
 use super::facts::{self, Facts};
 use super::types::Class;
-use super::{Subject, pins, require};
+use super::{Subject, require, words};
 use crate::diagnostic::Fallible;
-use crate::llvm::{Value, op};
+use crate::llvm::op;
 
-pub fn check(subject: &Subject) -> Fallible {
+pub fn check(subject: &Subject, exposures: &Exposures) -> Fallible {
     let body = subject.body;
-    if callees::is_thunk(body.function) {
-        return Ok(());
-    }
     let mut search = Search { subject, seen_by: vec![0; body.blocks.len()], pending: Vec::new() };
-    let exposures = Exposures::new(subject);
     let writing_calls =
         body.calls.iter().filter(|call| matches!(call.callee.role, Role::Copies | Role::Writes));
     for id in body.stores.iter().map(|store| store.node).chain(writing_calls.map(|call| call.node)) {
@@ -41,31 +38,6 @@ pub fn check(subject: &Subject) -> Fallible {
     Ok(())
 }
 
-/// The words that are passed to the runtime to expose their objects, which it then scans whole.
-struct Exposures<'s>(&'s Subject<'s>, Vec<Id>);
-
-impl<'s> Exposures<'s> {
-    fn new(subject: &'s Subject) -> Self {
-        let body = subject.body;
-        let barriers = body.calls.iter().filter(|call| call.callee.role == Role::Remembers);
-        let is_exposure = |&word: &Id| {
-            body.is(word, op::Or) && body.nodes[word].value.operand(1).integer() == Some(i64::MIN)
-        };
-        let mut words = Vec::from_iter(barriers.map(|call| body.operand(call.node, 0)).filter(is_exposure));
-        words.sort_unstable();
-        Self(subject, words)
-    }
-
-    /// Whether the object of an address is exposed before `user`, with no safepoint since.
-    fn covers(&self, address: Id, user: Id) -> bool {
-        let Self(subject, words) = self;
-        let object = subject.body.nodes[address].place.root;
-        let earlier = words[..words.partition_point(|&word| word < user)].iter().rev();
-        let mut recent = earlier.take_while(|&&word| word >= subject.fresh_from[user]);
-        recent.any(|&word| !pins::is_source(subject, object) || pins::object_of(subject.body, word) == object)
-    }
-}
-
 impl Subject<'_> {
     /// The address at which an instruction may write a reference into the heap.
     fn written(&self, id: Id) -> Option<Id> {
@@ -75,9 +47,10 @@ impl Subject<'_> {
                 address,
                 self.moves(value) && self.is_object(address) && self.facts[address].has(Facts::HOLDER),
             ),
-            Some(Store { address, value, .. }) => {
-                (address, self.moves(value) || self.carriers[value] && self.is_object(address))
-            }
+            Some(Store { address, value, .. }) => (
+                address,
+                self.moves(value) || self.carriers[value] && self.is_object(address) || self.copies_word(id),
+            ),
             None if body.role(id) == Role::Copies => {
                 let [to, from] = [0, 1].map(|index| body.operand(id, index));
                 (to, self.facts[from].has(Facts::HOLDER) && self.changes_references(id))
@@ -95,12 +68,13 @@ impl Subject<'_> {
     /// Whether a copy or a fill may cover a word of an object that is a reference.
     pub fn changes_references(&self, call: Id) -> bool {
         let to = self.body.operand(call, 0);
-        let is_short =
-            || self.body.nodes[call].value.operand(2).integer().is_some_and(|bytes| bytes < WORD as i64);
-        self.is_object(to)
-            && self.facts[to].has(Facts::HOLDER)
-            && !is_short()
-            && is_untyped(self.body.nodes[call].value)
+        self.is_object(to) && self.facts[to].has(Facts::HOLDER) && self.may_copy_references(call)
+    }
+
+    /// Whether neither the length of a copy nor its alias tag rules out a reference.
+    pub fn may_copy_references(&self, call: Id) -> bool {
+        let call = self.body.nodes[call].value;
+        call.operand(2).integer().is_none_or(|bytes| bytes >= WORD as i64) && words::is_untyped(call)
     }
 
     /// Whether an intrinsic that is not known by name writes, and has both an object and references.
@@ -115,7 +89,7 @@ impl Subject<'_> {
     }
 
     /// Whether an address is in an object that was allocated inline, with no safepoint before `user`.
-    fn is_young(&self, address: Id, user: Id) -> bool {
+    pub fn is_young(&self, address: Id, user: Id) -> bool {
         let body = self.body;
         let object = body.nodes[address].place.root;
         let memory = body.nodes[body.operand(object, 0)].place.root;
@@ -132,17 +106,6 @@ impl Subject<'_> {
         (one.root == other.root || slot(one.root).is_some() && slot(one.root) == slot(other.root))
             && one.offset.zip(other.offset).is_none_or(|(one, other)| one == other)
     }
-}
-
-/// Whether no alias tag says what an access moves, or only that of `char`.
-fn is_untyped(access: Value) -> bool {
-    let is_char = |tag: Value| {
-        let name =
-            (tag.operand_count() >= 3).then(|| tag.operand(1).operands().find_map(Value::metadata_text));
-        name.flatten().is_some_and(|name| name == "omnipotent char")
-    };
-    !access.has_metadata()
-        || access.metadata("tbaa.struct").is_none() && access.metadata("tbaa").is_none_or(is_char)
 }
 
 struct Search<'s> {

@@ -29,6 +29,7 @@ pub enum Role {
     Writes,
     Allocates,
     Refills,
+    Enters,
     Remembers,
     ChecksEscape,
     Releases,
@@ -128,6 +129,7 @@ fn role(callee: Value, name: &str) -> Role {
             let writes = memory.is_none_or(|memory| memory.number() & WRITES_ARGUMENTS != 0);
             known.map_or(if writes { Role::Writes } else { Role::Other }, |known| known.1)
         }
+        symbol::ENTER => Role::Enters,
         symbol::REFILL => Role::Refills,
         symbol::REMEMBER | symbol::REMEMBER_RANGE => Role::Remembers,
         symbol::ESCAPE => Role::ChecksEscape,

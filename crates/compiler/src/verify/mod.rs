@@ -13,6 +13,7 @@ mod callees;
 mod counts;
 mod dataflow;
 mod escapes;
+mod exposures;
 mod facts;
 mod frame;
 mod module;
@@ -23,10 +24,12 @@ mod slots;
 mod stack;
 mod types;
 mod values;
+mod words;
 
 use rootward_map::Tags;
 
 use self::body::{Body, Id, Reader};
+use self::exposures::Exposures;
 use self::facts::Facts;
 use self::frame::Frame;
 pub use self::object::Expected;
@@ -64,6 +67,9 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
     let functions = unit.module.emitted_functions();
     let mut bodies = Vec::from_iter(functions.into_iter().map(|function| reader.read(function)));
     callees::find_collecting_calls(&mut bodies);
+    if unit.options.threads {
+        safepoints::check_entries(&bodies)?;
+    }
     let mut expected = Expected::new(maps);
     for body in &bodies {
         expected.add(body);
@@ -81,12 +87,16 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
         }
         safepoints::check(unit, &subject)?;
         values::check(&subject)?;
-        slots::check(&subject)?;
+        let is_tracing = unit.options.heap == Heap::Tracing;
+        // Only our own collector has ambiguous roots and barriers.
+        slots::check(&subject, &if is_tracing { words::late_uses(&subject) } else { Default::default() })?;
         stack::check(&subject, unit.options.heap)?;
         pins::check(&subject)?;
         escapes::check(&subject, unit.options.heap)?;
-        if unit.options.heap == Heap::Tracing {
-            barriers::check(&subject)?;
+        if is_tracing && !callees::is_thunk(body.function) {
+            let exposures = Exposures::new(&subject);
+            barriers::check(&subject, &exposures)?;
+            exposures::check(&subject, &exposures)?;
         }
     }
     Ok(expected)

@@ -2,18 +2,25 @@
 //! safepoint list it, or a load read it.
 
 use rootward_map::SlotSet;
+use rustc_hash::FxHashMap;
 
-use super::body::{Block, Call};
+use super::body::{Block, Call, Id};
 use super::dataflow::Dataflow;
 use super::frame::{Access, Frame};
 use super::{Subject, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::Value;
 
-pub fn check(Subject { body, frame, .. }: &Subject) -> Fallible {
+/// `late_words` are from [`super::words::late_uses`].
+pub fn check(Subject { body, frame, .. }: &Subject, late_words: &FxHashMap<Id, Option<usize>>) -> Fallible {
     let transfer = |block: &Block, valid: &mut [u64]| {
         for id in block.nodes.clone() {
             let instruction = body.nodes[id].value;
+            if let Some(slot) = late_words.get(&id) {
+                let rule =
+                    "a word that may be a reference must be pinned at each safepoint that it lives over";
+                require(slot.is_some_and(|slot| has(frame, valid, slot)), instruction, rule)?;
+            }
             if let Some(call) = body.call(id) {
                 pass_call(frame, call, instruction, valid)?;
             } else if let Some(&Access { ref words, stored: Some(value) }) = frame.access(id) {
@@ -35,7 +42,7 @@ pub fn check(Subject { body, frame, .. }: &Subject) -> Fallible {
         Ok(())
     };
     match frame.groups.len() {
-        0 => Ok(()),
+        0 if late_words.is_empty() => Ok(()),
         width => Dataflow::new(body, width, u64::MAX, |known, edge| known & edge).solve(transfer),
     }
 }

@@ -21,6 +21,9 @@ pub fn check(subject: &Subject, heap: Heap) -> Fallible {
     check_clearing(subject)?;
     let listed = listed_allocas(subject);
     check_typed_allocas(subject, &listed)?;
+    if heap == Heap::Tracing {
+        super::words::check_buffers(subject, &listed)?;
+    }
     let words = std::cell::LazyCell::new(|| Words::new(subject));
     for &Store { node: id, address, value } in &body.stores {
         let (Place { root, offset }, store) = (stack_place(body, address), body.nodes[id].value);
