@@ -18,6 +18,7 @@ use crate::ir::place::{self, Place};
 use crate::ir::{edges, rooted};
 use crate::llvm::{Builder, Kind, Module, Odds, Position, UGE, ULT, Value, op};
 use crate::options::Step;
+use crate::prepare::exposure;
 use crate::unit::Unit;
 
 /// Words that one instruction stores.
@@ -86,6 +87,11 @@ pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
     for (next, object) in exposures.into_iter().filter(|_| unit.takes(Step::Exposures)) {
         Barrier { unit, builder: Builder::before(module, next), next }.expose(object);
     }
+    function
+        .instructions()
+        .into_iter()
+        .filter(|call| call.calls_exactly(exposure::MARKER))
+        .for_each(Value::erase);
     Ok(())
 }
 
@@ -138,6 +144,9 @@ impl Writes<'_> {
     /// a raw address, or by being an intrinsic, assembly or a library function that we know nothing more of.
     fn exposed_by(&self, module: &Module, instruction: Value) -> Vec<Value> {
         let handed_on = match instruction.opcode() {
+            _ if instruction.calls_exactly(exposure::MARKER) => {
+                return self.holding_references(module, instruction.arguments());
+            }
             Some(op::Ret | op::InsertValue | op::InsertElement) => Vec::from_iter(instruction.operands()),
             Some(op::Store | op::AtomicRmw | op::CmpXchg) => {
                 Vec::from_iter(place::written(instruction).map(|it| it.1))

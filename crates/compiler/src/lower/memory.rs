@@ -13,8 +13,9 @@ use crate::diagnostic::{Fallible, refuse};
 use crate::ir::contents::{self, Holds};
 use crate::ir::place::{self, Place};
 use crate::ir::{calls, edges, layout, regions};
-use crate::llvm::{Builder, Module, Odds, Position, ULT, Value, op};
+use crate::llvm::{Builder, EQ, Module, Odds, Position, ULT, Value, op};
 use crate::options::{Heap, Step};
+use crate::prepare::wrappers::SORTS;
 use crate::unit::Unit;
 
 const TRIM: &str = "rootward.trim_dynamic_roots";
@@ -60,7 +61,7 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     let (fixed, dynamic): (Vec<Value>, Vec<Value>) = allocas
         .filter(holds_roots)
         .partition(|&alloca| alloca.is_static_alloca() && !is_ambiguous(module, alloca));
-    if !dynamic.is_empty() && unit.takes(Step::DynamicList) {
+    if (!dynamic.is_empty() || function.has_attribute(SORTS)) && unit.takes(Step::DynamicList) {
         list_dynamic(module, frame, &dynamic)?;
     }
     fixed.iter().for_each(|&alloca| end_lifetimes(module, alloca, static_size(module, alloca)));
@@ -179,6 +180,18 @@ fn undeclared_references(
 fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallible {
     let head = frame.add_memory(WORD, WORD as u32, &[]);
     frame.layout.dynamic_list = Some(head as u32);
+    let link = |builder: &Builder, region: [Value; 5]| {
+        // Its size is hidden so that it lies beside the allocation, and is freed with it.
+        let words = builder.hidden(module.i64(size_of::<DynamicRoots>() as u64 / WORD));
+        let entry = builder.array_alloca(module.word(), words);
+        let next = builder.load(module.pointer(), frame.word(builder, head));
+        regions::store(builder, &[&[next], &region[..]].concat(), entry);
+        builder.store(entry, frame.word(builder, head));
+    };
+    if frame.function.has_attribute(SORTS) {
+        let builder = Builder::before(module, frame.function.entry().first_point());
+        link(&builder, sorted_array(&builder, &frame.function.parameters()));
+    }
     for &alloca in allocas {
         end_lifetimes(module, alloca, static_size(module, alloca));
         let at = if alloca.is_static_alloca() {
@@ -194,12 +207,7 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallib
             false => regions::fields(module, alloca, count, ty, alloca)?,
         };
         builder.clear(alloca, bytes);
-        // Its size is hidden so that it lies beside the allocation, and is freed with it.
-        let entry = builder
-            .array_alloca(module.word(), builder.hidden(module.i64(size_of::<DynamicRoots>() as u64 / WORD)));
-        let next = builder.load(module.pointer(), frame.word(&builder, head));
-        regions::store(&builder, &[&[next], &region[..]].concat(), entry);
-        builder.store(entry, frame.word(&builder, head));
+        link(&builder, region);
     }
     let instructions = frame.function.instructions();
     let restores =
@@ -219,6 +227,19 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallib
         trim.add_attribute(Position::Function, module.text_attribute(calls::LEAF, ""));
     }
     Ok(())
+}
+
+/// The ambiguous region of a sort's array, which is empty unless its elements are made of whole words.
+fn sorted_array(builder: &Builder, parameters: &[Value]) -> [Value; 5] {
+    let (module, [start, length, size]) = (builder.module, [0, 1, 2].map(|index| parameters[index]));
+    let low_bits =
+        builder.binary(op::And, builder.binary(op::Or, builder.bits(start), size), module.i64(WORD - 1));
+    let is_aligned = builder.compare(EQ, low_bits, module.i64(0));
+    regions::ambiguous(
+        builder,
+        start,
+        builder.select(is_aligned, builder.multiply(length, size), module.i64(0)),
+    )
 }
 
 /// `(list, stack pointer)`: drops the entries that lie below the stack pointer.

@@ -36,7 +36,7 @@ use crate::ir::graph::Graph;
 use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Position, Value};
 use crate::options::{Heap, Step};
-use crate::prepare::{aggregates, hiding, promises, shadows, tail_calls};
+use crate::prepare::{aggregates, exposure, hiding, promises, shadows, tail_calls, wrappers};
 use crate::unit::Unit;
 
 /// One is enough to turn on the lookup of interior pointers, but the user must mend them all.
@@ -112,11 +112,17 @@ impl Lowering<'_> {
             return false;
         }
         let contents = self.model.of(function);
-        !contents.ambiguous_memory().is_empty() || !Words::new(&contents, form(self.unit)).uses.is_empty()
+        function.has_attribute(wrappers::SORTS)
+            || !contents.ambiguous_memory().is_empty()
+            || !Words::new(&contents, form(self.unit)).uses.is_empty()
     }
 
     fn lower(&mut self, function: Value) -> Fallible {
         let (unit, module, calls) = (self.unit, &self.unit.module, &self.calls);
+        let is_tracing = unit.options.heap == Heap::Tracing;
+        if is_tracing {
+            exposure::run(module, calls, function);
+        }
         if unit.takes(Step::Shadows) {
             shadows::run(module, function);
         }
@@ -143,7 +149,6 @@ impl Lowering<'_> {
                 self.result.notes.push(escapes::note(instruction));
             }
         }
-        let is_tracing = unit.options.heap == Heap::Tracing;
         let contents = self.model.of(function);
         // Only our own collector has ambiguous roots.
         let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
@@ -163,7 +168,8 @@ impl Lowering<'_> {
             slow_paths = allocations.inline(unit);
             edges::isolate_reference_edges(module, function);
         }
-        tail_calls::secure(module, function, unit.options.level > 0);
+        let sorts = function.has_attribute(wrappers::SORTS);
+        tail_calls::secure(module, function, unit.options.level > 0 && !sorts);
         edges::remove_unreachable(module, function)?;
 
         let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
@@ -173,7 +179,7 @@ impl Lowering<'_> {
         if has_sites && unit.takes(Step::AmbiguousMemory) {
             memory::gather_ambiguous(module, &mut frame, &ambiguous_memory);
         }
-        let pins = frame.layout.pinning_slots > 0 || has_sites && !ambiguous_memory.is_empty();
+        let pins = frame.layout.pinning_slots > 0 || has_sites && (sorts || !ambiguous_memory.is_empty());
         if pins && unit.takes(Step::PinningFlag) {
             self.result.flags |= flag::PINNING_FRAMES;
         }

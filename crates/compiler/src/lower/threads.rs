@@ -14,6 +14,7 @@ use crate::ir::calls::{self, Calls, LEAF, Reach};
 use crate::ir::contents::{Model, Words};
 use crate::ir::{edges, timeline};
 use crate::llvm::{Block, Builder, Call, EQ, Kind, Odds, Position, Tail, Value, op};
+use crate::prepare::wrappers::SORTS;
 use crate::unit::Unit;
 
 pub fn is_poll(call: Value) -> bool {
@@ -47,6 +48,8 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
         let words = Words::new(&model.of(function), super::form(unit));
         let is_foreign = |call: &Value| {
             calls.reach(*call) == Reach::Unknown
+                // Another thread's collection must not read an array that is being permuted.
+                && !function.has_attribute(SORTS)
                 && !position.contains_key(&call.callee())
                 && !calls::passes_references(*call)
                 && !words.is_returned_by(module, *call)

@@ -9,8 +9,7 @@
 
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::calls::{Calls, LEAF, Reach};
-use crate::ir::library;
-use crate::llvm::{Builder, Kind, Linkage, Module, Odds, Position, Tail, UGT, Value, op};
+use crate::llvm::{Builder, Kind, Odds, Position, Tail, UGT, Value, op};
 use crate::options::Heap;
 use crate::unit::Unit;
 
@@ -43,29 +42,6 @@ pub fn inline_fortified(unit: &Unit) -> Fallible {
         unit.machine.optimize(&unit.module, "always-inline").map_err(Diagnostic::from_llvm)?;
     }
     Ok(())
-}
-
-/// A pointer to `memcpy` would copy with no counts. So it points to a function of ours that calls `memcpy`.
-pub fn wrap_for_indirect_calls(module: &Module) {
-    let names = ["memcpy", "memmove", "mempcpy", "bcopy", "memset", "bzero"];
-    for function in names.into_iter().filter_map(|name| module.function(name)) {
-        let is_direct = |user: &Value| user.is(op::Call) && user.callee() == function;
-        let calls = Vec::from_iter(function.users().filter(is_direct));
-        if library::conduct(function).is_none()
-            || !function.is_declaration()
-            || calls.len() == function.users().count()
-        {
-            continue;
-        }
-        // All modules share one, so that such pointers compare equal.
-        let wrapper = module.declare(&format!("rootward.counted.{}", function.name()), function.value_type());
-        wrapper.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
-        function.replace_uses(wrapper);
-        calls.into_iter().for_each(|call| call.set_callee(function));
-        let builder = Builder::at_end(module, wrapper.add_block());
-        let result = builder.call(function, &wrapper.parameters());
-        builder.ret(Some(result).filter(|result| result.ty().kind() != Kind::Void));
-    }
 }
 
 pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Fallible {

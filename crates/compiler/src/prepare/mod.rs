@@ -7,12 +7,14 @@ pub mod canonical;
 mod copies;
 mod coroutines;
 mod differences;
+pub mod exposure;
 pub mod hiding;
 mod library_copies;
 pub mod overrides;
 pub mod promises;
 pub mod shadows;
 pub mod tail_calls;
+pub mod wrappers;
 
 use rootward_map::abi::symbol;
 
@@ -74,8 +76,10 @@ pub fn run(unit: &Unit) -> Fallible {
         move_stack_objects(module, function);
     }
     library_copies::inline_fortified(unit)?;
-    if unit.options.heap == Heap::Counted {
-        library_copies::wrap_for_indirect_calls(module);
+    match unit.options.heap {
+        Heap::Counted => wrappers::count_indirect_copies(module),
+        Heap::Tracing => wrappers::pin_sorted_elements(module),
+        Heap::External => {}
     }
     let declared = Calls::declared(module, unit.options.threads);
     for function in module.definitions() {
@@ -83,6 +87,9 @@ pub fn run(unit: &Unit) -> Fallible {
         tail_calls::secure(module, function, false);
         edges::remove_unreachable(module, function)?;
         differences::run(module, function);
+        if unit.options.heap == Heap::Tracing {
+            exposure::run(module, &declared, function);
+        }
         if unit.takes(Step::Shadows) {
             shadows::run(module, function);
         }

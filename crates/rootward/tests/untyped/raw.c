@@ -26,14 +26,24 @@ static void sorts(void) {
     all[i / 2]((void *)array, 12, sizeof(Box), i % 2 ? compare : compare_and_allocate);
     EXPECT(is_sorted(array, 12));
   }
+  static Box global[12];
+  Box local[12];
+  for (int i = 0; i < 12; i++) global[i] = box(11 - i), local[i] = box(i * 5 % 12);
+  qsort(global, 12, sizeof(Box), compare_and_allocate);
+  qsort(local, 12, sizeof(Box), compare_and_allocate);
+  for (int i = 0; i < 12; i++) EXPECT(global[i]->value == i && local[i]->value == i);
 }
 
 OPAQUE size_t one_word(void) { return sizeof(Box); }
 
 static void *(*volatile copier)(void *, const void *, size_t) = memcpy;
 
+static void swap_inlined(char *a, char *b, size_t size) {
+  for (char byte; size--; a++, b++) byte = *a, *a = *b, *b = byte;
+}
+
 static void copies(void) {
-  for (int way = 0; way < 6; way++) {
+  for (int way = 0; way < 7; way++) {
     Box GC *array = (Box GC *)old(40, ~0ull);
     array[0] = box(way);
     void *to = (void *)(array + 30), *from = (void *)array;
@@ -43,6 +53,7 @@ static void copies(void) {
       case 2: memcpy(to, from, one_word()); break;
       case 3: memmove(to, from, one_word()); break;
       case 4: bcopy(from, to, one_word()); break;
+      case 6: swap_inlined(to, from, one_word()); break;
       case 5: copier(to, from, sizeof(Box)); break;
     }
     array[0] = 0;

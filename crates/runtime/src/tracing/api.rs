@@ -158,9 +158,7 @@ exports! {
         let heap = &mut *running_heap();
         if let Some(object) = object_at(heap, word) {
             heap.roots.pin(object, heap.spaces.nursery.young.contains(object.address()));
-            if !object.header().is_plain() {
-                heap.spaces.expose_address(object.payload());
-            }
+            heap.spaces.expose(object);
         }
         heap.spaces.words.untagged(word)
     }

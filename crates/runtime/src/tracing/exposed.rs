@@ -4,17 +4,13 @@
 //! remembers these objects whole: while they are pinned, and once more after that.
 
 use rootward_map::abi::EXPOSED;
-use rustc_hash::FxHashSet;
 
-use super::object::Object;
+use super::object::{Object, flag};
+use super::signals::SignalSafeList;
 use super::spaces::Spaces;
 
-#[derive(Default)]
-pub struct Exposed {
-    /// What compiled code has logged. Finding the objects waits until the world is stopped.
-    addresses: FxHashSet<usize>,
-    objects: Vec<Object>,
-}
+/// Each has [`flag::EXPOSED`].
+pub type Exposed = SignalSafeList<Object>;
 
 /// The address in a word that has the bit [`EXPOSED`].
 #[inline]
@@ -32,32 +28,32 @@ impl Spaces {
         }
     }
 
-    /// Exposes the old object, if any, that a word points into.
     #[inline(never)]
-    pub fn expose_address(&mut self, word: usize) {
-        if self.old.directory.find(self.words.probe(word)).is_some() {
-            self.exposed.addresses.insert(word);
-        }
+    fn expose_address(&mut self, address: usize) {
+        self.old.find(self.words.probe(address)).into_iter().for_each(|object| self.expose(object));
     }
 
-    /// Has the next collection remember an object that is pinned during this one.
+    /// Has the next collection remember an object whole, if it is old and may hold references.
+    #[inline(never)]
     pub fn expose(&mut self, object: Object) {
-        if !object.header().is_plain() && !self.nursery.young.contains(object.address()) {
-            self.exposed.objects.push(object);
+        let is_needless = object.header().is_plain() || self.nursery.young.contains(object.address());
+        if !is_needless && !object.header().has_any(flag::EXPOSED) {
+            object.set_flag(flag::EXPOSED);
+            self.exposed.push_alone(object);
         }
     }
 
     /// Remembers the exposed objects, and forgets those that are not `still_pinned`. The world is stopped.
     pub fn remember_exposed(&mut self, still_pinned: impl Fn(Object) -> bool) {
-        for word in std::mem::take(&mut self.exposed.addresses) {
-            self.find(word).into_iter().for_each(|object| self.expose(object));
+        let mut objects = Vec::new();
+        // SAFETY: the heap is locked, and signals wait during a pause.
+        unsafe { self.exposed.drain(|object| objects.push(object)) };
+        for object in objects {
+            self.remember_words(object, 0..usize::MAX);
+            object.clear_flag(flag::EXPOSED);
+            if still_pinned(object) {
+                self.expose(object);
+            }
         }
-        // The order of the remembered set decides where objects are copied to.
-        let mut objects = std::mem::take(&mut self.exposed.objects);
-        objects.sort_unstable();
-        objects.dedup();
-        objects.iter().for_each(|&object| self.remember_words(object, 0..usize::MAX));
-        objects.retain(|&object| still_pinned(object));
-        self.exposed.objects = objects;
     }
 }

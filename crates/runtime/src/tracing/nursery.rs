@@ -180,14 +180,14 @@ impl Nursery {
     /// Ends a collection: frees all but the copies, and the objects that `stayed`.
     pub fn sweep(&mut self, mut stayed: Vec<Object>) {
         stayed.sort_unstable();
-        self.runs.retain(|run| {
-            let is_kept = self.ages[self.young.block(run.start)] == Age::Copies;
-            if self.poison && !is_kept {
+        for run in std::mem::take(&mut self.runs).iter() {
+            if self.age(run.start) == Age::Copies {
+                self.runs.add(run);
+            } else if self.poison {
                 // SAFETY: whatever did not stay is dead, or has been copied.
                 unsafe { poison_around(run, &stayed) };
             }
-            is_kept
-        });
+        }
         self.taken.retain(|&block| {
             self.ages[block] = if self.ages[block] == Age::Copies { Age::Aged } else { Age::Free };
             self.ages[block] == Age::Aged

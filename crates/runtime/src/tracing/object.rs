@@ -27,6 +27,8 @@ pub mod flag {
     pub const AWAITED: u64 = 1 << 5;
     /// Young, and reached in place during this collection.
     pub const STAYED: u64 = 1 << 6;
+    /// Old, and listed to be remembered whole.
+    pub const EXPOSED: u64 = 1 << 7;
 }
 
 /// Sized like an array. Its last word points to a [`Shape`], unless it is an [`EPHEMERON`].

@@ -233,7 +233,7 @@ impl Old {
     fn close_runs(&mut self) {
         self.mark_all_starts();
         (self.small, self.long) = Default::default();
-        self.runs.retain(|_| false);
+        self.runs = Runs::default();
     }
 
     /// Ends a marking: frees what it did not mark.

@@ -41,6 +41,7 @@ impl Spaces {
     }
 
     /// Remembers the young references among some words of an old object.
+    #[inline(never)]
     pub fn remember_words(&mut self, object: Object, words: Range<usize>) {
         object.for_each_slot(words, |slot| {
             if self.is_young(slot.get()) {
@@ -67,6 +68,7 @@ impl Spaces {
     }
 
     /// The object that an ambiguous word points into or just past, whatever its tag. The world is stopped.
+    #[inline(never)]
     pub fn find(&mut self, word: usize) -> Option<Object> {
         let probe = self.words.probe(word);
         if self.nursery.young.contains(probe) { self.nursery.find(probe) } else { self.old.find(probe) }

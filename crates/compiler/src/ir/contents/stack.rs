@@ -243,7 +243,7 @@ impl Memory<'_> {
         }
         let place = self.place(argument);
         place.root != self.root
-            && !(place.root.is_constant() && !place.root.is_variable())
+            && (place.root.is_variable() || !place.root.is_constant())
             && (place.is_through_reference || self.contents.model.is_c)
             && self.contents.at_source(&place.anywhere(), None) != Holds::No
     }

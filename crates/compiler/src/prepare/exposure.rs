@@ -1,0 +1,90 @@
+//! Marks the objects whose bytes a function moves through a raw pointer of its own.
+//!
+//! A generic swap moves references in pieces, for which no barrier can test. Its caller exposes the
+//! object, but once the swap is inlined there is no call, and [`super::shadows`] leaves no raw pointer.
+//!
+//! ```llvm
+//! %raw = addrspacecast ptr addrspace(1) %object to ptr
+//! call void @rootward.expose(ptr addrspace(1) %object)    ; added
+//! store i8 %loaded, ptr %raw
+//! ```
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::addresses::{self, Addresses};
+use crate::ir::calls::Calls;
+use crate::ir::contents::{self, AliasTag, Holds};
+use crate::ir::place::Place;
+use crate::ir::timeline::Timeline;
+use crate::llvm::{Builder, Memory, Module, Value, op};
+
+/// Lowering makes a barrier of each call.
+pub const MARKER: &str = "rootward.expose";
+
+pub fn run(module: &Module, calls: &Calls, function: Value) {
+    let mut stores = function.instructions();
+    stores.retain(|&store| store.is(op::Store) && !store.operand(1).is_reference() && moves_piece(store));
+    if stores.is_empty() {
+        return;
+    }
+    let addresses = Addresses::new(module, function, |_| false);
+    stores.retain(|store| addresses.is_raw(store.operand(1)));
+    if stores.is_empty() {
+        return;
+    }
+    let timeline = Timeline::new(function, |call| calls.may_collect(call));
+    let (mut marked, mut casts_of) = (FxHashSet::default(), FxHashMap::default());
+    for store in stores {
+        let casts: &Vec<Value> = casts_of.entry(store.operand(1)).or_insert_with(|| {
+            let ancestors = addresses.ancestors(std::iter::once(store.operand(1)));
+            let may_hold_references = |cast: &Value| {
+                addresses::exposes(module, *cast)
+                    && contents::by_layout(module, &Place::of(module, cast.operand(0)).anywhere(), None)
+                        != Holds::No
+            };
+            addresses
+                .carriers
+                .iter()
+                .copied()
+                .filter(|cast| ancestors.contains(cast))
+                .filter(may_hold_references)
+                .collect()
+        });
+        // An exposure lasts until the next collection.
+        if casts.iter().all(|&cast| timeline.before(cast) == timeline.before(store)) {
+            for &cast in casts.iter().filter(|&&cast| marked.insert(cast)) {
+                mark(&Builder::after(module, cast), cast.operand(0));
+            }
+        } else {
+            let builder = Builder::before(module, store);
+            mark(&builder, builder.convert(store.operand(1), module.reference()));
+        }
+    }
+}
+
+/// Whether a store's value may be part of a word that was loaded.
+fn moves_piece(store: Value) -> bool {
+    let value = store.operand(0);
+    let is_moved = matches!(
+        value.opcode(),
+        Some(
+            op::Load
+                | op::Phi
+                | op::Select
+                | op::Freeze
+                | op::BitCast
+                | op::ShuffleVector
+                | op::ExtractElement
+        )
+    );
+    is_moved
+        && !value.is_reference()
+        && !contents::is_wide(value.ty().lane())
+        && AliasTag::of(store) != AliasTag::Number
+}
+
+fn mark(builder: &Builder, object: Value) {
+    let marker = builder.call_named(MARKER, builder.module.void(), &[object]).callee();
+    builder.module.mark(marker, &["nounwind", "willreturn"]);
+    builder.module.set_memory(marker, Memory::Inaccessible);
+}

@@ -1,0 +1,59 @@
+//! Puts functions of ours in front of those of the C library that move references unseen. So pointers to
+//! them lead through compiled code too.
+
+use crate::llvm::{Builder, Kind, Linkage, Module, Position, Value, op};
+
+/// The attribute of a function whose first three arguments give an array, its length and the size of an
+/// element. The words of that array are ambiguous roots during its calls.
+pub const SORTS: &str = "rootward-sorts";
+
+/// A pointer to `memcpy` would copy with no counts.
+pub fn count_indirect_copies(module: &Module) {
+    for function in declared(module, &["memcpy", "memmove", "mempcpy", "bcopy", "memset", "bzero"]) {
+        let calls =
+            Vec::from_iter(function.users().filter(|user| user.is(op::Call) && user.callee() == function));
+        if calls.len() < function.users().count() {
+            wrap(module, function);
+            calls.into_iter().for_each(|call| call.set_callee(function));
+        }
+    }
+}
+
+/// `qsort` keeps copies of the elements while the comparison runs, whether the array is in an object, on
+/// the stack or in a global.
+pub fn pin_sorted_elements(module: &Module) {
+    for function in declared(module, &["qsort", "qsort_r"]) {
+        let types = Vec::from_iter(function.parameters().into_iter().take(3).map(Value::ty));
+        if types == [module.pointer(), module.word(), module.word()] {
+            let wrapper = wrap(module, function);
+            module.mark(wrapper, &["noinline"]);
+            wrapper.add_attribute(Position::Function, module.text_attribute(SORTS, ""));
+        }
+    }
+}
+
+fn declared(module: &Module, names: &[&str]) -> Vec<Value> {
+    let is_plain = |function: &Value| {
+        function.is_declaration()
+            && function.is_used()
+            && !function.value_type().is_variadic()
+            && function.linkage() == Linkage::LLVMExternalLinkage
+    };
+    names.iter().filter_map(|name| module.function(name)).filter(is_plain).collect()
+}
+
+/// Gives all uses of a function to a new one that calls it.
+fn wrap(module: &Module, function: Value) -> Value {
+    // All modules share one, so that pointers to it compare equal.
+    let name = format!("rootward.wrapped.{}", function.name());
+    let wrapper = module.declare(&name, function.value_type());
+    wrapper.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
+    wrapper.set_comdat(module, &name);
+    wrapper.set_convention(function.convention());
+    function.replace_uses(wrapper);
+    let builder = Builder::at_end(module, wrapper.add_block());
+    let result = builder.call(function, &wrapper.parameters());
+    result.set_convention(function.convention());
+    builder.ret(Some(result).filter(|result| result.ty().kind() != Kind::Void));
+    wrapper
+}
