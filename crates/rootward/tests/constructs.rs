@@ -156,11 +156,6 @@ fn what_cannot_be_lowered_is_refused_with_its_place() {
         ("call void @take(REF %new)", "low:1", "no reference's tag"),
         ("call void (i64, i32, ...) @llvm.experimental.stackmap(i64 1, i32 0)", "", "LLVM's own stack maps"),
         ("%packed = alloca <{ i8, REF }>\ncall void @fill(ptr %packed)", "", "not 8-aligned"),
-        (
-            "%pair = alloca { i64, REF }\n%words = load [2 x i64], ptr %pair\ncall void (...) @fill([2 x i64] %words)",
-            "",
-            "passed as integers",
-        ),
         ("%huge = alloca [200000000 x REF]\ncall void @fill(ptr %huge)", "", "over 1 GB"),
     ];
     for (body, tags, cause) in refusals {

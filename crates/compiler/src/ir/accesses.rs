@@ -1,7 +1,7 @@
 //! Who reads and writes the memory behind a pointer.
 
 use super::calls;
-use super::place::{self, Place};
+use super::place;
 use crate::llvm::{Module, Value, op};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,10 +35,15 @@ impl Access {
 
 /// Each instruction that uses `root`, or an offset or cast of it, with the pointer it uses.
 pub fn users(root: Value) -> impl Iterator<Item = (Value, Value)> {
-    let mut pending = vec![(root, root.users())];
+    walk(root, (), |(), _| ()).map(|(user, pointer, ())| (user, pointer))
+}
+
+/// The same with something that each `step` from one pointer to the next updates.
+fn walk<T: Copy>(root: Value, start: T, step: impl Fn(T, Value) -> T) -> impl Iterator<Item = (Value, Value, T)> {
+    let mut pending = vec![(root, start, root.users())];
     std::iter::from_fn(move || {
         loop {
-            let (pointer, users) = pending.last_mut()?;
+            let &mut (pointer, known, ref mut users) = pending.last_mut()?;
             let Some(user) = users.next() else {
                 pending.pop();
                 continue;
@@ -46,17 +51,21 @@ pub fn users(root: Value) -> impl Iterator<Item = (Value, Value)> {
             let is_step = matches!(user.opcode(), Some(op::Gep | op::AddrSpaceCast | op::BitCast))
                 || user.calls("llvm.threadlocal.address")
                 || user.calls("llvm.ptrmask");
-            if is_step && user.operand(0) == *pointer && user != root {
-                pending.push((user, user.users()));
+            if is_step && user.operand(0) == pointer && user != root {
+                pending.push((user, step(known, user), user.users()));
             } else if user.is_instruction() {
-                return Some((user, *pointer));
+                return Some((user, pointer, known));
             }
         }
     })
 }
 
 pub fn of(module: &Module, root: Value) -> impl Iterator<Item = Access> {
-    users(root).filter_map(move |(at, pointer)| {
+    let step = move |offset: Option<i64>, next: Value| match next.is(op::Gep) {
+        true => Some(offset?.wrapping_add(place::gep_offset(module, next)?)),
+        false => offset.filter(|_| !next.calls("llvm.ptrmask")),
+    };
+    walk(root, Some(0), step).filter_map(move |(at, pointer, offset)| {
         let size = |value: Value| module.size_of(value.ty()).map(|bytes| bytes as i64);
         let (effect, bytes) = match place::written(at) {
             Some((address, _)) if address != pointer => return None,
@@ -70,8 +79,7 @@ pub fn of(module: &Module, root: Value) -> impl Iterator<Item = Access> {
             None if at.is_call() && !at.calls("llvm.") => (Effect::Both, None),
             None => return None,
         };
-        let place = Place::of(module, pointer);
-        Some(Access { at, effect, offset: place.offset.filter(|_| place.root == root), bytes })
+        Some(Access { at, effect, offset, bytes })
     })
 }
 
