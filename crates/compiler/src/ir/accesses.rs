@@ -39,7 +39,11 @@ pub fn users(root: Value) -> impl Iterator<Item = (Value, Value)> {
 }
 
 /// The same with something that each `step` from one pointer to the next updates.
-fn walk<T: Copy>(root: Value, start: T, step: impl Fn(T, Value) -> T) -> impl Iterator<Item = (Value, Value, T)> {
+fn walk<T: Copy>(
+    root: Value,
+    start: T,
+    step: impl Fn(T, Value) -> T,
+) -> impl Iterator<Item = (Value, Value, T)> {
     let mut pending = vec![(root, start, root.users())];
     std::iter::from_fn(move || {
         loop {

@@ -84,7 +84,7 @@ pub fn read(instruction: Value) -> Option<Value> {
     matches!(instruction.opcode()?, op::Load | op::AtomicRmw | op::CmpXchg).then(|| instruction.operand(0))
 }
 
-pub /// The bytes that a `getelementptr` adds, if they are constant.
+/// The bytes that a `getelementptr` adds, if they are constant.
 pub fn gep_offset(module: &Module, gep: Value) -> Option<i64> {
     // Most offsets are in bytes, and need no size looked up.
     if gep.operand_count() == 2 && gep.indexed_type().kind() == Kind::Integer(8) {
