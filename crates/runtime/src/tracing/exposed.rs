@@ -19,12 +19,15 @@ pub fn address_in(word: usize) -> Option<usize> {
 }
 
 impl Spaces {
-    /// Takes a word from a barrier's log.
-    #[inline]
-    pub fn accept_logged(&mut self, word: usize) {
-        match address_in(word) {
-            None => self.remember(word),
-            Some(address) => self.expose_address(address),
+    /// Takes words from a barrier's log.
+    #[inline(never)]
+    pub fn accept_logged(&mut self, words: &[usize]) {
+        for &word in words {
+            // No area is at an address with the bit, so a slot takes no further test.
+            match self.old.directory.find(word) {
+                Some(area) => self.remembered.insert_in(area, word),
+                None => address_in(word).into_iter().for_each(|address| self.expose_address(address)),
+            }
         }
     }
 

@@ -227,7 +227,7 @@ impl Heap {
 
     /// Takes over the slots that a thread's barrier has logged. It is the caller, or the world is stopped.
     pub fn flush_log(&mut self, thread: &Thread) {
-        thread.drain_log(|word| self.spaces.accept_logged(word));
+        thread.drain_log(|words| self.spaces.accept_logged(words));
         thread.drain_ranges(|range| self.spaces.remember_range(range));
     }
 

@@ -273,6 +273,12 @@ impl Object {
         }
     }
 
+    /// The same for all of them, with one copy of the code for the callers that are seldom run.
+    #[inline(never)]
+    pub fn for_all_slots(self, visit: &mut dyn FnMut(Slot)) {
+        self.for_each_slot(0..usize::MAX, visit);
+    }
+
     /// Copies the object's `bytes` to `room`, and leaves a forwarding address.
     #[inline(always)]
     pub fn move_to(self, room: Object, bytes: usize) {

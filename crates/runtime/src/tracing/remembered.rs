@@ -4,7 +4,7 @@
 //! zero. So a slot is listed once however often it is written, and a minor collection reads only the
 //! written slots of an array, however long that is.
 
-use super::area::Directory;
+use super::area::{Area, Directory};
 use super::bitmap::{GROUP, ones};
 use super::object::{Slot, WORD};
 use super::signals::SignalSafeList;
@@ -23,7 +23,14 @@ impl Remembered {
     /// Addresses outside the old generation are ignored: they are roots, or young.
     #[inline]
     pub fn insert(&mut self, directory: &Directory, address: usize) {
-        let Some(area) = directory.find(address) else { return };
+        if let Some(area) = directory.find(address) {
+            self.insert_in(area, address);
+        }
+    }
+
+    /// The same for an address of this area.
+    #[inline(always)]
+    pub fn insert_in(&mut self, area: Area, address: usize) {
         let group = area.remembered_group(address);
         // SAFETY: the area's bitmap covers all of it, and the heap is locked.
         let bits = unsafe { &mut *group };

@@ -100,9 +100,9 @@ impl Roots {
         if self.registry.flags() & flag::PINNING_FRAMES != 0 {
             self.visit_stacks(young_only, |root, kind| {
                 if kind == RootKind::Pinning {
-                    match exposed::address_in(root.get()) {
-                        Some(address) => lent.extend(spaces.find(address)),
-                        None => pinned.extend(spaces.find(root.get())),
+                    let address = exposed::address_in(root.get());
+                    if let Some(object) = spaces.find(address.unwrap_or(root.get())) {
+                        if address.is_some() { &mut lent } else { &mut pinned }.push(object);
                     }
                 }
                 spaces.is_young(root.get())
@@ -110,19 +110,18 @@ impl Roots {
         }
         lent.sort_unstable();
         lent.dedup();
-        pinned.extend(&lent);
+        pinned.extend_from_slice(&lent);
         pinned.iter().for_each(|&object| spaces.expose(object));
         for object in lent.into_iter().filter(|object| !object.header().is_ephemeron()) {
-            object.for_each_slot(0..usize::MAX, |slot| {
-                if !young_only || spaces.is_young(slot.get()) {
-                    pinned.extend(
-                        spaces.words.is_reference(slot.get()).then(|| spaces.find(slot.get())).flatten(),
-                    );
+            object.for_all_slots(&mut |slot| {
+                let word = slot.get();
+                if spaces.is_young(word) || !young_only && spaces.words.is_reference(word) {
+                    spaces.find(word).into_iter().for_each(|child| pinned.push(child));
                 }
             });
         }
         let tables = &self.pins[..if young_only { 1 } else { 2 }];
-        pinned.extend(tables.iter().flat_map(|table| table.keys()));
+        tables.iter().flat_map(|table| table.keys()).for_each(|&object| pinned.push(object));
         pinned
     }
 

@@ -221,15 +221,14 @@ impl Thread {
     }
 
     /// Empties the log of an attached thread. It is the caller, or the world is stopped.
-    pub fn drain_log(&self, mut visit: impl FnMut(usize)) {
+    pub fn drain_log(&self, mut visit: impl FnMut(&[usize])) {
         self.draining(|log| {
             let end = self.log_start.get() + LOG_SLOTS * WORD;
             let first = self.log_cursor.replace(end);
             // SAFETY: the words from the cursor to the end have been written, and `draining` allows it.
             unsafe {
-                let words = std::slice::from_raw_parts(first as *const usize, (end - first) / WORD);
-                words.iter().copied().for_each(&mut visit);
-                log.deferred_words.drain(visit);
+                visit(std::slice::from_raw_parts(first as *const usize, (end - first) / WORD));
+                log.deferred_words.drain(|word| visit(&[word]));
             }
         });
     }

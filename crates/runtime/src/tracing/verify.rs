@@ -31,7 +31,7 @@ pub fn check(heap: &mut Heap, when: &'static str) {
         verifier.reach(object);
     }
     while let Some(object) = verifier.unscanned.pop() {
-        object.for_each_slot(0..usize::MAX, |slot| verifier.visit_field(object, slot));
+        object.for_all_slots(&mut |slot| verifier.visit_field(object, slot));
     }
 }
 
