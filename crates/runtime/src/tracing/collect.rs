@@ -80,7 +80,7 @@ impl Heap {
                 bytes >> 10,
                 (figures.moved_bytes - moved_before) >> 10,
                 self.nursery_bytes >> 10,
-                pause.as_micros()
+                pause.as_micros() as usize
             );
         }
     }
