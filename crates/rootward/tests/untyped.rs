@@ -101,6 +101,47 @@ fn an_intrinsic_that_fills_with_a_reference_is_handled_or_refused() {
 }
 
 #[test]
+fn a_word_is_followed_in_any_type_with_no_alias_tags() {
+    let module = "
+        declare REF @rootward_alloc_refs(i64)
+        declare void @rootward_collect()
+        define weak void @move(REF %to, REF %from) {
+          %held = load TYPE, REF %from, align 8
+          store REF null, REF %from
+          call REF @rootward_alloc_refs(i64 1)
+          store TYPE %held, REF %to, align 8
+          ret void
+        }
+        define i32 @main() {
+          %array = call REF @rootward_alloc_refs(i64 40)
+          call void @rootward_collect()
+          %young = call REF @rootward_alloc_refs(i64 1)
+          store REF inttoptr (i64 42 to REF), REF %young
+          store REF %young, REF %array
+          %middle = getelementptr REF, REF %array, i64 20
+          call void @move(REF %middle, REF %array)
+          %other = call REF @rootward_alloc_refs(i64 1)
+          store volatile REF %other, REF %array
+          %moved = load REF, REF %middle
+          %word = load REF, REF %moved
+          %status = ptrtoint REF %word to i32
+          ret i32 %status
+        }";
+    let types =
+        ["i64", "double", "ptr", "i128", "fp128", "<4 x float>", "<2 x ptr>", "[16 x i8]", "{ double, i64 }"];
+    for_each(&types, |ty| {
+        let scratch = Scratch::new();
+        scratch.write("in.ll", module.replace("REF", "ptr addrspace(1)").replace("TYPE", ty));
+        for flag in ["-O0", "-O2", "--gc=rc"] {
+            scratch.rootward(&["build", flag, "in.ll", "-o", "program"]).ok();
+            [STRESS, MINOR_STRESS]
+                .iter()
+                .for_each(|settings| _ = scratch.run("program", &[], settings).exits(42));
+        }
+    });
+}
+
+#[test]
 fn loops_over_numbers_are_vectorized_and_have_no_barrier() {
     let scratch = Scratch::new();
     let source = "#define GC __attribute__((address_space(1)))

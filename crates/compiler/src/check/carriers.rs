@@ -17,8 +17,8 @@ use super::subject::Subject;
 use super::words;
 use crate::ir::accesses::{self, Effect};
 use crate::ir::addresses::{self, Addresses};
-use crate::ir::library;
 use crate::ir::place::{self, Place};
+use crate::ir::{contents, library};
 use crate::llvm::{Kind, Module, Position, Value, op};
 
 const STALE: Rule = Rule {
@@ -89,6 +89,24 @@ fn raw_allocations(module: &Module) -> impl Iterator<Item = Value> {
         allocator.users().filter(move |call| call.called_function() == Some(allocator))
     });
     calls.filter(move |call| !pins && call.ty().kind() == Kind::Pointer)
+}
+
+/// Whether all callers pass stack memory for a parameter, as far as a short search tells.
+fn is_callers_variable(module: &Module, parameter: Value) -> bool {
+    const MAX_ARGUMENTS: usize = 256;
+    let (mut pending, mut seen) = (vec![parameter], FxHashSet::default());
+    while let Some(pointer) = pending.pop() {
+        let root = Place::of(module, pointer).root;
+        if root.is(op::Alloca) || !seen.insert(root) {
+            continue;
+        }
+        let known = pending.len();
+        pending.extend(contents::arguments_for(root).take(MAX_ARGUMENTS));
+        if pending.len() == known || seen.len() > MAX_ARGUMENTS {
+            return false;
+        }
+    }
+    true
 }
 
 /// The addresses of one function.
@@ -210,7 +228,9 @@ impl<'a> Trace<'a> {
                     callee.parameters().into_iter().enumerate().filter(|&(index, _)| !is_copied(index));
                 for (index, parameter) in parameters {
                     let Some(history) = self.leaving(user, index) else { continue };
-                    let is_pinned = conventions.pins_arguments && self.addresses.is_raw(user.operand(index));
+                    let is_pinned = conventions.pins_arguments
+                        && !history.has_travelled
+                        && self.addresses.is_raw(user.operand(index));
                     arrivals
                         .push((parameter, History { may_move: history.may_move && !is_pinned, ..history }));
                 }
@@ -372,7 +392,7 @@ impl<'a> Trace<'a> {
                 Loss::Certain
             };
             // An iterator or a closure keeps what its caller has pinned.
-            let is_borrowed = !history.may_move && loss == Loss::Possible;
+            let is_borrowed = !history.may_move && is_callers_variable(self.subject.module, place.root);
             if !place.root.is(op::Alloca) && !is_borrowed {
                 findings.add(&ESCAPED, loss, user, || {
                     format!("{} is a raw pointer to an object that may move, and is stored", name())

@@ -103,7 +103,8 @@ fn hidden_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<Hid
             }
             continue;
         }
-        if words.is_passed_by(call, index) && (!may_jump || is_variadic && call.tail() != Tail::Must) {
+        let is_unprotected = is_variadic || argument.ty().kind() == Kind::Pointer;
+        if words.is_passed_by(call, index) && (!may_jump || is_unprotected && call.tail() != Tail::Must) {
             hidden.push(Hidden::Word(argument));
         }
         // On AArch64, C passes a struct of one reference as an integer.

@@ -132,7 +132,7 @@ fn retype_pointer_copy(module: &Module, store: Value) {
 fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
     let is_at_risk = |load: &Value| match load.ty().lane() {
         _ if !load.is(op::Load) => false,
-        lane if lane != load.ty() && !contents::is_wide(lane) => true,
+        _ if contents::has_short_lanes(load.ty()) => true,
         lane => {
             unit.options.heap == Heap::External
                 && lane.kind() == Kind::Integer(64)

@@ -39,3 +39,7 @@ void rotate_pointers(void **array, size_t count, void (*between)(void)) {
 }
 
 void *element(void *base, size_t index) { return (char *)base + index * 8; }
+
+struct slice { long *start; size_t length; };
+
+void view(struct slice *out, long *numbers) { *out = (struct slice){numbers, 1}; }

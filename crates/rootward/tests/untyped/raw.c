@@ -104,7 +104,23 @@ OPAQUE long last_after_churn(struct slice *slice) {
 
 OPAQUE uintptr_t address_of(long GC *numbers, size_t index) { return (uintptr_t)numbers + index * sizeof(long); }
 
+struct saved { uintptr_t address; };
+
+OPAQUE long saved_after_churn(struct saved *saved) {
+  churn();
+  return *(long *)saved->address;
+}
+
+void view(struct slice *out, long *numbers);
+
 static void addresses(void) {
+  Box first = box(5), second = box(6);
+  struct saved saved = {(uintptr_t)first};
+  struct slice filled;
+  view(&filled, (long *)second);
+  EXPECT(saved_after_churn(&saved) == 5 && filled.start[0] == 6);
+  EXPECT(first->value + second->value == 11);
+
   Box held = box(21);
   EXPECT(sum_twice((long *)held) == 42);
   struct slice slice = {(long *)(held = box(3)), 1};

@@ -88,7 +88,7 @@ pub fn by_layout_or_use(module: &Module, place: &Place, bytes: Option<i64>) -> H
 }
 
 /// What direct calls pass for a parameter.
-fn arguments_for(parameter: Value) -> impl Iterator<Item = Value> {
+pub fn arguments_for(parameter: Value) -> impl Iterator<Item = Value> {
     let function = parameter.is_argument().then(|| parameter.function());
     function.into_iter().flat_map(move |function| {
         let index = function.parameters().iter().position(|&own| own == parameter).unwrap_or(0);

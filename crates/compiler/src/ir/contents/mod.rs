@@ -20,9 +20,9 @@ use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::alias_tags::{AliasTag, number_tag, untyped_tag};
-pub use self::declared::{by_layout, by_layout_or_use, word_at};
+pub use self::declared::{arguments_for, by_layout, by_layout_or_use, word_at};
 pub use self::stack::may_write_through;
-pub use self::words::{Form, Words, is_wide};
+pub use self::words::{Form, Words, has_short_lanes, is_wide};
 use super::place::Place;
 use crate::llvm::{Builder, Kind, Module, Position, Type, Value, op};
 

@@ -61,6 +61,8 @@ struct Memory<'a> {
     contents: &'a Contents<'a>,
     root: Value,
     class: Class,
+    /// Only C makes raw pointers of references as a matter of course.
+    has_pointers: bool,
     flow: Flow,
     /// The other stack memory that it is copied from.
     sources: Vec<Value>,
@@ -84,8 +86,9 @@ pub fn flows(contents: &Contents) -> FxHashMap<Value, Flow> {
             continue;
         }
         let class = class_of(contents, ty);
+        let has_pointers = contents.model.is_c && ty.contains(|ty| ty.kind() == Kind::Pointer);
         let flow = Flow { is_filled: class == Class::Union && root.is_argument(), ..Flow::default() };
-        let mut memory = Memory { contents, root, class, flow, sources: Vec::new() };
+        let mut memory = Memory { contents, root, class, has_pointers, flow, sources: Vec::new() };
         memory.follow(&|| *has_alias_tags);
         memory.sources.into_iter().for_each(|source| copied_to.entry(source).or_default().push(root));
         flows.insert(root, memory.flow);
@@ -117,6 +120,12 @@ fn class_of(contents: &Contents, ty: Type) -> Class {
 impl Memory<'_> {
     fn place(&self, pointer: Value) -> Place {
         Place::of(self.contents.model.module, pointer)
+    }
+
+    fn is_in_heap(&self, value: Value) -> bool {
+        matches!(value.ty().kind(), Kind::Pointer | Kind::Reference)
+            && !value.is_constant()
+            && self.place(value).may_be_heap()
     }
 
     fn follow(&mut self, has_alias_tags: &dyn Fn() -> bool) {
@@ -163,7 +172,9 @@ impl Memory<'_> {
             self.flow.is_given_reference |= is_undeclared && self.class != Class::Typed;
             return;
         }
-        self.flow.is_given_address |= value.ty().kind() == Kind::Pointer && self.place(value).may_be_heap();
+        let offset = if value.is(op::Add) { value.operand(0) } else { value };
+        let address = if offset.is(op::PtrToInt) { offset.operand(0) } else { value };
+        self.flow.is_given_address |= self.is_in_heap(address);
         if !is_wide(value.ty()) || AliasTag::of(store) == AliasTag::Number {
             return;
         }
@@ -228,6 +239,10 @@ impl Memory<'_> {
         } else if !user.is_call() {
             self.flow.is_read_out = true;
         } else if let Some(own) = user.arguments().position(|argument| argument == pointer) {
+            // A callee that gets an object too may leave a pointer into it there.
+            self.flow.is_given_address |= self.has_pointers
+                && user.arguments().any(|other| self.is_in_heap(other))
+                && may_write_through(user, own);
             // A callee that gets other memory too may copy between the two.
             let others = user.arguments().enumerate().filter(|&(_, other)| self.may_hold_references(other));
             for (index, _) in Vec::from_iter(others) {

@@ -10,7 +10,7 @@
 //! store i64 %word, ptr addrspace(1) %to
 //! ```
 
-use rootward_map::abi::WORD;
+use rootward_map::abi::{WORD, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AliasTag, Contents, Holds};
@@ -29,7 +29,7 @@ const LOADED_RAW: Origins = 1 << 2;
 /// From another function.
 const PASSED: Origins = 1 << 3;
 const PASSED_POINTER: Origins = 1 << 4;
-/// From a call that was given an object's raw address, and may return a pointer into it.
+/// From a call that was given an object's raw address, or in C any reference, and may return a pointer into it.
 const INTERIOR: Origins = 1 << 5;
 /// From memory that holds numbers, which matters only if the program makes a reference of it.
 const NUMBER: Origins = 1 << 6;
@@ -66,7 +66,16 @@ pub fn is_wide(ty: Type) -> bool {
         Kind::Pointer | Kind::Vector(_) | Kind::ScalableVector => !ty.is_reference(),
         _ => false,
     };
-    if ty.is_aggregate() { ty.contains(is_word) } else { is_word(ty) }
+    if ty.is_aggregate() { ty.contains(is_word) || has_short_lanes(ty) } else { is_word(ty) }
+}
+
+/// Whether a type spells words as a vector of smaller numbers, or as an array of bytes.
+pub fn has_short_lanes(ty: Type) -> bool {
+    match ty.kind() {
+        Kind::Vector(_) | Kind::ScalableVector => !ty.is_reference() && !is_wide(ty.lane()),
+        Kind::Array(length) => length >= WORD && ty.element(0).kind() == Kind::Integer(8),
+        _ => false,
+    }
 }
 
 /// Whether an instruction may pass on whole words of its operands.
@@ -219,16 +228,19 @@ fn origin(contents: &Contents, value: Value, form: Form) -> Origins {
             _ => return 0,
         },
         None => {
-            let is_lent = |argument: Value| {
-                argument.ty().kind() == Kind::Pointer && Place::of(module, argument).may_be_heap()
+            let is_object = |argument: Value| {
+                let may_return_address = argument.ty().kind() == Kind::Pointer
+                    || argument.ty().kind() == Kind::Reference && contents.model.is_c;
+                may_return_address && !argument.is_constant() && Place::of(module, argument).may_be_heap()
             };
-            return passed | if is_pointer && value.arguments().any(is_lent) { INTERIOR } else { 0 };
+            let has_pointer = value.ty().contains(|ty| ty.kind() == Kind::Pointer);
+            let is_interior = has_pointer && !value.calls(symbol::PREFIX) && value.arguments().any(is_object);
+            return passed | if is_interior { INTERIOR } else { 0 };
         }
     };
     let (place, tag) = (Place::of(module, address), AliasTag::of(value));
-    let has_short_lanes = value.ty() != value.ty().lane() && !is_wide(value.ty().lane());
     let bytes = module.size_of(value.ty()).filter(|_| value.is(op::Load)).map(|bytes| bytes as i64);
-    if has_short_lanes && form == Form::Optimized && !(value.is(op::Load) && value.is_volatile())
+    if has_short_lanes(value.ty()) && form == Form::Optimized && !(value.is(op::Load) && value.is_volatile())
         || tag == AliasTag::Number
         || contents.at_source(&place, bytes) == Holds::No
     {
