@@ -15,7 +15,7 @@ pub type Exposed = SignalSafeList<Object>;
 /// The address in a word that has the bit [`EXPOSED`].
 #[inline]
 pub fn address_in(word: usize) -> Option<usize> {
-    (word >> 48 == (EXPOSED >> 48) as usize).then_some(word - EXPOSED as usize)
+    (word >> 48 == (EXPOSED >> 48) as usize).then_some(word & !EXPOSED as usize)
 }
 
 impl Spaces {
