@@ -352,6 +352,8 @@ fn references_in_containers_and_in_the_unions_of_globals_are_suspected() {
         "#include <map>\n void keep(std::map<int, rootward_ref> &all, rootward_ref one) { all.emplace(1, one); }",
         "struct Box { rootward_ref held; Box(rootward_ref one) : held(one) {} };
          Box *keep(rootward_ref one) { return new Box(one); }",
+        "struct Value { int kind; union { double number; rootward_ref object; } as; } stack[8], *top = stack;
+         void keep(rootward_ref one) { top++->as.object = one; }",
         "union Value { double number; rootward_ref object; } last;
          void keep(Value ROOTWARD_GC *value) { __builtin_memcpy(&last, (void *)value, 8); }",
     ];

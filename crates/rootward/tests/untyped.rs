@@ -39,7 +39,9 @@ fn runs_right(names: &[&str]) {
         let scratch = Scratch::new();
         let modules = Vec::from_iter(names.iter().map(|name| emit(&scratch, name, clang)));
         let modules = Vec::from_iter(modules.iter().map(String::as_str));
-        scratch.rootward(&[&["build", "--strict", "-o", "program"], &modules[..], flags].concat()).ok();
+        scratch
+            .rootward(&[&["build", "--strict", "-lstdc++", "-o", "program"], &modules[..], flags].concat())
+            .ok();
         let run = if clang.contains(&&*target) { Scratch::emulate } else { Scratch::run };
         for settings in [STRESS, MINOR_STRESS] {
             run(&scratch, "program", &[], settings).ok();
@@ -127,9 +129,25 @@ fn a_word_is_followed_in_any_type_with_no_alias_tags() {
           %status = ptrtoint REF %word to i32
           ret i32 %status
         }";
-    let types =
-        ["i64", "double", "ptr", "i128", "fp128", "<4 x float>", "<2 x ptr>", "[16 x i8]", "{ double, i64 }"];
-    for_each(&types, |ty| {
+    let returned = module
+        .replace("%held = load TYPE, REF %from, align 8", "%held = call TYPE @get(REF %from)")
+        + "define weak TYPE @get(REF %from) { %word = load TYPE, REF %from, align 8 ret TYPE %word }";
+    let types = [
+        "i64",
+        "double",
+        "ptr",
+        "i128",
+        "fp128",
+        "<4 x float>",
+        "<2 x ptr>",
+        "[16 x i8]",
+        "{ double, i64 }",
+        "{ i8, [15 x i8] }",
+    ];
+    let packages = ["[2 x i64]", "{ i64, i8 }", "{ [8 x i8], i64 }", "i128", "<2 x i64>"];
+    let cases =
+        Vec::from_iter(types.map(|ty| (ty, module)).into_iter().chain(packages.map(|ty| (ty, &*returned))));
+    for_each(&cases, |(ty, module)| {
         let scratch = Scratch::new();
         scratch.write("in.ll", module.replace("REF", "ptr addrspace(1)").replace("TYPE", ty));
         for flag in ["-O0", "-O2", "--gc=rc"] {

@@ -4,6 +4,7 @@
 //! It is followed through aggregates, vectors, arguments, results and untyped memory. A function is
 //! looked at again whenever more is learnt of a value that arrives in it.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 
 use rootward_map::abi::symbol;
@@ -17,8 +18,9 @@ use super::subject::Subject;
 use super::words;
 use crate::ir::accesses::{self, Effect};
 use crate::ir::addresses::{self, Addresses};
+use crate::ir::contents::{self, Model};
+use crate::ir::library;
 use crate::ir::place::{self, Place};
-use crate::ir::{contents, library};
 use crate::llvm::{Kind, Module, Position, Value, op};
 
 const STALE: Rule = Rule {
@@ -51,9 +53,8 @@ pub fn check(
     findings: &mut Findings,
 ) {
     let index: FxHashMap<Value, usize> = subjects.iter().map(|subject| subject.function).zip(0..).collect();
-    if let Some(subject) = subjects.first() {
-        arrivals.extend(raw_allocations(subject.module).map(|call| (call, History::arrived(false))));
-    }
+    let Some(model) = subjects.first().map(|subject| Model::new(subject.module)) else { return };
+    arrivals.extend(raw_allocations(model.module).map(|call| (call, History::arrived(false))));
     let mut traces = Vec::from_iter(subjects.iter().map(|_| None));
     let mut receivers: FxHashSet<usize> = arrivals.keys().map(|value| index[&value.function()]).collect();
     let has_casts = |subject: &Subject| {
@@ -68,7 +69,7 @@ pub fn check(
     while let Some(at) = pending.pop_front() {
         receivers.remove(&at);
         let trace = traces[at].insert(Trace::new(&subjects[at], &arrivals));
-        for (value, history) in trace.departures(conventions) {
+        for (value, history) in trace.departures(&model, conventions) {
             let receiver = index[&value.function()];
             if learn(&mut arrivals, value, History { has_travelled: true, ..history })
                 && receivers.insert(receiver)
@@ -215,7 +216,7 @@ impl<'a> Trace<'a> {
     }
 
     /// Where this function's addresses arrive: in callees, in callers, at loads and out of packages.
-    fn departures(&self, conventions: Conventions) -> Vec<(Value, History)> {
+    fn departures(&self, model: &Model, conventions: Conventions) -> Vec<(Value, History)> {
         let (function, module) = (self.subject.function, self.subject.module);
         let (mut arrivals, mut returned, mut stored) = (Vec::new(), None, Vec::new());
         for &user in &self.users {
@@ -237,7 +238,9 @@ impl<'a> Trace<'a> {
             } else if library::returns_into_first_argument(user) && self.addresses.is_raw(user.operand(0)) {
                 arrivals.extend(self.leaving(user, 0).map(|history| (user, history)));
             } else if user.is(op::Ret) {
-                let is_pinned = conventions.pins_results && self.addresses.is_raw(user.operand(0));
+                let is_struct = user.operand(0).ty().is_aggregate();
+                let is_pinned =
+                    conventions.pins_results && (is_struct || self.addresses.is_raw(user.operand(0)));
                 let leaving = self
                     .leaving(user, 0)
                     .map(|history| History { may_move: history.may_move || !is_pinned, ..history });
@@ -258,7 +261,13 @@ impl<'a> Trace<'a> {
             call.called_function() == Some(function) && call.call_type() == function.value_type()
         });
         arrivals.extend(calls.map_while(|call| Some((call, returned?))));
+        let contents = LazyCell::new(|| model.of(function));
         for (root, stores) in grouped(stored) {
+            // An ambiguous root pins whatever it is given in time.
+            let is_in_time = stores.iter().all(|(_, (_, history))| !history.is_stale);
+            if conventions.pins_results && is_in_time && contents.needs_ambiguous_root(root) {
+                continue;
+            }
             self.follow_stores(root, stores, &mut arrivals);
         }
         arrivals

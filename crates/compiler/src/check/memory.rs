@@ -12,8 +12,9 @@ use super::history::{Histories, History};
 use super::native::{self, NativePointers};
 use super::reaching::{self, grouped};
 use super::subject::Subject;
+use super::unions;
 use crate::ir::accesses::{self, Effect};
-use crate::ir::contents::{self, Contents, Holds, Model};
+use crate::ir::contents::{self, Holds, Model};
 use crate::ir::place::{self, Place};
 use crate::ir::{addresses, calls};
 use crate::llvm::{Kind, Module, Position, Value, op};
@@ -79,6 +80,9 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
     let mut arrivals = Histories::default();
     let Some(module) = subjects.first().map(|subject| subject.module) else { return arrivals };
     let (model, native) = (Model::new(module), LazyCell::new(|| NativePointers::new(subjects)));
+    let is_used = |name| module.function(name).is_some_and(Value::is_used);
+    // Which memory such a program looks after by itself cannot be told from here.
+    let manages_memory = is_used("rootward_add_roots") || heap == Heap::Counted && is_used("rootward_retain");
     for subject in subjects {
         let contents = LazyCell::new(|| model.of(subject.function));
         let is_coroutine = subject.function.has_attribute("presplitcoroutine");
@@ -96,10 +100,6 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
                 && (contents.needs_ambiguous_root(place.root)
                     || place.parameter_type("sret").is_some_and(|ty| model.has_union(ty)))
         };
-        let is_used = |name| module.function(name).is_some_and(Value::is_used);
-        // Which memory such a program looks after by itself cannot be told from here.
-        let manages_memory =
-            is_used("rootward_add_roots") || heap == Heap::Counted && is_used("rootward_retain");
         let mut on_stack = Vec::new();
         for write in subject.having(&[op::Store, op::AtomicRmw, op::CmpXchg, op::Call]) {
             let Some((place, loss)) = hidden_by(module, write) else { continue };
@@ -131,9 +131,9 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
             check_stack(subject, root, writes, &mut arrivals, findings);
         }
         check_filled_by_callees(subject, &is_root, findings);
-        if !manages_memory {
-            check_unions_in_variables(&model, &contents, subject, findings);
-        }
+    }
+    if !manages_memory {
+        unions::check(&model, subjects, &|pointer| native.allocation_of(pointer), findings);
     }
     arrivals
 }
@@ -170,43 +170,6 @@ fn hidden_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
 
 fn is_plain_throughout(module: &Module, place: &Place) -> bool {
     contents::by_layout(module, &place.anywhere(), None) == Holds::No
-}
-
-/// A global is scanned by its type, and a union's type is that of one member.
-fn check_unions_in_variables<'m>(
-    model: &Model,
-    contents: &LazyCell<Contents<'m>, impl FnOnce() -> Contents<'m>>,
-    subject: &Subject,
-    findings: &mut Findings,
-) {
-    for load in subject.having(&[op::Load]).filter(|load| load.is_reference()) {
-        let place = Place::of(subject.module, load.operand(0));
-        let is_defined_here =
-            place.root.is_variable() && !place.root.is_declaration() && !place.root.is_read_only();
-        if is_defined_here
-            && model.has_union(place.root.value_type())
-            && contents::word_at(subject.module, &place) == Holds::No
-        {
-            findings.add(&DECLARED, Loss::Possible, load, || {
-                format!("a reference is loaded from {}", Unscanned::Variable.describe(place.root))
-            });
-        }
-    }
-    for copy in subject.having(&[op::Call]).filter(|&call| calls::is_copy(call)) {
-        let place = Place::of(subject.module, copy.operand(0));
-        if place.root.is_variable()
-            && model.has_union(place.root.value_type())
-            && contents.copies_references(copy)
-            && Place::of(subject.module, copy.operand(1)).may_be_heap()
-        {
-            findings.add(&DECLARED, Loss::Possible, copy, || {
-                format!(
-                    "a union that may hold a reference is copied to {}",
-                    Unscanned::Variable.describe(place.root)
-                )
-            });
-        }
-    }
 }
 
 type Writes = Vec<((Option<i64>, Loss), Value)>;

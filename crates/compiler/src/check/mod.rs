@@ -11,6 +11,7 @@ mod native;
 mod reaching;
 mod stack_maps;
 mod subject;
+mod unions;
 mod unrelocated;
 mod words;
 

@@ -4,7 +4,7 @@
 
 use rootward_map::abi::{WORD, symbol};
 
-use super::{call_runtime, disguises};
+use super::{ambiguous, call_runtime, disguises};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::Addresses;
 use crate::ir::contents::{self, AliasTag, Form, Holds, Model, Words};
@@ -20,12 +20,14 @@ pub fn count(model: &Model, function: Value) -> Fallible {
     let module = model.module;
     let mut words = Words::default();
     if calls::handles_references(function) || !counts_for_itself(module) {
-        disguises::make_ambiguous_roots(model, function);
+        ambiguous::isolate_returns(module, function);
+        ambiguous::make_ambiguous_roots(model, function);
         disguises::unmask_loads(module, function);
         let contents = model.of(function);
         words = Words::new(&contents, Form::Counted);
-        disguises::hold_words(module, &words);
+        ambiguous::hold_words(module, &words);
         disguises::unmask_stores(model, &contents, &words, function);
+        ambiguous::recount_after_calls(module, function);
     }
     let addresses = Addresses::new(module, function, |_| false);
     for instruction in function.instructions() {

@@ -1,18 +1,16 @@
 //! References that travel as integers or raw pointers, as C's unions and calling conventions make them.
 //!
 //! Such a value has no count. It gets one when it is stored to a reference word, and where it goes out
-//! of sight its object lingers until the next allocation. Where something may be freed before it is
-//! stored, a copy of it waits in an ambiguous root, whose counts the runtime keeps.
+//! of sight its object lingers until the next allocation.
 
 use rootward_map::abi::{WORD, symbol};
-use rustc_hash::FxHashMap;
 
+use super::ambiguous::spill;
 use super::call_runtime;
 use super::copies::{copy, may_own};
 use crate::ir::addresses::Addresses;
-use crate::ir::calls;
 use crate::ir::contents::{self, AliasTag, Contents, Holds, Model, Words};
-use crate::ir::place::{self, Place};
+use crate::ir::place::Place;
 use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
 
@@ -25,33 +23,6 @@ pub fn coerced_words(module: &Module, ty: Type) -> Option<u32> {
     (ty.element(0) == module.word()).then_some(length as u32)
 }
 
-/// Whether an instruction may release a count, once counting has been placed.
-fn may_release(module: &Module, instruction: Value) -> bool {
-    let is_owner = |address| contents::word_at(module, &Place::of(module, address)) != Holds::No;
-    match place::written(instruction) {
-        Some((address, value)) => {
-            value.ty().holds_references() || contents::is_wide(value.ty()) && is_owner(address)
-        }
-        None if instruction.calls("llvm.lifetime") => {
-            instruction.operand(0).is(op::Alloca) && is_owner(instruction.operand(0))
-        }
-        None => {
-            instruction.is_call() && (!instruction.calls("llvm.") || instruction.calls("llvm.mem"))
-                // This may be the last use of what holds the word's object.
-                || instruction.operands().any(Value::is_reference)
-        }
-    }
-}
-
-pub fn make_ambiguous_roots(model: &Model, function: Value) {
-    let module = model.module;
-    let ambiguous = model.of(function).ambiguous_memory();
-    // A union that only turns a number into its bits stays in a register.
-    if !ambiguous.is_empty() && function.instructions().into_iter().any(|at| may_release(module, at)) {
-        ambiguous.into_iter().for_each(|memory| _ = contents::make_ambiguous(module, memory));
-    }
-}
-
 /// Has the words that are known to be references loaded as such.
 pub fn unmask_loads(module: &Module, function: Value) {
     function
@@ -59,74 +30,6 @@ pub fn unmask_loads(module: &Module, function: Value) {
         .into_iter()
         .filter(|at| at.is(op::Load))
         .for_each(|load| unmask_load(module, load));
-}
-
-/// Keeps alive what each word may refer to, from its definition to its uses.
-pub fn hold_words(module: &Module, words: &Words) {
-    const MAX_DISTANCE: usize = 32;
-    let is_next_to = |word: Value, user: Value| {
-        let first = if word.is_argument() {
-            word.function().entry().first_point()
-        } else {
-            word.first_point_of_use()
-        };
-        let mut between = std::iter::successors(Some(first), |at| at.next()).take(MAX_DISTANCE);
-        between.find(|&at| at == user || !at.is(op::Gep) && may_release(module, at)) == Some(user)
-    };
-    // The result of a call that was lent an object points into that, or is no address of ours.
-    let is_interior = |word: Value| word.ty().kind() == Kind::Pointer && !words.may_be_copy(word);
-    let (mut held, mut order) = (FxHashMap::default(), Vec::new());
-    for &(user, index) in &words.uses {
-        let word = user.operand(index);
-        let leaves = user.is(op::Ret) || user.is_call() && calls::is_guaranteed_tail_call(user);
-        if leaves && !is_interior(word) {
-            linger_all(&Builder::before(module, user), word);
-        }
-        // A caller holds what it passes.
-        let is_borrowed = word.is_argument() || is_interior(word);
-        if is_borrowed || word.is_terminator() || module.size_of(word.ty()).is_none() {
-            continue;
-        }
-        let is_safe = user.is(op::Store) && is_next_to(word, user);
-        if is_safe && let Some(source) = place::read(word).filter(|source| source.is_reference()) {
-            // The source holds what the words refer to, until they have their own counts.
-            call_runtime(&Builder::after(module, user), symbol::KEEP_ALIVE, &[source]);
-        } else if !is_safe {
-            order.extend((!held.contains_key(&word)).then_some(word));
-            held.entry(word).or_insert_with(Vec::new).push(user);
-        }
-    }
-    order.into_iter().for_each(|word| hold(module, word, &held[&word]));
-}
-
-/// Copies a word to an ambiguous root of its own. That lets go after the last user if all are in the word's
-/// block, and otherwise when the word is next defined or the function ends.
-fn hold(module: &Module, word: Value, users: &[Value]) {
-    let (entry, builder) = (Builder::at_entry(module, word.function()), Builder::after(module, word));
-    let (root, bytes) =
-        (contents::make_ambiguous(module, entry.alloca(word.ty())), module.size_of(word.ty()).unwrap_or(0));
-    copy(&builder, root, spill(&builder, word), module.i64(bytes));
-    if let Some(source) = place::read(word).filter(|source| source.is_reference()) {
-        call_runtime(&builder, symbol::KEEP_ALIVE, &[source]);
-    }
-    let is_local = |user: &Value| user.block() == word.block() && user.is(op::Store);
-    if users.iter().all(is_local) {
-        let rest = std::iter::successors(Some(word), |at| at.next()).filter(|at| users.contains(at));
-        let last = rest.take(users.len()).last().expect("the users follow the word");
-        copy(&Builder::after(module, last), root, module.pointer().zero(), module.i64(bytes));
-    }
-}
-
-/// Puts a value in stack memory that owns nothing.
-fn spill(builder: &Builder, value: Value) -> Value {
-    let memory = Builder::at_entry(builder.module, builder.block().function()).alloca(value.ty());
-    builder.store(value, memory);
-    memory
-}
-
-fn linger_all(builder: &Builder, words: Value) {
-    let count = builder.module.size_of(words.ty()).unwrap_or(0) / WORD;
-    call_runtime(builder, symbol::LINGER_WORDS, &[spill(builder, words), builder.module.i64(count)]);
 }
 
 /// Has the stores of words that may be references counted.
@@ -142,7 +45,8 @@ pub fn unmask_stores(model: &Model, contents: &Contents, words: &Words, function
         let may_replace = || {
             let tag = AliasTag::of(store);
             contents::is_wide(value.ty())
-                && (tag == AliasTag::Untyped
+                && (place.is_ambiguous()
+                    || tag == AliasTag::Untyped
                     || contents.is_untyped(tag) && value.ty().kind() == Kind::Pointer)
         };
         if !is_typed

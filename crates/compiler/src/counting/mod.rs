@@ -3,6 +3,7 @@
 //! Arguments are borrowed, except in `tailcc`, and results are owned. Every reference word of an
 //! object, a variable or stack memory owns a count of what it holds.
 
+mod ambiguous;
 mod copies;
 mod disguises;
 mod effects;

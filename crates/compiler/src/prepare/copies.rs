@@ -127,27 +127,29 @@ fn retype_pointer_copy(module: &Module, store: Value) {
     }
 }
 
-/// Makes volatile the loads that lowering could not follow once the optimizer has been over them: those of
+/// Makes volatile the accesses that lowering could not follow once the optimizer has been over them: those of
 /// short lanes, and for a collector that has no ambiguous roots, all that copy a word between objects.
 fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
-    let is_at_risk = |load: &Value| match load.ty().lane() {
-        _ if !load.is(op::Load) => false,
-        _ if contents::has_short_lanes(load.ty()) => true,
-        lane => {
+    let is_at_risk = |access: &Value| match access.opcode() {
+        Some(op::Store) => contents::has_short_lanes(access.operand(0).ty()),
+        Some(op::Load) if contents::has_short_lanes(access.ty()) => true,
+        Some(op::Load) => {
             unit.options.heap == Heap::External
-                && lane.kind() == Kind::Integer(64)
-                && load.operand(0).is_reference()
-                && load.users().all(|user| user.is(op::Store) && user.operand(1).is_reference())
+                && access.ty().lane().kind() == Kind::Integer(64)
+                && access.operand(0).is_reference()
+                && access.users().all(|user| user.is(op::Store) && user.operand(1).is_reference())
         }
+        _ => false,
     };
-    let loads = Vec::from_iter(function.instructions().into_iter().filter(is_at_risk));
-    if loads.is_empty() {
+    let accesses = Vec::from_iter(function.instructions().into_iter().filter(is_at_risk));
+    if accesses.is_empty() {
         return;
     }
     let words = Words::new(contents, Form::Written);
-    for load in loads.into_iter().filter(|&load| words.contains(load)) {
-        load.volatile(true);
-        load.users().filter(|&user| user.is(op::Store)).for_each(|store| _ = store.volatile(true));
+    for access in accesses.into_iter().filter(|&access| words.contains(access) || words.is_stored_by(access))
+    {
+        access.volatile(true);
+        access.users().filter(|&user| user.is(op::Store)).for_each(|store| _ = store.volatile(true));
     }
 }
 
@@ -169,7 +171,15 @@ fn keep_in_memory(model: &Model, contents: &Contents, function: Value) {
         let place = Place { root: memory, offset: Some(0), is_through_reference: false };
         let is_memory = memory.is(op::Alloca) || memory.ty().kind() == Kind::Pointer && place.is_fixed();
         let Some(ty) = is_memory.then(|| place.declared_type()).flatten() else { continue };
-        if model.has_union(ty) && contents.needs_ambiguous_root(memory)
+        let is_passed_as_number = |(load, _): (Value, Value)| {
+            load.is(op::Load)
+                && !load.ty().holds_references()
+                && load.ty().kind() != Kind::Pointer
+                && contents::is_wide(load.ty())
+                && load.users().any(Value::is_call)
+        };
+        if contents.needs_ambiguous_root(memory)
+            && (model.has_union(ty) || accesses::users(memory).any(is_passed_as_number))
             || ty.holds_references() && accesses::of(module, memory).any(is_punned)
         {
             hiding::keep_in_memory(module, memory);

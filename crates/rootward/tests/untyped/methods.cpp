@@ -1,5 +1,7 @@
 /* C++ runs on heap objects through `this` and through iterators, which are raw pointers. */
 #include <algorithm>
+#include <string_view>
+#include <variant>
 
 #include "common.h"
 
@@ -19,7 +21,50 @@ struct Stack {
   }
 };
 
+static char GC *text(const char *letters) {
+  auto made = (char GC *)rootward_alloc_bytes(strlen(letters) + 1);
+  strcpy((char *)made, letters);
+  return made;
+}
+
+OPAQUE char last_after_churn(std::string_view view) { return churn(), view.back(); }
+
+struct Lexer {
+  const char *at;
+  Lexer(const char *start) : at(start) {}
+  Box next() { return churn(), box(*at++); }
+};
+
+/* In each of these, the cast is the last use of the reference. */
+static void addresses_that_come_back() {
+  EXPECT(last_after_churn(std::string_view((char *)text("view"), 4)) == 'w');
+  Lexer lexer((char *)text("ab"));
+  EXPECT(lexer.next()->value == 'a' && lexer.next()->value == 'b');
+  char *rest;
+  EXPECT(strtol((char *)text("12 pears"), &rest, 10) == 12);
+  churn();
+  EXPECT(!strcmp(rest, " pears"));
+
+  auto stack = (Stack GC *)rootward_alloc(sizeof(Stack), 0xff);
+  ((Stack *)stack)->push(3);
+  EXPECT(((Stack *)stack)->top()->value == 3);
+}
+
+using Value = std::variant<long, double, Box>;
+OPAQUE Value boxed(long value) { return box(value); }
+
+static void variants() {
+  auto values = (Value GC *)old(4, 0b0101);
+  for (long i = 0; i < 2; i++) {
+    Value made = boxed(i);
+    *(Value *)(values + i) = made;
+  }
+  churn();
+  EXPECT(std::get<Box>(*(Value *)(values + 1))->value == 1);
+}
+
 int main() {
+  addresses_that_come_back(), variants();
   auto stack = (Stack GC *)rootward_alloc(sizeof(Stack), 0xff);
   for (long i = 1; i <= 8; i++) ((Stack *)stack)->push(i);
   EXPECT(((Stack *)stack)->top()->value == 8);

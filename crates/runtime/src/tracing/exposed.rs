@@ -22,10 +22,12 @@ impl Spaces {
     /// Takes words from a barrier's log.
     #[inline(never)]
     pub fn accept_logged(&mut self, words: &[usize]) {
+        let mut last_exposed = 0;
         for &word in words {
             // No area is at an address with the bit, so a slot takes no further test.
             match self.old.directory.find(word) {
                 Some(area) => self.remembered.insert_in(area, word),
+                None if std::mem::replace(&mut last_exposed, word) == word => {}
                 None => address_in(word).into_iter().for_each(|address| self.expose_address(address)),
             }
         }

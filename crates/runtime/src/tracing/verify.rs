@@ -54,7 +54,7 @@ impl Verifier<'_> {
         {
             fatal!(
                 "missed write barrier, found {}: {} is old and holds the young reference {:#x}; \
-                 native code must store with rootward_store",
+                 native code must store with rootward_store, and compiled code must copy whole words",
                 self.when,
                 name(),
                 slot.get()

@@ -9,7 +9,7 @@
 
 use std::cell::LazyCell;
 
-use rootward_map::abi::WORD;
+use rootward_map::abi::{WORD, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::words::{is_move, is_wide};
@@ -24,11 +24,13 @@ pub struct Flow {
     is_filled: bool,
     /// A value of a reference's type is, at a place that can be made a root or is refused.
     is_given_reference: bool,
-    /// An object's raw address is stored there.
+    /// An object's address is cast and stored there. `check` sees to the uses within the function.
+    is_given_cast: bool,
+    /// A callee that was given an object, or other such memory, may leave its address there.
     is_given_address: bool,
     /// Its words may be used as references, here or in other memory.
     pub is_read_out: bool,
-    /// Other code gets its address.
+    /// Other code gets its address or its words.
     escapes: bool,
 }
 
@@ -38,7 +40,7 @@ impl Flow {
     }
 
     pub fn is_ambiguous(&self) -> bool {
-        self.is_filled && self.is_read_out || self.is_given_address && self.escapes
+        self.is_filled && self.is_read_out || self.is_given_address || self.is_given_cast && self.escapes
     }
 }
 
@@ -47,6 +49,8 @@ impl Flow {
 enum Class {
     /// Any word that is stored may be another member.
     Union,
+    /// So may any word of the temporary in which C takes a struct apart for a call.
+    Coerced,
     /// Copies, word by word too, and callees may put anything there.
     Bytes,
     /// Copies may, word by word too.
@@ -66,6 +70,8 @@ struct Memory<'a> {
     flow: Flow,
     /// The other stack memory that it is copied from.
     sources: Vec<Value>,
+    /// The same for its raw pointers.
+    address_sources: Vec<Value>,
 }
 
 /// `contents` knows nothing of the stack yet.
@@ -80,6 +86,7 @@ pub fn flows(contents: &Contents) -> FxHashMap<Value, Flow> {
     let allocas =
         instructions().filter(|at| at.is(op::Alloca)).map(|alloca| (alloca, alloca.allocated_type()));
     let (mut flows, mut copied_to) = (FxHashMap::default(), FxHashMap::<Value, Vec<Value>>::default());
+    let mut addresses_copied_to = FxHashMap::<Value, Vec<Value>>::default();
     for (root, ty) in by_value.chain(allocas) {
         let is_one = root.is_argument() || root.operand(0).integer() == Some(1);
         if is_one && contents.model.module.size_of(ty).is_none_or(|size| size < WORD) {
@@ -88,19 +95,42 @@ pub fn flows(contents: &Contents) -> FxHashMap<Value, Flow> {
         let class = class_of(contents, ty);
         let has_pointers = contents.model.is_c && ty.contains(|ty| ty.kind() == Kind::Pointer);
         let flow = Flow { is_filled: class == Class::Union && root.is_argument(), ..Flow::default() };
-        let mut memory = Memory { contents, root, class, has_pointers, flow, sources: Vec::new() };
+        let mut memory = Memory {
+            contents,
+            root,
+            class,
+            has_pointers,
+            flow,
+            sources: Vec::new(),
+            address_sources: Vec::new(),
+        };
         memory.follow(&|| *has_alias_tags);
         memory.sources.into_iter().for_each(|source| copied_to.entry(source).or_default().push(root));
+        for source in memory.address_sources {
+            addresses_copied_to.entry(source).or_default().push(root);
+        }
         flows.insert(root, memory.flow);
     }
-    let mut pending = Vec::from_iter(flows.keys().copied().filter(|root| flows[root].may_hold_reference()));
+    spread(&mut flows, copied_to, Flow::may_hold_reference, |flow| flow.is_filled = true);
+    let has_address = |flow: &Flow| flow.is_given_cast || flow.is_given_address;
+    spread(&mut flows, addresses_copied_to, has_address, |flow| flow.is_given_address = true);
+    flows
+}
+
+/// Gives all the copies of some memory what it `has`.
+fn spread(
+    flows: &mut FxHashMap<Value, Flow>,
+    mut copied_to: FxHashMap<Value, Vec<Value>>,
+    has: impl Fn(&Flow) -> bool,
+    give: impl Fn(&mut Flow),
+) {
+    let mut pending = Vec::from_iter(flows.keys().copied().filter(|root| has(&flows[root])));
     while let Some(source) = pending.pop() {
         for copy in copied_to.remove(&source).into_iter().flatten() {
-            flows.entry(copy).and_modify(|flow: &mut Flow| flow.is_filled = true);
+            flows.entry(copy).and_modify(&give);
             pending.push(copy);
         }
     }
-    flows
 }
 
 fn class_of(contents: &Contents, ty: Type) -> Class {
@@ -111,6 +141,8 @@ fn class_of(contents: &Contents, ty: Type) -> Class {
         _ if contents.model.has_union(ty) => Class::Union,
         _ if ty.holds_references() => Class::Typed,
         _ if is_bytes(ty) => Class::Bytes,
+        Kind::Struct(_) if contents.model.is_c && ty == element && ty.name().is_empty() => Class::Coerced,
+        Kind::Integer(64) if contents.model.is_c && ty == element.array(2) => Class::Coerced,
         Kind::Integer(64..) | Kind::Pointer => Class::Scalars,
         _ if contents.model.is_c && !element.is_aggregate() => Class::Scalars,
         _ => Class::Struct,
@@ -126,6 +158,10 @@ impl Memory<'_> {
         matches!(value.ty().kind(), Kind::Pointer | Kind::Reference)
             && !value.is_constant()
             && self.place(value).may_be_heap()
+    }
+
+    fn gets_object(&self, call: Value) -> bool {
+        call.arguments().any(|argument| self.is_in_heap(argument))
     }
 
     fn follow(&mut self, has_alias_tags: &dyn Fn() -> bool) {
@@ -147,11 +183,14 @@ impl Memory<'_> {
     }
 
     fn load(&mut self, load: Value) {
+        self.flow.escapes |= self.has_pointers
+            && is_wide(load.ty())
+            && load.users().any(|user| user.is_call() && !user.calls("llvm."));
         let is_declared = || word_at(self.contents.model.module, &self.place(load.operand(0))) != Holds::No;
         let hands_on = |user: Value| {
             matches!(user.opcode(), Some(op::Store | op::IntToPtr | op::AddrSpaceCast))
                 || is_move(user)
-                || self.class == Class::Union && (user.is_call() || user.is(op::Ret))
+                || matches!(self.class, Class::Union | Class::Coerced) && (user.is_call() || user.is(op::Ret))
         };
         self.flow.is_read_out |= match load.ty().holds_references() {
             true => self.class == Class::Union || !is_declared(),
@@ -174,12 +213,19 @@ impl Memory<'_> {
         }
         let offset = if value.is(op::Add) { value.operand(0) } else { value };
         let address = if offset.is(op::PtrToInt) { offset.operand(0) } else { value };
-        self.flow.is_given_address |= self.is_in_heap(address);
+        self.flow.is_given_cast |= self.is_in_heap(address);
+        if self.has_pointers && is_wide(value.ty()) {
+            let whole = if address.is(op::ExtractValue) { address.operand(0) } else { address };
+            let source = self.place(whole).root;
+            self.flow.is_given_address |=
+                source.is_call() && !source.calls(symbol::PREFIX) && self.gets_object(source);
+            self.address_sources.extend(place::read(source).map(|from| self.place(from).root));
+        }
         if !is_wide(value.ty()) || AliasTag::of(store) == AliasTag::Number {
             return;
         }
         match self.class {
-            Class::Union => {
+            Class::Union | Class::Coerced => {
                 let is_passed = value.is_argument() || value.is_call() && !value.calls("llvm.");
                 self.flow.is_filled |= is_passed || place::read(value).is_some() || is_move(value);
             }
@@ -216,7 +262,7 @@ impl Memory<'_> {
         }
         let [to, from] = [0, 1].map(|side| self.place(copy.operand(side)));
         let takes_anything = || match self.class {
-            Class::Union | Class::Bytes | Class::Scalars => true,
+            Class::Union | Class::Coerced | Class::Bytes | Class::Scalars => true,
             Class::Struct => {
                 self.contents.model.is_c && tag == AliasTag::Missing && has_alias_tags()
                     || by_layout(self.contents.model.module, &from, bytes) == Holds::Yes
@@ -225,6 +271,9 @@ impl Memory<'_> {
         };
         if copy.operand(0) == pointer && takes_anything() {
             self.fill_from(from, bytes);
+        }
+        if copy.operand(0) == pointer && (self.has_pointers || self.class == Class::Coerced) {
+            self.address_sources.push(from.root);
         }
         if copy.operand(1) == pointer {
             self.flow.is_read_out |=
@@ -240,9 +289,11 @@ impl Memory<'_> {
             self.flow.is_read_out = true;
         } else if let Some(own) = user.arguments().position(|argument| argument == pointer) {
             // A callee that gets an object too may leave a pointer into it there.
-            self.flow.is_given_address |= self.has_pointers
-                && user.arguments().any(|other| self.is_in_heap(other))
-                && may_write_through(user, own);
+            if self.has_pointers && !is_only_read(user, own) {
+                self.flow.is_given_address |= self.gets_object(user);
+                let others = Vec::from_iter(user.arguments().map(|other| self.place(other).root));
+                self.address_sources.extend(others);
+            }
             // A callee that gets other memory too may copy between the two.
             let others = user.arguments().enumerate().filter(|&(_, other)| self.may_hold_references(other));
             for (index, _) in Vec::from_iter(others) {
@@ -266,8 +317,10 @@ impl Memory<'_> {
 
 /// Whether a call may put a reference in the memory behind an argument.
 pub fn may_write_through(call: Value, index: usize) -> bool {
-    let is_only_read = ["readonly", "readnone", "byval"]
-        .iter()
-        .any(|name| call.attribute(Position::Parameter(index), name).is_some());
-    !is_only_read && call.may_write_arguments() && library::may_write_through(call, index)
+    !is_only_read(call, index) && library::may_write_through(call, index)
+}
+
+fn is_only_read(call: Value, index: usize) -> bool {
+    let has = |name: &&str| call.attribute(Position::Parameter(index), name).is_some();
+    ["readonly", "readnone", "byval"].iter().any(has) || !call.may_write_arguments()
 }

@@ -24,7 +24,7 @@ type Origins = u8;
 const LOADED: Origins = 1;
 /// The same, by an access that is untyped on purpose, as when a struct is passed as integers.
 const PUNNED: Origins = 1 << 1;
-/// From behind a raw pointer, or from a variable.
+/// From behind a raw pointer, from a variable, or from an aggregate that another function made.
 const LOADED_RAW: Origins = 1 << 2;
 /// From another function.
 const PASSED: Origins = 1 << 3;
@@ -66,16 +66,40 @@ pub fn is_wide(ty: Type) -> bool {
         Kind::Pointer | Kind::Vector(_) | Kind::ScalableVector => !ty.is_reference(),
         _ => false,
     };
-    if ty.is_aggregate() { ty.contains(is_word) || has_short_lanes(ty) } else { is_word(ty) }
+    has_part(ty, |ty| is_word(ty) || is_byte_array(ty))
 }
 
 /// Whether a type spells words as a vector of smaller numbers, or as an array of bytes.
 pub fn has_short_lanes(ty: Type) -> bool {
     match ty.kind() {
         Kind::Vector(_) | Kind::ScalableVector => !ty.is_reference() && !is_wide(ty.lane()),
-        Kind::Array(length) => length >= WORD && ty.element(0).kind() == Kind::Integer(8),
-        _ => false,
+        _ => has_part(ty, is_byte_array),
     }
+}
+
+fn is_byte_array(ty: Type) -> bool {
+    matches!(ty.kind(), Kind::Array(WORD..)) && ty.element(0).kind() == Kind::Integer(8)
+}
+
+/// Whether a type is or has a part that is `wanted`. Of one with very many parts, that is assumed.
+fn has_part(ty: Type, wanted: impl Fn(Type) -> bool) -> bool {
+    const MAX_PARTS: usize = 256;
+    if !ty.is_aggregate() {
+        return wanted(ty);
+    }
+    let mut pending = vec![ty];
+    for _ in 0..MAX_PARTS {
+        match pending.pop().map(|part| (part, part.kind())) {
+            None => return false,
+            Some((part, _)) if wanted(part) => return true,
+            Some((part, Kind::Struct(fields))) => {
+                pending.extend((0..fields.into()).take(MAX_PARTS).map(|field| part.element(field)));
+            }
+            Some((part, Kind::Array(1..))) => pending.push(part.element(0)),
+            Some(_) => {}
+        }
+    }
+    true
 }
 
 /// Whether an instruction may pass on whole words of its operands.
@@ -140,6 +164,11 @@ impl Words {
 
     pub fn contains(&self, value: Value) -> bool {
         self.members.contains_key(&value)
+    }
+
+    /// Whether it may point into an object that a call was given.
+    pub fn is_interior(&self, value: Value) -> bool {
+        self.members.get(&value).is_some_and(|&origins| origins & INTERIOR != 0)
     }
 
     /// Whether it is there as a copy of a reference, and not only as a pointer into an object.
@@ -216,7 +245,13 @@ fn origins(contents: &Contents, instructions: &[Value], form: Form) -> FxHashMap
 fn origin(contents: &Contents, value: Value, form: Form) -> Origins {
     let module = contents.model.module;
     let is_pointer = value.ty().kind() == Kind::Pointer;
-    let passed = if is_pointer { PASSED_POINTER } else { PASSED };
+    let passed = match value.ty().kind() {
+        Kind::Pointer => PASSED_POINTER,
+        // This is how any front end passes a tagged union.
+        Kind::Struct(_) | Kind::Array(_) | Kind::Integer(65..) => PASSED | LOADED_RAW,
+        Kind::Vector(_) if value.ty().lane().kind() == Kind::Integer(64) => PASSED | LOADED_RAW,
+        _ => PASSED,
+    };
     let is_address =
         |argument: &Value| matches!(argument.ty().lane().kind(), Kind::Pointer | Kind::Reference);
     let address = match place::read(value) {
@@ -233,7 +268,10 @@ fn origin(contents: &Contents, value: Value, form: Form) -> Origins {
                     || argument.ty().kind() == Kind::Reference && contents.model.is_c;
                 may_return_address && !argument.is_constant() && Place::of(module, argument).may_be_heap()
             };
-            let has_pointer = value.ty().contains(|ty| ty.kind() == Kind::Pointer);
+            let is_kept =
+                |user: Value| user.is(op::Store) && Place::of(module, user.operand(1)).is_ambiguous();
+            let has_pointer =
+                has_part(value.ty(), |ty| ty.kind() == Kind::Pointer) || value.users().any(is_kept);
             let is_interior = has_pointer && !value.calls(symbol::PREFIX) && value.arguments().any(is_object);
             return passed | if is_interior { INTERIOR } else { 0 };
         }
