@@ -40,34 +40,7 @@ pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
     for shape in shapes {
         rows.push(compile(bench, bench.wide_module(shape)?, shape == shapes[0])?);
     }
-    Ok(vec![times(&rows), sizes(&rows), long_inputs(bench)?])
-}
-
-/// These are for Rootward's own heaps, whose allocation and barriers are most of their code.
-fn long_inputs(bench: &Workbench) -> Result<Table> {
-    let note =
-        "`rootward compile`, as ratios to the CPU time of `opt` and `llc` at the same level with no GC.";
-    let headings = ["Module", "No GC -O2, CPU s", "Tracing", "Counted", "No GC -O0, CPU s", "Tracing"];
-    let mut table = Table::new("Compiling: long inputs", note, &headings);
-    for Module { name, file } in bench.long_modules()? {
-        let plain = |level| {
-            format!("opt-22 {level} {file} -o plain.bc && {} plain.bc -o plain.o", LLC.replace("-O2", level))
-        };
-        let ours = |flags| format!("./rootward compile {flags} {file} -o ours.o");
-        let commands = [plain("-O2"), ours("-O2"), ours("-O2 --gc=rc"), plain("-O0"), ours("-O0")];
-        let cpu = Vec::from_iter(bench.race(&commands, RUNS)?.iter().map(|sample| sample.cpu));
-        table.row(
-            &name,
-            [
-                number(cpu[0]),
-                ratio(cpu[1], cpu[0]),
-                ratio(cpu[2], cpu[0]),
-                number(cpu[3]),
-                ratio(cpu[4], cpu[3]),
-            ],
-        );
-    }
-    Ok(table)
+    Ok(vec![times(&rows), sizes(&rows)])
 }
 
 fn compile(bench: &Workbench, Module { name, file }: Module, with_stock: bool) -> Result<Row> {

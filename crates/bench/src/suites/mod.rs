@@ -6,6 +6,7 @@ mod instructions;
 mod machine;
 mod rewriting;
 mod running;
+mod scaling;
 mod startup;
 
 use anyhow::Result;
@@ -26,6 +27,8 @@ pub enum Suite {
     Instructions,
     /// `rootward compile` against LLVM without and with its own lowering
     Compiling,
+    /// `rootward compile` against LLVM on deep types, long chains and long literals
+    Scaling,
     /// `rootward rewrite` against rewrite-statepoints-for-gc
     Rewriting,
     /// The counted heap against PHP and malloc
@@ -48,6 +51,7 @@ impl Suite {
             Self::Instructions => instructions::measure(bench),
             Self::Compiling if has_modules => compiling::measure(bench),
             Self::Compiling => skipped("Compiling"),
+            Self::Scaling => scaling::measure(bench),
             Self::Rewriting if has_modules => rewriting::measure(bench),
             Self::Rewriting => skipped("Rewriting"),
             Self::Counting => counting::measure(bench),

@@ -11,6 +11,8 @@ use crate::llvm::{Block, Builder, Kind, Module, Value, op};
 /// So many constant offsets are followed back in search of a distance that is known.
 const MAX_SUMMED_OFFSETS: usize = 16;
 
+const MAX_CHAINED_DISTANCES: usize = 32;
+
 pub struct Rooted<'m> {
     pub module: &'m Module,
     pub roots: Roots,
@@ -19,6 +21,9 @@ pub struct Rooted<'m> {
     pub nodes: FxHashMap<Value, Node>,
     /// Whether versions are called after their roots, which takes as long as making them.
     pub names_versions: bool,
+    /// Whether an occasional distance is hidden from the back end, which takes quadratic time over a
+    /// chain in which each is computed from the last.
+    pub cuts_chains: bool,
     /// The derived pointers that are rebuilt as their base plus a distance, and that distance.
     distances: FxHashMap<Node, Option<Value>>,
     /// Each of those distances as a part that was measured, if any, and a constant.
@@ -59,6 +64,7 @@ impl<'m> Rooted<'m> {
             values,
             nodes,
             names_versions: true,
+            cuts_chains: false,
             distances,
             sums,
             versions,
@@ -157,9 +163,13 @@ impl<'m> Rooted<'m> {
 
     /// Keeps the distance of a derived pointer from its base, which no collection changes.
     pub fn measure(&mut self, builder: &Builder, derived: Node, base: Value) {
-        let (measured, offset) = self
-            .known_sum(derived)
-            .unwrap_or_else(|| (Some(builder.distance(self.values[derived], base)), 0));
+        let (measured, offset) = self.known_sum(derived).unwrap_or_else(|| {
+            let distance = builder.distance(self.values[derived], base);
+            let ends_chain = self.cuts_chains
+                && self.sums.len() % MAX_CHAINED_DISTANCES == MAX_CHAINED_DISTANCES - 1
+                && distance.ty() == self.module.word();
+            (Some(if ends_chain { builder.hidden(distance) } else { distance }), 0)
+        });
         let constant = self.module.i64(offset as u64);
         let distance = match measured {
             Some(measured) if offset == 0 => measured,

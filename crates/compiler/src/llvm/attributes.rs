@@ -153,8 +153,12 @@ impl Value {
     }
 
     /// Whether the `memory` attribute of this call, or of its callee, lets it write through its arguments.
+    /// Assembly says so in its constraints.
     pub fn may_write_arguments(self) -> bool {
         const WRITES_ARGUMENTS: u64 = 0b10;
+        if self.callee().is_inline_assembly() {
+            return self.callee().assembly_writes_memory();
+        }
         self.attribute(Position::Function, "memory")
             .is_none_or(|memory| memory.number() & WRITES_ARGUMENTS != 0)
     }

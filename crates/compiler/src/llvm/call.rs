@@ -153,6 +153,16 @@ impl Value {
         self.is_a(LLVMIsAInlineAsm)
     }
 
+    /// Whether this inline assembly has instructions, and says that they write memory.
+    pub(super) fn assembly_writes_memory(self) -> bool {
+        let (mut text_len, mut len) = (0, 0);
+        unsafe { LLVMGetInlineAsmAsmString(self.0, &mut text_len) };
+        let constraints = String::from_utf8_lossy(unsafe {
+            bytes(LLVMGetInlineAsmConstraintString(self.0, &mut len), len)
+        });
+        text_len > 0 && (constraints.contains("~{memory}") || constraints.contains("=*"))
+    }
+
     pub fn call_type(self) -> Type {
         Type(unsafe { LLVMGetCalledFunctionType(self.0) })
     }

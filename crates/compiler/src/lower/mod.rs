@@ -197,6 +197,7 @@ impl Lowering<'_> {
             () => Some(Safepoint::Hot),
         };
         let mut rooted = Rooted::new(module, Graph::new(function, &bases, safepoint), Carry::Bases);
+        rooted.cuts_chains = true;
         let mut slots = Slots::new(&rooted.roots);
         if ends_in_slots {
             slots.reverse(&rooted.roots);
