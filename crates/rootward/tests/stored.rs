@@ -23,3 +23,28 @@ fn objects_of_every_version_run() {
         }
     });
 }
+
+#[test]
+fn they_link_with_objects_of_this_version() {
+    let objects = support::files_in(&support::checkout("crates/rootward/tests/stored"), ".o");
+    let objects = Vec::from_iter(objects.into_iter().filter(|object| object.contains("-x86_64-")));
+    support::for_each(&objects, |object| {
+        let scratch = Scratch::new();
+        // Its `main` runs first, as a constructor, on the heap that the old one then uses.
+        let source = format!(
+            "#define main(parameters) __attribute__((constructor)) before_main(parameters)
+             #include \"{}\"",
+            support::checkout("crates/rootward/tests/untyped/words.c")
+        );
+        let module = scratch.write("new.c", source).managed_c("new.c", &["-w"]);
+        let flag = match object.rsplit('-').next() {
+            Some("rc.o") => "--gc=rc",
+            Some("threads.o") => "--threads",
+            _ => "--gc=tracing",
+        };
+        scratch.rootward(&["build", flag, object, &module, "-o", "program"]).ok();
+        for settings in [STRESS, MINOR_STRESS] {
+            scratch.run("program", &[], settings).exits(42);
+        }
+    });
+}
