@@ -11,6 +11,18 @@ use super::pages::{self, PAGE};
 const FAULTS: [libc::c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
 
+/// With no handler, these stay free to end a program, even one that is stuck in a pause.
+const ENDINGS: [libc::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+
+fn has_handler(signal: libc::c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: this only reads the action, and all zeros is the default one.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init_ref().sa_sigaction != libc::SIG_DFL
+    }
+}
+
 /// Holds back the calling thread's signals until it is dropped.
 pub struct HeldSignals {
     before: MaybeUninit<libc::sigset_t>,
@@ -22,6 +34,9 @@ pub fn hold() -> HeldSignals {
     unsafe {
         libc::sigfillset(held.as_mut_ptr());
         FAULTS.iter().for_each(|&fault| _ = libc::sigdelset(held.as_mut_ptr(), fault));
+        for ending in ENDINGS.into_iter().filter(|&ending| !has_handler(ending)) {
+            libc::sigdelset(held.as_mut_ptr(), ending);
+        }
         libc::pthread_sigmask(libc::SIG_BLOCK, held.as_ptr(), before.as_mut_ptr());
     }
     HeldSignals { before }
@@ -118,6 +133,18 @@ impl<T> Drop for SignalSafeList<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_signal_that_would_end_the_program_is_not_held_back() {
+        let _held = hold();
+        let mut mask = MaybeUninit::uninit();
+        // SAFETY: the first call only reads the mask, and fills the set.
+        let is_held = unsafe {
+            libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), mask.as_mut_ptr());
+            [libc::SIGUSR1, libc::SIGTERM].map(|signal| libc::sigismember(mask.as_ptr(), signal) == 1)
+        };
+        assert_eq!(is_held, [true, false]);
+    }
 
     #[test]
     fn a_drain_meets_what_is_added_during_it() {
