@@ -1,8 +1,9 @@
 //! Base pointer inference, in near-linear time over the whole graph of phis and selects.
 //!
 //! Every reference has an *origin*: the one source or merge through which all its addresses come.
-//! An origin that no derived pointer reaches is a base. Any other needs a twin, the same merge of
-//! its operands' bases, and so a twin is made only where bases truly differ.
+//! An origin that no derived pointer reaches is a base. Any other needs a *base merge* (LLVM's base phi
+//! or base select): a copy of the merge whose operands are the bases of the original's. So a base merge
+//! is made only where the bases really differ.
 
 use index_vec::IndexVec;
 
@@ -14,9 +15,9 @@ pub struct Bases {
     /// [`Function::CONSTANT`] for what comes only from constants.
     origin: IndexVec<Node, Node>,
     derived: IndexVec<Node, bool>,
-    twin: IndexVec<Node, Option<Node>>,
-    /// Each twin that was added to the function, with the merge it follows.
-    pub twins: Vec<(Node, Node)>,
+    base_merge: IndexVec<Node, Option<Node>>,
+    /// Each base merge that was added to the function, with the merge it follows.
+    pub base_merges: Vec<(Node, Node)>,
 }
 
 impl Bases {
@@ -44,7 +45,7 @@ impl Bases {
         }
         let mut origin = Tree::new(flows_to.len(), |node: Node| &flows_to[node]).branches();
         function.nodes().filter(|&node| !moves[node]).for_each(|node| origin[node] = Function::CONSTANT);
-        Self { origin, derived, twin: function.table(None), twins: Vec::new() }
+        Self { origin, derived, base_merge: function.table(None), base_merges: Vec::new() }
     }
 
     /// Whether the reference may point into the heap.
@@ -57,42 +58,45 @@ impl Bases {
         self.derived[node]
     }
 
-    /// The base, unless it would be a twin that nothing asked for.
+    /// The base, unless it would be a base merge that nothing asked for.
     pub fn of(&self, node: Node) -> Option<Node> {
         let origin = self.origin[node];
-        if self.derived[origin] { self.twin[origin] } else { Some(origin) }
+        if self.derived[origin] { self.base_merge[origin] } else { Some(origin) }
     }
 
-    /// Adds to `function` the twins that the bases of `wanted` need, each just before its merge,
+    /// Adds to `function` the base merges that `wanted` needs, each just before its original,
     /// and points every [`Op::BaseOf`] at its base.
-    pub fn add_twins(&mut self, function: &mut Function, mut wanted: Vec<Node>) {
+    pub fn add_base_merges(&mut self, function: &mut Function, mut wanted: Vec<Node>) {
         let queries: Vec<Node> = function.nodes().filter(|&node| function[node].op == Op::BaseOf).collect();
         wanted.extend(&queries);
-        let mut needs_twin = function.table(false);
+        let mut needs_base_merge = function.table(false);
         while let Some(node) = wanted.pop() {
             let origin = self.origin[node];
-            if self.derived[origin] && !std::mem::replace(&mut needs_twin[origin], true) {
+            if self.derived[origin] && !std::mem::replace(&mut needs_base_merge[origin], true) {
                 wanted.extend(&function[origin].operands);
             }
         }
-        for merge in function.nodes().filter(|&merge| needs_twin[merge]) {
+        for merge in function.nodes().filter(|&merge| needs_base_merge[merge]) {
             let data = function[merge].clone();
             let op = if let Op::Lanes { .. } = data.op { Op::Lanes { derives: false } } else { data.op };
-            let twin = function.nodes.push(NodeData { op, ..data });
-            self.twin[merge] = Some(twin);
-            self.twins.push((twin, merge));
-            self.origin.push(twin);
+            let base_merge = function.nodes.push(NodeData { op, ..data });
+            self.base_merge[merge] = Some(base_merge);
+            self.base_merges.push((base_merge, merge));
+            self.origin.push(base_merge);
             self.derived.push(false);
-            self.twin.push(None);
+            self.base_merge.push(None);
         }
-        for node in self.twins.iter().map(|&(twin, _)| twin).chain(queries) {
+        for node in self.base_merges.iter().map(|&(base_merge, _)| base_merge).chain(queries) {
             for operand in &mut function.nodes[node].operands {
-                *operand = self.of(*operand).expect("the operands of a twin have their own twins");
+                *operand = self.of(*operand).expect("the operands of a base merge have bases");
             }
         }
         for block in &mut function.blocks {
-            block.nodes =
-                block.nodes.iter().flat_map(|&node| self.twin[node].into_iter().chain([node])).collect();
+            block.nodes = block
+                .nodes
+                .iter()
+                .flat_map(|&node| self.base_merge[node].into_iter().chain([node]))
+                .collect();
         }
     }
 }

@@ -129,7 +129,7 @@ impl Machine<'_> {
 
     fn read(&self, user: Node, operand: usize) -> Result<(), LostRoot> {
         let value = self.roots.function[user].operands[operand];
-        let Some(root) = self.roots.carrier(value).filter(|_| self.roots.is_stale(user, operand)) else {
+        let Some(root) = self.roots.root_of(value).filter(|_| self.roots.is_stale(user, operand)) else {
             return match self.slots.home[value] {
                 Some(Home::Merged) => self.require(Fact::InSlot(value), user, value),
                 _ if self.has(Fact::Fixed(value)) => Ok(()),
@@ -157,13 +157,13 @@ impl Machine<'_> {
             facts.extend([Fact::Exact(node), Fact::Based(node, node)]);
         }
         if let Some(base) = self.roots.bases.of(node).filter(|&base| base != node && op != Op::Source) {
-            let is_twin = self.roots.bases.twins.contains(&(base, node));
-            let theirs = &function[base].operands[edge.filter(|_| is_twin).unwrap_or(0)..];
+            let is_base_merge = self.roots.bases.base_merges.contains(&(base, node));
+            let theirs = &function[base].operands[edge.filter(|_| is_base_merge).unwrap_or(0)..];
             let renewed = edge.is_some()
                 && function[base].op == Op::Phi
                 && function[base].block == function[node].block;
             let follows = match op {
-                _ if is_twin => {
+                _ if is_base_merge => {
                     operands.iter().zip(theirs).all(|(&ours, &theirs)| self.is_based(ours, theirs))
                 }
                 Op::Lanes { .. } => false,

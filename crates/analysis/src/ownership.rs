@@ -170,7 +170,7 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// The base of a reference, unless that is stable.
     fn base(&self, node: Node) -> Option<Node> {
-        self.roots.carrier(node).filter(|&base| self.is_unstable[base])
+        self.roots.root_of(node).filter(|&base| self.is_unstable[base])
     }
 
     fn is_base(&self, node: Node) -> bool {

@@ -18,10 +18,10 @@ pub enum Carry {
     Counts,
 }
 
-/// A use in another epoch than its value's definition is rebuilt from that value's *carrier*, and
-/// carriers are the roots.
+/// A use in another epoch than its value's definition is rematerialized from that value's root
+/// ([`Self::root_of`]).
 pub struct Roots {
-    /// The function, with the twins that it needs.
+    /// The function, with the base merges that it needs.
     pub function: Function,
     /// Its control flow.
     pub flow: Flow,
@@ -31,7 +31,7 @@ pub struct Roots {
     pub bases: Bases,
     /// The roots over each safepoint.
     pub liveness: Liveness,
-    carrier: IndexVec<Node, Option<Node>>,
+    root_of: IndexVec<Node, Option<Node>>,
     anchor: IndexVec<Node, (Node, u32)>,
 }
 
@@ -42,13 +42,13 @@ impl Roots {
         let mut epochs = Epochs::new(&function);
         let mut bases = Bases::new(&function);
         let wanted = stale_values(&function, &epochs, carry).collect();
-        bases.add_twins(&mut function, wanted);
-        for &(_, merge) in &bases.twins {
+        bases.add_base_merges(&mut function, wanted);
+        for &(_, merge) in &bases.base_merges {
             epochs.before.push(epochs.before[merge]);
         }
 
         let anchor = anchors(&function, &flow, carry);
-        let carrier: IndexVec<Node, Option<Node>> = function
+        let root_of: IndexVec<Node, Option<Node>> = function
             .nodes()
             .map(|node| match anchor[node].0 {
                 _ if !bases.moves(node) => None,
@@ -56,7 +56,7 @@ impl Roots {
                 _ => bases.of(node),
             })
             .collect();
-        let kept_by_use = |node: Node| [carrier[node], carrier[node].and(bases.of(node))];
+        let kept_by_use = |node: Node| [root_of[node], root_of[node].and(bases.of(node))];
         let mut is_root = function.table(false);
         stale_values(&function, &epochs, carry)
             .flat_map(kept_by_use)
@@ -65,12 +65,12 @@ impl Roots {
         let keeps =
             function.nodes().map(|node| kept_by_use(node).map(|kept| kept.filter(|&kept| is_root[kept])));
         let liveness = Liveness::new(&function, &flow, keeps.collect());
-        Self { function, flow, epochs, bases, liveness, carrier, anchor }
+        Self { function, flow, epochs, bases, liveness, root_of, anchor }
     }
 
     /// The root from which `value` is rebuilt after a safepoint. Constants need none.
-    pub fn carrier(&self, value: Node) -> Option<Node> {
-        self.carrier[value]
+    pub fn root_of(&self, value: Node) -> Option<Node> {
+        self.root_of[value]
     }
 
     /// The start of the short chain of cheap derivations that ends in `value`, or `value` itself.
@@ -88,7 +88,7 @@ impl Roots {
         self.liveness.keeps[value][0] == Some(value)
     }
 
-    /// Whether an operand has to be rebuilt from its carrier.
+    /// Whether an operand has to be rebuilt from its root.
     pub fn is_stale(&self, user: Node, operand: usize) -> bool {
         self.bases.moves(self.function[user].operands[operand])
             && self.epochs.is_stale(&self.function, user, operand)

@@ -188,7 +188,7 @@ fn stale_use_dominators(roots: &Roots) -> IndexVec<Node, Option<Block>> {
     let function = &roots.function;
     let mut dominator = function.table(None);
     for (user, operand, value) in function.uses() {
-        if let Some(root) = roots.carrier(value).filter(|&root| roots.is_root(root))
+        if let Some(root) = roots.root_of(value).filter(|&root| roots.is_root(root))
             && roots.epochs.of_use(function, user, operand) != roots.epoch_of(root)
         {
             let block = function.block_of_use(user, operand);

@@ -135,10 +135,10 @@ fn nested_loops(step: Op, switches: bool) -> Roots {
 
 #[test]
 fn a_base_phi_is_made_only_where_bases_differ() {
-    let twins = |step, switches| nested_loops(step, switches).bases.twins.len();
-    assert_eq!(twins(Op::Choice, true), 0, "phis of bases, through a cast, are bases");
-    assert_eq!(twins(DERIVE, false), 0, "all is derived from one object");
-    assert_eq!(twins(DERIVE, true), 1, "only the outer phi chooses between objects");
+    let base_merges = |step, switches| nested_loops(step, switches).bases.base_merges.len();
+    assert_eq!(base_merges(Op::Choice, true), 0, "phis of bases, through a cast, are bases");
+    assert_eq!(base_merges(DERIVE, false), 0, "all is derived from one object");
+    assert_eq!(base_merges(DERIVE, true), 1, "only the outer phi chooses between objects");
 }
 
 #[test]

@@ -9,19 +9,22 @@
 mod check;
 mod counting;
 mod diagnostic;
-mod hardening;
+mod fast_paths;
 mod ir;
 pub mod jit;
 mod job;
 mod llvm;
 mod lower;
+mod maps;
 mod object;
 mod options;
 mod pipeline;
 mod prepare;
 mod registration;
 mod statepoints;
+mod system;
 mod target;
+mod transform;
 mod unit;
 mod verify;
 
@@ -45,7 +48,7 @@ pub fn check(input: Input, options: &Options) -> Outcome<()> {
 
 /// Makes standard statepoints. The result is text for [`Emit::Ir`], and otherwise bitcode.
 pub fn rewrite(input: Input, options: &Options) -> Outcome<Vec<u8>> {
-    Job::run(input, options, statepoints::rewrite)
+    Job::run(input, options, pipeline::rewrite)
 }
 
 /// The bitcode of a module made anew through LLVM's folding builder.

@@ -96,8 +96,8 @@ impl Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Transitions,
-    WithdrawnPromises,
-    Shadows,
+    StrippedAttributes,
+    DerivedPointers,
     SplitAggregates,
     DefinedReferences,
     TaggedObjects,

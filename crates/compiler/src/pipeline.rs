@@ -3,15 +3,16 @@
 use rootward_inspect::explain;
 
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::ir::edges;
+use crate::ir::calls::Calls;
 use crate::job::Job;
 use crate::llvm::Module;
 use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage, Step};
 use crate::prepare::{self, canonical};
 use crate::target::Target;
-use crate::unit::Unit;
-use crate::{check, counting, jit, object, registration, verify};
+use crate::transform::{edges, placeholders, promotion};
+use crate::unit::{self, Unit};
+use crate::{check, counting, jit, object, registration, statepoints, verify};
 
 pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
     let keeps_names = job.options.emit != Emit::Object;
@@ -86,6 +87,20 @@ pub fn check_only(job: &mut Job) -> Fallible {
     job.report(lowered.notes)
 }
 
+pub fn rewrite(job: &mut Job) -> Fallible<Vec<u8>> {
+    let module = job.parse()?;
+    let calls = Calls::as_stock(&module, job.options.threads);
+    let tags = unit::tags(&module, job.options.tags)?;
+    job.report(check::before_rewriting(&module, &calls, tags, job.options.strict))?;
+    job.finish_stage(Stage::Check, None);
+
+    let is_text = job.options.emit == Emit::Ir;
+    statepoints::run(&module, &calls, is_text)?;
+    module.verify().map_err(Diagnostic::from_llvm)?;
+    job.finish_stage(Stage::Rewrite, Some(&module));
+    Ok(if is_text { module.to_text().into_bytes() } else { module.to_bitcode() })
+}
+
 pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {
     if job.options.heap == Heap::Counted {
         let remedy = "explain the module for --gc=tracing, or read the counting in --emit=llvm-ir";
@@ -109,7 +124,7 @@ fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, 
         }
         lowered = lower::run(&unit, explains)?;
     }
-    prepare::hiding::spell_out_masks(&unit.module);
+    placeholders::expand_masks(&unit.module);
     if unit.takes(Step::Registration) {
         registration::add(&unit, lowered.flags)?;
     }
@@ -138,7 +153,7 @@ fn prepared(job: &mut Job, keeps_names: bool) -> Fallible<Unit> {
         unit.module = Module::parse(&unit.module.to_bitcode(), "").map_err(Diagnostic::from_llvm)?;
     }
     unit.module.forget_source_file_name();
-    prepare::expose(&unit.module, unit.options.level == 0 && unit.options.heap != Heap::Counted)?;
+    promotion::run(&unit.module, unit.options.level == 0 && unit.options.heap != Heap::Counted)?;
     job.finish_stage(Stage::Canonicalize, Some(&unit.module));
 
     job.report(prepare::overrides::settle(&unit, check::before_lowering))?;

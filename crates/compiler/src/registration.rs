@@ -3,9 +3,9 @@
 use rootward_map::abi::{self, WORD, flag, symbol};
 
 use crate::diagnostic::Fallible;
-use crate::ir::regions;
 use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value};
 use crate::options::{Destination, Heap, Step};
+use crate::transform::regions;
 use crate::unit::Unit;
 
 /// `flags` are those that lowering found.

@@ -3,10 +3,10 @@
 use rootward_map::Tags;
 
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::hardening;
 use crate::llvm::{self, Machine, Module};
 use crate::options::{Heap, Options, Step};
-use crate::target::{self, Target};
+use crate::system;
+use crate::target::{Target, hardening};
 
 /// The global C string in which a module may spell its tag scheme.
 const TAGS: &str = "rootward_tags";
@@ -38,10 +38,10 @@ impl Unit {
             let (cpu, features) = llvm::host_cpu();
             (options.cpu, options.features) = (cpu, format!("{features},{}", options.features));
         }
-        let cpu = if options.cpu.is_empty() { target.baseline_cpu() } else { &options.cpu };
-        let machine = Machine::new(target.triple(), cpu, &options.features, options.level)
+        let cpu = if options.cpu.is_empty() { target.processor().baseline_cpu } else { &options.cpu };
+        let machine = Machine::new(&target.triple(), cpu, &options.features, options.level)
             .map_err(Diagnostic::from_llvm)?;
-        module.set_target(target.triple(), &format!("{}-ni:1", machine.data_layout()));
+        module.set_target(&target.triple(), &format!("{}-ni:1", machine.data_layout()));
         let is_marked_pic = module.flag("PIC Level") > 0;
         module.mark_position_independent();
         let tags = tags(&module, options.tags)?;
@@ -51,16 +51,17 @@ impl Unit {
             .filter(|scheme| !scheme.is_used())
             .into_iter()
             .for_each(|scheme| scheme.erase_global());
-        let unit = Self { module, machine, target, triple, tags, is_marked_pic, options };
-        hardening::admit(&unit)?;
-        Ok(unit)
+        if options.heap != Heap::External {
+            hardening::admit(&module, target)?;
+        }
+        Ok(Self { module, machine, target, triple, tags, is_marked_pic, options })
     }
 
     /// Refuses or respells what the back end would get wrong, and leaves the linker what it must know.
     pub fn prepare_for_back_end(&self) -> Fallible {
         let module = &self.module;
         self.target.avoid_back_end_faults(module)?;
-        if !target::has_glibc(&self.triple) {
+        if !system::has_runtime(&self.triple) {
             let bytes = self.triple.bytes().map(|byte| module.int(8).constant(byte.into()));
             let name = module.add_constant("rootward.triple", module.int(8).array_of(&Vec::from_iter(bytes)));
             name.set_section(Target::OTHER_LIBRARY_SECTION);

@@ -105,7 +105,12 @@ fn slots() {
 fn values() {
     let retagged = "define i8 @f(REF %a) { %i = ptrtoint REF %a to i64  %j = sub i64 %i, 1  call void @work()
         %p = inttoptr i64 %j to REF  %b = load i8, REF %p  ret i8 %b }";
-    objects(Step::Shadows, &at(0), &format!("{TAGS} {retagged}"), "must not be used after a safepoint");
+    objects(
+        Step::DerivedPointers,
+        &at(0),
+        &format!("{TAGS} {retagged}"),
+        "must not be used after a safepoint",
+    );
     // The optimizer sinks the `extractvalue` below the call.
     let pair =
         "define void @f(i1 %c) { %p = call { REF, i64 } @make_pair()  %a = extractvalue { REF, i64 } %p, 0
@@ -193,7 +198,7 @@ fn safepoints() {
     objects(Step::UnwindTables, &at(0), HELD, "unwind table");
     objects(Step::UnwindTables, &at(0), "define void @f() { call void @work()  ret void }", "unwind table");
     let pure = "declare void @pure() memory(none)  define REF @f(REF %a) { call void @pure()  ret REF %a }";
-    objects(Step::WithdrawnPromises, &at(0), pure, "leave any memory alone");
+    objects(Step::StrippedAttributes, &at(0), pure, "leave any memory alone");
     let first = Options { lower_first: true, ..at(2) };
     objects(Step::NoInlining, &first, HELD, "must not be inlined");
     objects(Step::ExposedBlock, &first, HELD, "safepoints write the block");

@@ -246,9 +246,9 @@ pub mod symbol {
     pub const RELEASE: &str = "rootward_release";
     /// Counted heap, `(word)`: the object's address is going where it has no count. Keeps it until the
     /// next allocation or collection, or 64 more of these calls. May run destructors.
-    pub const LINGER: &str = "rootward_abi_linger";
+    pub const DEFER_RELEASE: &str = "rootward_abi_linger";
     /// Counted heap, from version 2, `(start, count)`: the same for so many words that may be numbers.
-    pub const LINGER_WORDS: &str = "rootward_abi_linger_words";
+    pub const DEFER_RELEASE_WORDS: &str = "rootward_abi_linger_words";
     /// Counted heap, `(slot, word)`: stores a word and hands over a count of it. If the slot is a root or
     /// a reference word of an object, releases what it held.
     pub const COUNTED_STORE: &str = "rootward_abi_counted_store";

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use object::{Architecture, Object, ObjectComdat, ObjectSection};
+use object::{Object, ObjectComdat, ObjectSection};
 use rootward_archives::Library;
 use rootward_compiler::Target;
 use rootward_map::abi::symbol;
@@ -138,11 +138,7 @@ impl Linker {
                 Item::Argument(_) => continue,
             };
             let Ok(object) = object::File::parse(&*bytes) else { continue };
-            found = found.or(match object.architecture() {
-                Architecture::X86_64 => Some(Target::X86_64),
-                Architecture::Aarch64 => Some(Target::AArch64),
-                _ => None,
-            });
+            found = found.or(Target::of_architecture(object.architecture()));
             if let Some(triple) = object.section_by_name(Target::OTHER_LIBRARY_SECTION)
                 && self.target.is_none()
             {
@@ -173,7 +169,7 @@ pub(crate) fn runtime(heap: Heap, target: Target) -> Result<&'static [u8]> {
         _ => Library::Roots,
     };
     let triple = target.triple();
-    rootward_archives::archive(library, triple).ok_or_else(|| {
+    rootward_archives::archive(library, &triple).ok_or_else(|| {
         let remedy = format!("run `rustup target add {triple}`, then build Rootward afresh");
         Diagnostic::new("target", format!("this Rootward was built without a runtime for {triple}"), remedy)
             .into()
@@ -194,11 +190,7 @@ fn not_an_option(path: &Path) -> PathBuf {
 }
 
 fn missing_driver(command: &Command, target: Target, cause: &io::Error) -> Diagnostic {
-    let package = match target {
-        _ if target == Target::HOST => "gcc",
-        Target::X86_64 => "gcc-x86-64-linux-gnu",
-        Target::AArch64 => "gcc-aarch64-linux-gnu",
-    };
+    let package = target.linker_package();
     Diagnostic::new(
         "linker",
         format!("cannot run the linker `{}`: {cause}", command.get_program().display()),

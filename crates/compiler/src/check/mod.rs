@@ -20,11 +20,10 @@ use rootward_map::abi::symbol;
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls::{Calls, STATEPOINT};
-use crate::ir::edges;
 use crate::job::Job;
 use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Heap, Stage};
-use crate::prepare;
+use crate::transform::{edges, promotion};
 use crate::unit::{self, Unit};
 use carriers::Conventions;
 use findings::{Audience, Findings};
@@ -81,7 +80,7 @@ pub fn whole_module(job: &mut Job, module: Module) -> Fallible {
         if options.heap != Heap::Counted {
             stack_maps::check(&module, &subjects, &mut findings);
         }
-        prepare::expose(&module, false)?;
+        promotion::run(&module, false)?;
         let heap = (!for_rewrite).then_some(options.heap);
         lost_by_any_lowering(&Subject::all(&module, &calls), heap, tags, &mut findings);
     }

@@ -11,7 +11,7 @@ use crate::ir::graph::reference_operands;
 use crate::ir::statepoint::{self, RELOCATE};
 use crate::ir::timeline::Timeline;
 use crate::llvm::{Position, Value, op};
-use crate::lower::MAP_INDEX;
+use crate::maps::MAP_INDEX;
 
 const UNRELOCATED: Rule = Rule {
     code: "unrelocated",

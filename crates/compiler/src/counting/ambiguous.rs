@@ -6,12 +6,12 @@
 use rootward_map::abi::{WORD, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::call_runtime;
-use super::copies::copy;
+use super::runtime::{call_runtime, copy, spill};
 use crate::ir::contents::{self, Holds, Model, Words};
 use crate::ir::place::{self, Place};
-use crate::ir::{accesses, calls, edges, library, regions};
+use crate::ir::{accesses, calls, library};
 use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::transform::{edges, regions, stack_roots};
 
 /// Whether an instruction may release a count, once counting has been placed.
 fn may_release(module: &Module, instruction: Value) -> bool {
@@ -37,7 +37,7 @@ pub fn make_ambiguous_roots(model: &Model, function: Value) {
     // A union that only turns a number into its bits stays in a register.
     if !ambiguous.is_empty() && function.instructions().into_iter().any(|at| may_release(module, at)) {
         for memory in ambiguous {
-            let root = contents::make_ambiguous(module, memory);
+            let root = stack_roots::make_ambiguous(module, memory);
             if let Some(call) = last_call_with(root).filter(|_| memory == root) {
                 let builder = Builder::after(module, call);
                 let bytes = module.i64(module.size_of(root.allocated_type()).unwrap_or(0));
@@ -105,7 +105,7 @@ pub fn hold_words(module: &Module, words: &Words) {
         let word = user.operand(index);
         let leaves = user.is(op::Ret) || user.is_call() && calls::is_guaranteed_tail_call(user);
         if leaves {
-            linger_all(&Builder::before(module, user), word);
+            defer_release_of_words(&Builder::before(module, user), word);
         }
         // A caller holds what it passes.
         if word.is_argument() || is_derived(word) || module.size_of(word.ty()).is_none() {
@@ -127,8 +127,10 @@ pub fn hold_words(module: &Module, words: &Words) {
 /// block, and otherwise when the word is next defined or the function ends.
 fn hold(module: &Module, words: &Words, word: Value, users: &[Value]) {
     let (entry, builder) = (Builder::at_entry(module, word.function()), Builder::after(module, word));
-    let (root, bytes) =
-        (contents::make_ambiguous(module, entry.alloca(word.ty())), module.size_of(word.ty()).unwrap_or(0));
+    let (root, bytes) = (
+        stack_roots::make_ambiguous(module, entry.alloca(word.ty())),
+        module.size_of(word.ty()).unwrap_or(0),
+    );
     copy(&builder, root, spill(&builder, word), module.i64(bytes));
     if let Some(source) = place::read(word).filter(|source| source.is_reference()) {
         call_runtime(&builder, symbol::KEEP_ALIVE, &[source]);
@@ -197,14 +199,7 @@ pub fn isolate_returns(module: &Module, function: Value) {
     edges::isolate_returns(module, &Vec::from_iter(ends.filter(moves_words)));
 }
 
-/// Puts a value in stack memory that owns nothing.
-pub fn spill(builder: &Builder, value: Value) -> Value {
-    let memory = Builder::at_entry(builder.module, builder.block().function()).alloca(value.ty());
-    builder.store(value, memory);
-    memory
-}
-
-fn linger_all(builder: &Builder, words: Value) {
+fn defer_release_of_words(builder: &Builder, words: Value) {
     let count = builder.module.size_of(words.ty()).unwrap_or(0) / WORD;
-    call_runtime(builder, symbol::LINGER_WORDS, &[spill(builder, words), builder.module.i64(count)]);
+    call_runtime(builder, symbol::DEFER_RELEASE_WORDS, &[spill(builder, words), builder.module.i64(count)]);
 }

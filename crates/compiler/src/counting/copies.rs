@@ -4,14 +4,15 @@
 
 use rootward_map::abi::{WORD, symbol};
 
-use super::{ambiguous, call_runtime, disguises};
+use super::runtime::copy;
+use super::{ambiguous, punning};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::Addresses;
 use crate::ir::contents::{self, AliasTag, Form, Holds, Model, Words};
 use crate::ir::place::Place;
-use crate::ir::{calls, library, regions};
+use crate::ir::{calls, library};
 use crate::llvm::{Builder, Kind, Module, Value, op};
-use crate::prepare::shadows;
+use crate::transform::{derived_pointers, regions};
 
 /// A fill of typed memory up to this size is done inline.
 const MAX_INLINE_BYTES: i64 = 256;
@@ -22,17 +23,17 @@ pub fn count(model: &Model, function: Value) -> Fallible {
     if calls::handles_references(function) || !counts_for_itself(module) {
         ambiguous::isolate_returns(module, function);
         ambiguous::make_ambiguous_roots(model, function);
-        disguises::unmask_loads(module, function);
+        punning::retype_loads(module, function);
         let contents = model.of(function);
         words = Words::new(&contents, Form::Counted);
         ambiguous::hold_words(module, &words);
-        disguises::unmask_stores(model, &contents, &words, function);
+        punning::retype_stores(model, &contents, &words, function);
         ambiguous::recount_after_calls(module, function);
     }
     let addresses = Addresses::new(module, function, |_| false);
     for instruction in function.instructions() {
         if !instruction.is(op::Call) {
-            disguises::count(model, &addresses, instruction);
+            punning::count(model, &addresses, instruction);
             continue;
         }
         if is_search(&addresses, instruction) {
@@ -46,7 +47,7 @@ pub fn count(model: &Model, function: Value) -> Fallible {
         }
     }
     if !addresses.is_empty() {
-        shadows::run(module, function);
+        derived_pointers::run(module, function);
     }
     Ok(())
 }
@@ -106,19 +107,11 @@ fn writes_unseen(module: &Module, words: &Words, call: Value) -> bool {
         && call.arguments().enumerate().any(is_written)
 }
 
-/// Whether any word of so many bytes at a place may own a count. A union in a result's memory may be in
-/// an ambiguous root of the caller's.
-pub fn may_own(model: &Model, place: &Place, bytes: Option<i64>) -> bool {
-    contents::by_layout(model.module, place, bytes) != Holds::No
-        || bytes.is_none_or(|bytes| bytes >= WORD as i64)
-            && place.parameter_type("sret").is_some_and(|ty| model.has_union(ty))
-}
-
 fn count_copy(model: &Model, call: Value) -> Fallible {
     let module = model.module;
     let [to, from, bytes] = [0, 1, 2].map(|index| call.operand(index));
     let (place, builder) = (Place::of(module, to), Builder::before(module, call));
-    if !may_own(model, &place, bytes.integer()) || AliasTag::of(call) == AliasTag::Number {
+    if !punning::may_own(model, &place, bytes.integer()) || AliasTag::of(call) == AliasTag::Number {
         return Ok(());
     }
     let (declared, null) =
@@ -156,9 +149,4 @@ fn count_copy(model: &Model, call: Value) -> Fallible {
         }
     }
     Ok(())
-}
-
-pub fn copy(builder: &Builder, to: Value, from: Value, bytes: Value) {
-    let raw = |pointer| builder.convert(pointer, builder.module.pointer());
-    call_runtime(builder, symbol::COUNTED_COPY, &[raw(to), raw(from), builder.bits(bytes)]);
 }

@@ -5,9 +5,9 @@ use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tail_calls;
-use crate::ir::calls::{self, Calls, Reach};
+use crate::ir::calls::{self, Calls, GcEffect};
 use crate::llvm::{Module, Position, Value, op};
-use crate::prepare::promises;
+use crate::transform::attributes;
 
 /// The runtime's calls that free nothing, without their prefix.
 const READERS: [&str; 11] = [
@@ -37,7 +37,7 @@ impl Effects {
         let (declared, functions) = (Calls::declared(module, false), module.functions());
         let is_foreign = |function: &Value| {
             function.is_declaration()
-                && matches!(declared.of_function(*function), Reach::Intrinsic | Reach::Library)
+                && matches!(declared.of_function(*function), GcEffect::Intrinsic | GcEffect::Library)
         };
         let may_be_quiet = |function: &Value| match function.name().strip_prefix(symbol::PREFIX) {
             Some(name) if function.is_declaration() => READERS.contains(&name),
@@ -73,7 +73,7 @@ impl Effects {
     /// Whether the callee neither counts nor unwinds, and so gives no count with its result.
     pub fn is_foreign(&self, call: Value) -> bool {
         call.callee().is_inline_assembly()
-            || self.foreign.contains(&call.callee()) && !calls::is_doubted(call)
+            || self.foreign.contains(&call.callee()) && !calls::is_not_library(call)
     }
 
     pub fn may_free(&self, call: Value) -> bool {
@@ -81,10 +81,10 @@ impl Effects {
     }
 
     /// Any function may now change counts and run destructors, whatever its front end said of it.
-    pub fn withdraw_promises(&self, module: &Module) {
+    pub fn strip_attributes(&self, module: &Module) {
         for function in module.functions().into_iter().filter(|function| !self.foreign.contains(function)) {
-            promises::withdraw_from_signature(function, true);
-            promises::withdraw_from_body(function, |call| !self.is_foreign(call));
+            attributes::strip_from_signature(function, true);
+            attributes::strip_from_body(function, |call| !self.is_foreign(call));
             if !self.quiet.contains(&function) && !function.name().starts_with("llvm.") {
                 function.remove_attributes(Position::Function, &["norecurse", "nocallback"]);
             }

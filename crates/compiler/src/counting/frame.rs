@@ -4,11 +4,13 @@
 use rootward_map::abi::{WORD, symbol};
 use rustc_hash::FxHashMap;
 
-use super::{call_runtime, release, retain, stores, tail_calls};
+use super::runtime::{call_runtime, release, retain};
+use super::{stores, tail_calls};
 use crate::diagnostic::Fallible;
 use crate::ir::place::Place;
-use crate::ir::{calls, layout, regions};
+use crate::ir::{calls, layout};
 use crate::llvm::{Builder, Module, Position, Type, Value, op};
+use crate::transform::regions;
 
 /// Memory with up to so many references is counted word by word, so it can still become registers.
 const MAX_INLINE_WORDS: usize = 8;

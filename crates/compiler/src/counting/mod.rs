@@ -5,27 +5,29 @@
 
 mod ambiguous;
 mod copies;
-mod disguises;
 mod effects;
 mod frame;
 mod immediates;
+mod punning;
 mod roles;
+mod runtime;
 mod simplify;
 mod steps;
 mod stores;
 mod tail_calls;
-pub mod unwinding;
+mod unwinding;
 
 use rootward_analysis::Carry;
 use rootward_analysis::ownership::Ownership;
 use rootward_map::abi::symbol;
 
 use crate::diagnostic::Fallible;
+use crate::ir::calls;
 use crate::ir::contents::Model;
-use crate::ir::rooted::Rooted;
-use crate::ir::{calls, edges};
-use crate::llvm::{Builder, Memory, Module, Type, Value, op};
+use crate::llvm::{Value, op};
 use crate::options::Step;
+use crate::transform::rooted::Rooted;
+use crate::transform::{edges, landing_pads};
 use crate::unit::Unit;
 use effects::Effects;
 use frame::Frame;
@@ -42,7 +44,7 @@ pub fn run(unit: &Unit) -> Fallible {
         simplify::run(module, function)?;
     }
     let effects = Effects::new(module);
-    effects.withdraw_promises(module);
+    effects.strip_attributes(module);
     functions.into_iter().try_for_each(|function| count_function(unit, &effects, function))
 }
 
@@ -52,7 +54,7 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
     let stores = Stores::new(module, function);
     if calls::handles_references(function) || frame.holds_references() {
         edges::hoist_allocas(module, function);
-        unwinding::stop_at_every_pad(module, function);
+        landing_pads::stop_at_every_pad(module, function);
         edges::isolate_reference_edges(module, function);
         let (graph, mut roles) = roles::assign(unit, effects, &frame, &stores, function);
         let mut rooted = Rooted::new(module, graph, Carry::Counts);
@@ -65,7 +67,7 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
         let cleanups = unwinding::build_cleanups(&rooted, &plan, frame.holds_references());
         rooted.resolve_base_queries();
         detours.into_iter().for_each(|(block, detours)| block.add_detours(module, &detours));
-        cleanups.into_iter().for_each(|(call, pad)| unwinding::redirect(module, call, pad));
+        cleanups.into_iter().for_each(|(call, pad)| landing_pads::redirect(module, call, pad));
     }
     if unit.takes(Step::CountedStores) {
         stores.count(module);
@@ -77,31 +79,6 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
     function.instructions().into_iter().filter(is_marker).for_each(Value::erase);
     immediates::skip(unit, function);
     Ok(())
-}
-
-/// Calls the runtime, which does not unwind.
-fn call_runtime(builder: &Builder, name: &str, arguments: &[Value]) -> Value {
-    let call = builder.call_named(name, builder.module.void(), arguments);
-    builder.module.mark(call, &["nounwind"]);
-    call
-}
-
-/// A reference, or each lane of a vector of them.
-fn lanes(builder: &Builder, references: Value) -> Vec<Value> {
-    let count = references.ty().lanes();
-    (0..count).map(|lane| builder.lane(references, lane)).collect()
-}
-
-fn retain(builder: &Builder, references: Value) {
-    for reference in lanes(builder, references) {
-        builder.module.set_memory(call_runtime(builder, symbol::RETAIN, &[reference]), Memory::Inaccessible);
-    }
-}
-
-fn release(builder: &Builder, references: Value) {
-    for reference in lanes(builder, references) {
-        call_runtime(builder, symbol::RELEASE, &[reference]);
-    }
 }
 
 /// What was inserted into an aggregate to build it, or the value itself.
@@ -117,9 +94,4 @@ fn parts_of(value: Value) -> Vec<Value> {
 /// The references in a value that was built just before its use, or the value if it is one.
 fn references_in(value: Value) -> Vec<Value> {
     parts_of(value).into_iter().filter(|part| part.is_reference()).collect()
-}
-
-/// The type of the landing pads that C and C++ use.
-fn exception_type(module: &Module) -> Type {
-    module.structure(&[module.pointer(), module.int(32)])
 }

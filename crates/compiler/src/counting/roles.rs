@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::effects::Effects;
 use super::frame::Frame;
 use super::stores::Stores;
-use super::{disguises, parts_of, references_in, tail_calls};
+use super::{parts_of, punning, references_in, tail_calls};
 use crate::ir::graph::Graph;
 use crate::ir::place::Place;
 use crate::ir::{addresses, calls};
@@ -110,7 +110,7 @@ fn exposed(module: &Module, call: Value) -> Vec<Value> {
     let is_exposing = |argument: &Value| match argument.opcode() {
         Some(op::AddrSpaceCast) => true,
         _ if tail_calls::is_jump(call) => false,
-        Some(op::Load) => disguises::coerced_words(module, argument.ty()).is_some(),
+        Some(op::Load) => punning::coerced_words(module, argument.ty()).is_some(),
         opcode => opcode == Some(op::PtrToInt),
     };
     let sources = call.arguments().flat_map(parts_of).filter(is_exposing).map(|argument| argument.operand(0));

@@ -6,7 +6,7 @@ use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::calls::{self, STATEPOINT};
 use crate::ir::place;
 use crate::llvm::{Builder, Call, EQ, Kind, Module, Tail, Type, Value, op};
-use crate::prepare::aggregates;
+use crate::transform::aggregates;
 
 pub fn run(module: &Module, function: Value) -> Fallible {
     let is_masked_store = |call: &Value| calls::is_masked_store(*call) && call.operand(0).is_reference();

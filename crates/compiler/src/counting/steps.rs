@@ -5,10 +5,11 @@ use rootward_analysis::{self as analysis, IndexVec, Op};
 use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
-use super::{release, retain, stores, tail_calls};
+use super::runtime::{release, retain};
+use super::{stores, tail_calls};
 use crate::diagnostic::{Fallible, refuse};
-use crate::ir::rooted::Rooted;
 use crate::llvm::{Block, Builder, Type, Value, op};
+use crate::transform::rooted::Rooted;
 
 /// An edge's source, and its steps.
 type Edge<'a> = (analysis::Block, &'a [Step]);

@@ -3,7 +3,7 @@
 use rootward_map::abi::{WORD, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{call_runtime, lanes, release};
+use super::runtime::{call_runtime, lanes, release};
 use crate::ir::calls;
 use crate::ir::contents::{self, Holds};
 use crate::ir::place::{self, Place};

@@ -7,9 +7,11 @@
 
 use rootward_map::abi::{WORD, symbol};
 
-use super::{lanes, references_in, release, unwinding};
-use crate::ir::{calls, regions};
+use super::references_in;
+use super::runtime::{lanes, release};
+use crate::ir::calls;
 use crate::llvm::{Builder, EQ, Linkage, Module, Odds, Tail, Value, op};
+use crate::transform::{landing_pads, regions};
 
 /// Of a function or a call.
 pub fn owns_arguments(holder: Value) -> bool {
@@ -79,13 +81,13 @@ fn start_chain(builder: &Builder, jump: Value, references: &[Value]) {
     builder.ret(jump.first_point_of_use().operands().next().map(|_| call));
     rejoin.erase();
     if !call.has_attribute("nounwind") && !function.has_attribute("nounwind") {
-        let (ty, pad) = (unwinding::pad_type(module, function), function.add_block());
+        let (ty, pad) = (landing_pads::pad_type(module, function), function.add_block());
         function.ensure_personality(module);
         builder.go_to(pad);
         let exception = builder.landing_pad(ty, None);
         end_chain();
         builder.resume(exception);
-        unwinding::redirect(module, call, pad);
+        landing_pads::redirect(module, call, pad);
     }
 }
 

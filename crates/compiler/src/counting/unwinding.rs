@@ -7,10 +7,10 @@ use rootward_analysis::{IndexVec, Node};
 use rootward_map::abi::{Run, WORD, symbol};
 use rustc_hash::FxHashMap;
 
-use super::{exception_type, release};
-use crate::ir::regions;
-use crate::ir::rooted::Rooted;
-use crate::llvm::{Block, Builder, Call, EQ, Module, Odds, Type, Value};
+use super::runtime::release;
+use crate::llvm::{Block, Builder, Value};
+use crate::transform::rooted::Rooted;
+use crate::transform::{landing_pads, regions};
 
 /// Chains of releases cost nothing until an exception, but grow with the square of the references if
 /// those die in the order of their birth. Past both of these limits a table takes their place.
@@ -18,31 +18,6 @@ const MAX_CHAINED: usize = 256;
 const MAX_BLOCKS_PER_REFERENCE: usize = 4;
 /// So does it past this one, since the back end pays for each reference in each block of a chain.
 const MAX_CHAINED_REFERENCES: usize = 512;
-
-fn pads(function: Value) -> impl Iterator<Item = Value> {
-    function.blocks().into_iter().filter_map(Block::landing_pad)
-}
-
-/// All the landing pads of a function have one type.
-pub fn pad_type(module: &Module, function: Value) -> Type {
-    pads(function).next().map_or(exception_type(module), Value::ty)
-}
-
-/// The unwinder skips a pad that only catches other exceptions. This makes it stop there and go on.
-pub fn stop_at_every_pad(module: &Module, function: Value) {
-    for pad in pads(function).filter(|pad| pad.ty() == exception_type(module) && !pad.is_cleanup()) {
-        if pad.operands().any(|clause| !clause.ty().is_aggregate() && clause.is_zero()) {
-            continue;
-        }
-        pad.set_cleanup();
-        let (at, builder) = (pad.first_point_of_use(), Builder::after(module, pad));
-        let is_uncaught = builder.compare(EQ, builder.extract(pad, 1), module.i32(0));
-        builder.only_if(at, is_uncaught, Odds::Rare);
-        let jump = builder.block().terminator();
-        builder.resume(pad);
-        jump.erase();
-    }
-}
 
 /// Builds the plan's cleanups, and returns the landing pad for each call that needs one. With
 /// `always`, so do those over which the frame holds only memory.
@@ -52,7 +27,7 @@ pub fn build_cleanups(rooted: &Rooted, plan: &Ownership, always: bool) -> Vec<(V
     let Some(function) = calls.first().map(|(call, _)| call.function()) else { return Vec::new() };
     let module = rooted.module;
     function.ensure_personality(module);
-    let ty = pad_type(module, function);
+    let ty = landing_pads::pad_type(module, function);
     let exception = Builder::at_entry(module, function).alloca(ty);
     let end = function.add_block();
     let builder = Builder::at_end(module, end);
@@ -130,11 +105,4 @@ fn release_by_table(rooted: &Rooted, plan: &Ownership, builder: &Builder, end: B
         run_count.add_incoming(module.i64(runs.len() as u64), builder.block());
         builder.jump(shared);
     }
-}
-
-/// Makes a call an invoke. Splitting moves what precedes it, so the calls of a block come in order.
-pub fn redirect(module: &Module, call: Value, pad: Block) {
-    let rest = call.block();
-    Block::split_before(module, call.first_point_of_use());
-    Call { edges: Some((rest, pad)), ..Call::of(call) }.replace(module, call);
 }

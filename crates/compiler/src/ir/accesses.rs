@@ -1,7 +1,6 @@
 //! Who reads and writes the memory behind a pointer.
 
-use super::calls;
-use super::place;
+use super::{calls, place};
 use crate::llvm::{Module, Value, op};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -15,7 +15,7 @@ const ADDRESS_BITS: i64 = 0x0000_00ff_ffff_0000;
 #[derive(Default)]
 pub struct Addresses {
     /// Each after those it is computed from, but for phis.
-    pub carriers: Vec<Value>,
+    pub values: Vec<Value>,
     members: FxHashSet<Value>,
 }
 
@@ -77,7 +77,7 @@ impl Addresses {
         let is_seed = |value: Value| arriving(value) || value.is_instruction() && exposes(module, value);
         let values = || function.parameters().into_iter().chain(function.instructions());
         let mut addresses =
-            Self { carriers: Vec::new(), members: values().filter(|&value| is_seed(value)).collect() };
+            Self { values: Vec::new(), members: values().filter(|&value| is_seed(value)).collect() };
         if addresses.members.is_empty() {
             return addresses;
         }
@@ -99,8 +99,7 @@ impl Addresses {
             };
             has_grown |= order.iter().any(is_missed);
         }
-        addresses.carriers =
-            order.into_iter().filter(|&instruction| addresses.contains(instruction)).collect();
+        addresses.values = order.into_iter().filter(|&instruction| addresses.contains(instruction)).collect();
         addresses
     }
 

@@ -3,16 +3,19 @@
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
-use super::library::{self, Conduct};
-use crate::llvm::{Kind, Module, Position, Tail, Value, op};
+use super::library::{self, Behavior};
+use crate::llvm::{Convention, Kind, Module, Position, Tail, Value, op};
 
 /// Names of functions that exist only between two of our stages start so. They never collect.
-pub const MARKER: &str = "rootward.";
+pub const PLACEHOLDER_PREFIX: &str = "rootward.";
 pub const LEAF: &str = "gc-leaf-function";
 /// On a call that is not taken to be of the C library, whatever its callee's name.
-pub const DOUBTED: &str = "rootward-doubted";
+pub const NOT_LIBRARY: &str = "rootward-doubted";
 /// On a definition that the dynamic linker may override. What its body says is only trusted.
 pub const INTERPOSABLE: &str = "rootward-interposable";
+/// The attribute of a function whose first three arguments give an array, its length and the size of an
+/// element. The words of that array are ambiguous roots during its calls.
+pub const SORTS: &str = "rootward-sorts";
 pub const STATEPOINT: &str = "llvm.experimental.gc.statepoint";
 pub const BASE_OF: &str = "llvm.experimental.gc.get.pointer.base";
 pub const OFFSET_OF: &str = "llvm.experimental.gc.get.pointer.offset";
@@ -30,24 +33,24 @@ const CALLING_INTRINSICS: [&str; 7] = [
 
 /// How far a call may get towards a collection, and why.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum GcEffect {
     Intrinsic,
     Inferred,
     /// From here on we go by a promise, so the caller gets a map and a broken one stops loudly.
     Library,
-    Promised,
+    DeclaredLeaf,
     /// From here on it may collect.
     Collects,
     Unknown,
 }
 
-impl Reach {
+impl GcEffect {
     pub fn may_collect(self) -> bool {
         self >= Self::Collects
     }
 
     pub fn is_trusted(self) -> bool {
-        matches!(self, Self::Library | Self::Promised)
+        matches!(self, Self::Library | Self::DeclaredLeaf)
     }
 
     pub fn reason(self) -> &'static str {
@@ -55,7 +58,7 @@ impl Reach {
             Self::Intrinsic => "intrinsics, inline assembly and barriers never collect",
             Self::Inferred => "nothing that the callee reaches collects",
             Self::Library => "a C library function, or one that calls only those",
-            Self::Promised => "marked \"gc-leaf-function\", or calls only what is",
+            Self::DeclaredLeaf => "marked \"gc-leaf-function\", or calls only what is",
             Self::Collects => "the callee allocates or collects, or reaches a call that may",
             Self::Unknown => "the callee's body is not in this module, or the linker may pick another",
         }
@@ -64,7 +67,7 @@ impl Reach {
 
 /// The reach of every function of a module. Functions added later count as unknown.
 pub struct Calls {
-    reach: FxHashMap<Value, Reach>,
+    reach: FxHashMap<Value, GcEffect>,
     /// Whether the library's functions are told as LLVM's own pass tells them.
     is_stock: bool,
 }
@@ -83,22 +86,22 @@ impl Calls {
     fn new(module: &Module, threads: bool, is_stock: bool) -> Self {
         let of_function = |function: Value| {
             let name = function.name();
-            let is_library = || match library::conduct(function) {
-                Some(Conduct::Prompt) => true,
-                Some(Conduct::Blocks) => !threads,
-                Some(Conduct::CallsBack) => is_stock,
+            let is_library = || match library::behavior(function) {
+                Some(Behavior::Leaf) => true,
+                Some(Behavior::Blocks) => !threads,
+                Some(Behavior::CallsBack) => is_stock,
                 None => false,
             };
             match () {
-                () if CALLING_INTRINSICS.iter().any(|prefix| name.starts_with(prefix)) => Reach::Collects,
-                () if is_silent(function) => Reach::Intrinsic,
-                () if function.has_attribute(LEAF) => Reach::Promised,
-                () if name.starts_with(symbol::PREFIX) && function.is_declaration() => Reach::Collects,
+                () if CALLING_INTRINSICS.iter().any(|prefix| name.starts_with(prefix)) => GcEffect::Collects,
+                () if is_silent(function) => GcEffect::Intrinsic,
+                () if function.has_attribute(LEAF) => GcEffect::DeclaredLeaf,
+                () if name.starts_with(symbol::PREFIX) && function.is_declaration() => GcEffect::Collects,
                 // A language may have its own `log` or `free`, which would take references.
                 () if is_library() && (name.starts_with("mem") || !passes_references(function)) => {
-                    Reach::Library
+                    GcEffect::Library
                 }
-                () => Reach::Unknown,
+                () => GcEffect::Unknown,
             }
         };
         Self {
@@ -112,21 +115,21 @@ impl Calls {
         let mut calls = Self::declared(module, threads);
         // The body that a header gives to a library's function may be inlined, so it counts too.
         let is_open = |function: &Value| match calls.reach[function] {
-            Reach::Unknown => function.is_exact_definition(),
-            reach => reach == Reach::Library && !function.is_declaration(),
+            GcEffect::Unknown => function.is_exact_definition(),
+            reach => reach == GcEffect::Library && !function.is_declaration(),
         };
         let open: Vec<Value> = module.functions().into_iter().filter(is_open).collect();
-        calls.reach.extend(open.iter().map(|&function| (function, Reach::Inferred)));
+        calls.reach.extend(open.iter().map(|&function| (function, GcEffect::Inferred)));
         let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
         let mut pending = Vec::new();
         for &function in &open {
             let mut reach = match () {
-                () if function.has_attribute(INTERPOSABLE) => Reach::Promised,
-                () if function.is_exact_definition() => Reach::Inferred,
-                () => Reach::Library,
+                () if function.has_attribute(INTERPOSABLE) => GcEffect::DeclaredLeaf,
+                () if function.is_exact_definition() => GcEffect::Inferred,
+                () => GcEffect::Library,
             };
             for call in function.instructions().into_iter().filter(|instruction| instruction.is_call()) {
-                reach = reach.max(calls.reach(call).min(Reach::Collects));
+                reach = reach.max(calls.effect(call).min(GcEffect::Collects));
                 if let Some(callee) = call.called_function().filter(|_| !call.has_attribute(LEAF)) {
                     callers.entry(callee).or_default().push(function);
                 }
@@ -142,25 +145,25 @@ impl Calls {
         calls
     }
 
-    pub fn of_function(&self, function: Value) -> Reach {
+    pub fn of_function(&self, function: Value) -> GcEffect {
         self.reach
             .get(&function)
             .copied()
-            .unwrap_or_else(|| if is_silent(function) { Reach::Intrinsic } else { Reach::Unknown })
+            .unwrap_or_else(|| if is_silent(function) { GcEffect::Intrinsic } else { GcEffect::Unknown })
     }
 
-    pub fn reach(&self, call: Value) -> Reach {
+    pub fn effect(&self, call: Value) -> GcEffect {
         let callee = call.callee();
         let mut reach = match () {
-            () if callee.is_inline_assembly() => Reach::Intrinsic,
+            () if callee.is_inline_assembly() => GcEffect::Intrinsic,
             () if callee.is_function() => self.of_function(callee),
-            () => Reach::Unknown,
+            () => GcEffect::Unknown,
         };
-        if reach == Reach::Library && self.doubts(call) {
-            reach = Reach::Collects;
+        if reach == GcEffect::Library && self.doubts(call) {
+            reach = GcEffect::Collects;
         }
         if reach.may_collect() && call.own_attribute(Position::Function, LEAF).is_some() {
-            Reach::Promised
+            GcEffect::DeclaredLeaf
         } else {
             reach
         }
@@ -169,27 +172,27 @@ impl Calls {
     fn doubts(&self, call: Value) -> bool {
         match self.is_stock {
             true => {
-                library::is_doubtful(call)
+                library::may_be_user_defined(call)
                     || call.has_attribute("nobuiltin") && !call.has_attribute("builtin")
             }
-            false => is_doubted(call),
+            false => is_not_library(call),
         }
     }
 
     pub fn may_collect(&self, instruction: Value) -> bool {
-        instruction.is_call() && self.reach(instruction).may_collect()
+        instruction.is_call() && self.effect(instruction).may_collect()
     }
 }
 
-pub fn is_doubted(call: Value) -> bool {
-    call.own_attribute(Position::Function, DOUBTED).is_some()
+pub fn is_not_library(call: Value) -> bool {
+    call.own_attribute(Position::Function, NOT_LIBRARY).is_some()
 }
 
 /// Intrinsics, our markers, and the runtime's calls that never collect.
 fn is_silent(function: Value) -> bool {
     let name = function.name();
     name.starts_with("llvm.")
-        || name.starts_with(MARKER) && function.is_declaration()
+        || name.starts_with(PLACEHOLDER_PREFIX) && function.is_declaration()
         || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE, symbol::ESCAPE]
             .contains(&&*name)
 }
@@ -307,4 +310,16 @@ pub fn is_masked_store(call: Value) -> bool {
     ["llvm.masked.store", "llvm.masked.scatter", "llvm.masked.compressstore"]
         .iter()
         .any(|name| call.calls(name))
+}
+
+/// Whether a callee may overwrite the frame register without saving it.
+pub fn may_lose_frame_register(call: Value) -> bool {
+    let convention = call.convention();
+    !convention.keeps_frame_registers() && convention != Convention::PRESERVE_NONE
+        || call.has_attribute("no_callee_saved_registers")
+}
+
+/// The same for that register or the base register.
+pub fn may_lose_registers(call: Value) -> bool {
+    may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
 }

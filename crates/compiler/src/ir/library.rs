@@ -1,6 +1,6 @@
 //! The C library's functions that call none of the program's code.
 //!
-//! A name alone is weak evidence, since a language may have its own `log` or `puts`. [`is_doubtful`]
+//! A name alone is weak evidence, since a language may have its own `log` or `puts`. [`may_be_user_defined`]
 //! tells the calls for which it is all that there is.
 
 mod table;
@@ -16,8 +16,8 @@ const REQUIRED: [&str; 5] = ["memcpy", "memmove", "memset", "memcmp", "bcmp"];
 
 /// What a library function may do to a collector.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Conduct {
-    Prompt,
+pub enum Behavior {
+    Leaf,
     /// It may wait, while another thread wants to collect.
     Blocks,
     /// It may run the program's code, though LLVM takes it for a leaf.
@@ -25,14 +25,14 @@ pub enum Conduct {
 }
 
 struct Entry {
-    conduct: Conduct,
+    behavior: Behavior,
     /// In the letters of [`table`].
     prototype: String,
 }
 
 static ENTRIES: LazyLock<FxHashMap<String, Entry>> = LazyLock::new(|| {
     let mut entries = FxHashMap::default();
-    for (conduct, rows) in table::GROUPS {
+    for (behavior, rows) in table::GROUPS {
         for &(prototype, names) in rows {
             let is_family = prototype.contains('F');
             let members = [("", "d"), ("f", "f"), ("l", "x")];
@@ -42,7 +42,7 @@ static ENTRIES: LazyLock<FxHashMap<String, Entry>> = LazyLock::new(|| {
                         true => name.replace('%', suffix),
                         false => format!("{name}{suffix}"),
                     };
-                    entries.insert(name, Entry { conduct, prototype: prototype.replace('F', letter) });
+                    entries.insert(name, Entry { behavior, prototype: prototype.replace('F', letter) });
                 }
             }
         }
@@ -82,9 +82,9 @@ impl Entry {
     }
 }
 
-/// The conduct of the library's function of this name, unless the module defines its own.
-pub fn conduct(function: Value) -> Option<Conduct> {
-    entry(function).map(|entry| entry.conduct)
+/// The behavior of the library's function of this name, unless the module defines its own.
+pub fn behavior(function: Value) -> Option<Behavior> {
+    entry(function).map(|entry| entry.behavior)
 }
 
 /// Whether the library has a function of this name, whatever the module makes of it.
@@ -94,7 +94,7 @@ pub fn has_name(name: &str) -> bool {
 
 /// Whether a call of a function with a library's name may be of another: its prototype is not C's,
 /// or the front end says that the name has no special meaning.
-pub fn is_doubtful(call: Value) -> bool {
+pub fn may_be_user_defined(call: Value) -> bool {
     let Some(callee) = call.called_function() else { return true };
     let name = callee.name();
     let is_disowned = || {
@@ -109,7 +109,7 @@ pub fn is_doubtful(call: Value) -> bool {
 /// Whether a call may write a reference through an argument. Text and numbers do not count.
 pub fn may_write_through(call: Value, argument: usize) -> bool {
     let known = call.called_function().and_then(entry).filter(|entry| {
-        entry.conduct != Conduct::CallsBack && entry.prototype != table::ANY && !is_doubtful(call)
+        entry.behavior != Behavior::CallsBack && entry.prototype != table::ANY && !may_be_user_defined(call)
     });
     known.is_none_or(|entry| entry.letters().get(argument + 1) == Some(&b'w'))
 }

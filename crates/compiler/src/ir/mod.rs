@@ -1,15 +1,12 @@
-//! Questions about IR, and small edits of it, that several stages share.
+//! Analyses that several stages share. They answer questions about IR, and never change it.
 
 pub mod accesses;
 pub mod addresses;
 pub mod calls;
 pub mod contents;
-pub mod edges;
 pub mod graph;
 pub mod layout;
 pub mod library;
 pub mod place;
-pub mod regions;
-pub mod rooted;
 pub mod statepoint;
 pub mod timeline;

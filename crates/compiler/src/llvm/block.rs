@@ -1,14 +1,9 @@
 //! Basic blocks, and the edits of control flow that the C API leaves out.
 
 use llvm_sys::core::*;
-use llvm_sys::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Builder, Module, UNNAMED, Value, op};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Block(pub(super) LLVMBasicBlockRef);
+use super::{Block, Builder, Module, UNNAMED, Value, op};
 
 impl Block {
     pub fn as_value(self) -> Value {

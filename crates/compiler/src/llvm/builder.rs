@@ -3,14 +3,8 @@
 use llvm_sys::LLVMIntPredicate;
 use llvm_sys::core::*;
 use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
-use llvm_sys::prelude::*;
 
-use super::{Block, Call, Kind, Module, Opcode, Type, UNNAMED, Value, array, op};
-
-pub struct Builder<'m> {
-    pub(super) raw: LLVMBuilderRef,
-    pub module: &'m Module,
-}
+use super::{Block, Builder, Call, Kind, Module, Opcode, Type, UNNAMED, Value, array, op};
 
 /// How often a branch's condition holds.
 #[derive(Clone, Copy)]

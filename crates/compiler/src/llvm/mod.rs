@@ -23,11 +23,17 @@ mod types;
 mod value;
 mod worker;
 
+use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
 
+use llvm_sys::prelude::{
+    LLVMBasicBlockRef, LLVMBuilderRef, LLVMContextRef, LLVMModuleRef, LLVMTypeRef, LLVMValueRef,
+};
+use rootward_map::abi::Run;
+use rustc_hash::FxHashMap;
+
 pub use attributes::{Attribute, Memory, Position};
-pub use block::Block;
-pub use builder::{Builder, Odds};
+pub use builder::Odds;
 pub use call::{Bundle, Call, Convention, Tail};
 pub use debug::{DebugValue, DebugWriter};
 pub use llvm_sys::LLVMIntPredicate::{
@@ -35,11 +41,43 @@ pub use llvm_sys::LLVMIntPredicate::{
 };
 pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};
 pub use machine::{Machine, host_cpu};
-pub use module::{Module, bitcode_of};
+pub use module::bitcode_of;
 pub use orc::{Group, Loader};
-pub use types::{Kind, Type};
-pub use value::Value;
+pub use types::Kind;
 pub use worker::isolated;
+
+/// A module, with the context that it owns.
+pub struct Module {
+    raw: LLVMModuleRef,
+    context: LLVMContextRef,
+    /// Boxed, as the context points to it.
+    errors: Box<RefCell<Vec<String>>>,
+    /// Of aggregates, which LLVM may walk anew for each question.
+    sizes: RefCell<FxHashMap<Type, Option<u64>>>,
+    /// Where the references of each struct lie, if they make few runs. `ir::layout` fills it.
+    pub layouts: RefCell<FxHashMap<Type, Option<Vec<Run>>>>,
+}
+
+/// Inserts instructions at one position.
+pub struct Builder<'m> {
+    raw: LLVMBuilderRef,
+    pub module: &'m Module,
+}
+
+/// An instruction, a constant, a global, an argument or metadata.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Value(LLVMValueRef);
+
+/// A type.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Type(LLVMTypeRef);
+
+/// A basic block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Block(LLVMBasicBlockRef);
 
 /// Opcodes under their names in the IR.
 pub mod op {

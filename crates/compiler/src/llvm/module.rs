@@ -9,21 +9,8 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMTargetDataRef};
 use llvm_sys::{LLVMDiagnosticSeverity, bit_writer, ir_reader};
-use rootward_map::abi::Run;
-use rustc_hash::FxHashMap;
 
-use super::{Linkage, Type, Value, array, c_string, list, take_buffer, take_message};
-
-pub struct Module {
-    pub(super) raw: LLVMModuleRef,
-    pub(super) context: LLVMContextRef,
-    /// Boxed, as the context points to it.
-    errors: Box<RefCell<Vec<String>>>,
-    /// Of aggregates, which LLVM may walk anew for each question.
-    pub(super) sizes: RefCell<FxHashMap<Type, Option<u64>>>,
-    /// Where the references of each struct lie, if they make few runs. `ir::layout` fills it.
-    pub layouts: RefCell<FxHashMap<Type, Option<Vec<Run>>>>,
-}
+use super::{Linkage, Module, Type, Value, array, c_string, list, take_buffer, take_message};
 
 /// The bitcode of a module that someone else owns.
 ///

@@ -4,11 +4,10 @@ use std::cell::RefCell;
 
 use llvm_sys::LLVMTypeKind as Raw;
 use llvm_sys::core::*;
-use llvm_sys::prelude::*;
 use llvm_sys::target::{LLVMABISizeOfType, LLVMOffsetOfElement};
 use rustc_hash::FxHashMap;
 
-use super::{Module, Value, array, c_string, take_message};
+use super::{Module, Type, Value, array, c_string, take_message};
 
 /// The address space of references.
 const REFERENCE_SPACE: u32 = 1;
@@ -22,10 +21,6 @@ thread_local! {
 pub(super) fn forget_all() {
     CONTAINS.take();
 }
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Type(pub(super) LLVMTypeRef);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -5,11 +5,7 @@ use std::borrow::Cow;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
-use super::{Block, Builder, Kind, Opcode, Type, array, bytes, list, op, take_message};
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Value(pub(super) LLVMValueRef);
+use super::{Block, Builder, Kind, Opcode, Type, Value, array, bytes, list, op, take_message};
 
 impl Value {
     pub(super) fn new(raw: LLVMValueRef) -> Option<Self> {

@@ -8,11 +8,11 @@ use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
 use rootward_map::abi::{MAX_REFILL_BYTES, Thread, WORD, symbol};
 use rustc_hash::FxHashSet;
 
-use super::thread_state::{self, State};
+use crate::fast_paths::thread_state::{self, State};
 use crate::ir::calls::{Allocation, Calls};
-use crate::ir::edges;
 use crate::ir::timeline::Timeline;
 use crate::llvm::{Block, Builder, Kind, Odds, Tail, UGT, ULT, Value, op};
+use crate::transform::edges;
 use crate::unit::Unit;
 
 /// Code that runs straight through more checks or barriers than this fills a literal. There they

@@ -9,16 +9,15 @@ use std::mem::offset_of;
 use rootward_map::abi::{EXPOSED, Thread, WORD, symbol};
 
 use super::allocation::{self, Plan};
-use super::thread_state::{self, State};
 use crate::diagnostic::{Fallible, refuse};
+use crate::fast_paths::thread_state::{self, State};
 use crate::ir::addresses::{self, Addresses};
-use crate::ir::calls::{self, Calls, Reach};
+use crate::ir::calls::{self, Calls, GcEffect};
 use crate::ir::contents::{self, Contents, Holds};
 use crate::ir::place::{self, Place};
-use crate::ir::{edges, rooted};
 use crate::llvm::{Builder, Kind, Module, Odds, Position, UGE, ULT, Value, op};
 use crate::options::Step;
-use crate::prepare::exposure;
+use crate::transform::{edges, exposure, rooted};
 use crate::unit::Unit;
 
 /// Words that one instruction stores.
@@ -90,7 +89,7 @@ pub fn place(unit: &Unit, function: Value, known: &Writes) -> Fallible {
     function
         .instructions()
         .into_iter()
-        .filter(|call| call.calls_exactly(exposure::MARKER))
+        .filter(|call| call.calls_exactly(exposure::PLACEHOLDER))
         .for_each(Value::erase);
     Ok(())
 }
@@ -144,7 +143,7 @@ impl Writes<'_> {
     /// a raw address, or by being an intrinsic, assembly or a library function that we know nothing more of.
     fn exposed_by(&self, module: &Module, instruction: Value) -> Vec<Value> {
         let handed_on = match instruction.opcode() {
-            _ if instruction.calls_exactly(exposure::MARKER) => {
+            _ if instruction.calls_exactly(exposure::PLACEHOLDER) => {
                 return self.holding_references(module, instruction.arguments());
             }
             Some(op::Ret | op::InsertValue | op::InsertElement) => Vec::from_iter(instruction.operands()),
@@ -155,7 +154,7 @@ impl Writes<'_> {
                 let is_blind = || {
                     instruction.calls("llvm.")
                         || instruction.callee().is_inline_assembly()
-                        || self.calls.reach(instruction) == Reach::Library
+                        || self.calls.effect(instruction) == GcEffect::Library
                 };
                 let is_kept = |index| {
                     let captures = instruction.attribute(Position::Parameter(index), "captures");
@@ -209,7 +208,7 @@ fn is_understood(call: Value) -> bool {
         "llvm.launder",
         "llvm.experimental.gc.",
     ];
-    let is_marker = call.calls(calls::MARKER) && call.callee().is_declaration();
+    let is_marker = call.calls(calls::PLACEHOLDER_PREFIX) && call.callee().is_declaration();
     is_marker
         || calls::is_copy(call)
         || calls::is_masked_store(call)

@@ -4,8 +4,8 @@ use rootward_analysis::{Block, Home, IndexVec, Slots};
 use rootward_map::abi::WORD;
 
 use super::frame::Frame;
-use crate::ir::rooted::Rooted;
 use crate::llvm::{DebugValue, DebugWriter, Kind, Value};
+use crate::transform::rooted::Rooted;
 
 /// Each record of a variable that holds a reference, and the instruction that it precedes.
 pub struct Variables(Vec<(DebugValue, Value)>);

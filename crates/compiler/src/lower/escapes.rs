@@ -8,12 +8,13 @@ use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
 
 use crate::diagnostic::{Diagnostic, Fallible, Severity, refuse};
-use crate::ir::calls::{self, Allocation, Calls, Reach};
+use crate::ir::addresses;
+use crate::ir::calls::{self, Allocation, Calls, GcEffect};
 use crate::ir::graph::{Graph, reference_operands};
 use crate::ir::place::{self, Place};
-use crate::ir::{addresses, rooted};
 use crate::llvm::{Builder, EQ, Kind, Odds, Position, Value, op};
 use crate::options::Heap;
+use crate::transform::rooted;
 use crate::unit::Unit;
 
 /// No object is this large, so a constant offset of this size is a tag or a mistake.
@@ -110,7 +111,7 @@ fn adopts_any_address(unit: &Unit, calls: &Calls, source: Value) -> bool {
             integer.is_argument() || integer.is_call() && !integer.calls("llvm.")
         }
         Some(integer) => !addresses::is_number(integer),
-        None => source.is_call() && source.is_used() && calls.reach(source) == Reach::Library,
+        None => source.is_call() && source.is_used() && calls.effect(source) == GcEffect::Library,
     }
 }
 
@@ -122,15 +123,15 @@ fn escapes(calls: &Calls, user: Value, index: usize) -> bool {
         _ if user.calls("llvm.masked.store") || user.calls("llvm.masked.scatter") => index == 0,
         _ if !user.is_call() || index >= user.argument_count() => false,
         _ if user.attribute(Position::Parameter(index), "byval").is_some() => false,
-        _ => match calls.reach(user) {
-            Reach::Intrinsic if user.calls("llvm.masked.") && index == 0 => false,
-            Reach::Intrinsic if user.calls("llvm.experimental.memset.pattern") => index == 1,
-            Reach::Intrinsic => user.ty().holds_references(),
-            Reach::Library => false,
-            Reach::Inferred | Reach::Promised => user
+        _ => match calls.effect(user) {
+            GcEffect::Intrinsic if user.calls("llvm.masked.") && index == 0 => false,
+            GcEffect::Intrinsic if user.calls("llvm.experimental.memset.pattern") => index == 1,
+            GcEffect::Intrinsic => user.ty().holds_references(),
+            GcEffect::Library => false,
+            GcEffect::Inferred | GcEffect::DeclaredLeaf => user
                 .attribute(Position::Parameter(index), "captures")
                 .is_none_or(|captures| captures.number() != 0),
-            Reach::Collects | Reach::Unknown => true,
+            GcEffect::Collects | GcEffect::Unknown => true,
         },
     }
 }

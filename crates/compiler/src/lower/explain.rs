@@ -6,8 +6,8 @@ use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
 use crate::ir::calls::Calls;
-use crate::ir::rooted::Rooted;
 use crate::llvm::{Tail, Value};
+use crate::transform::rooted::Rooted;
 
 pub fn function(function: Value, rooted: &Rooted, slots: &Slots, calls: &Calls) -> explain::Function {
     let (graph, roots) = (&rooted.roots.function, &rooted.roots);
@@ -62,7 +62,7 @@ pub fn function(function: Value, rooted: &Rooted, slots: &Slots, calls: &Calls) 
             _ if is_jump => "a tail call leaves no frame",
             _ if call.calls_exactly(symbol::REFILL) => "an allocation found no room, and may collect",
             _ if call.calls_exactly(symbol::POLL) => "another thread may be waiting to collect",
-            _ => calls.reach(call).reason(),
+            _ => calls.effect(call).reason(),
         }
         .to_owned();
         let live = live_over.remove(&call);

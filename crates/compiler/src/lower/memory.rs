@@ -10,12 +10,13 @@ use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
+use crate::ir::calls::{self, SORTS};
 use crate::ir::contents::{self, Holds};
+use crate::ir::layout;
 use crate::ir::place::{self, Place};
-use crate::ir::{calls, edges, layout, regions};
 use crate::llvm::{Builder, EQ, Module, Odds, Position, ULT, Value, op};
 use crate::options::{Heap, Step};
-use crate::prepare::wrappers::SORTS;
+use crate::transform::{edges, regions, stack_roots};
 use crate::unit::Unit;
 
 const TRIM: &str = "rootward.trim_dynamic_roots";
@@ -26,7 +27,7 @@ const MAX_PINNING_BYTES: u64 = 1024;
 /// Makes this memory ambiguous roots. What is too large for slots is left to [`gather`].
 pub fn gather_ambiguous(module: &Module, frame: &mut Frame, memory: &[Value]) {
     for &memory in memory {
-        let alloca = contents::make_ambiguous(module, memory);
+        let alloca = stack_roots::make_ambiguous(module, memory);
         let Some(bytes) = static_size(module, alloca).filter(|&bytes| bytes <= MAX_PINNING_BYTES) else {
             continue;
         };
@@ -120,7 +121,7 @@ fn copy_arguments(module: &Module, function: Value) {
     for (index, parameter) in function.parameters().into_iter().enumerate() {
         let ty = function.attribute(Position::Parameter(index), "byval").map(|attribute| attribute.ty());
         if ty.is_some_and(|ty| ty.holds_references()) && parameter.is_used() {
-            contents::copy_argument(module, parameter);
+            stack_roots::copy_argument(module, parameter);
         }
     }
 }

@@ -13,7 +13,6 @@ mod memory;
 mod pins;
 mod reloads;
 mod sites;
-mod thread_state;
 mod threads;
 mod thunks;
 mod undefined;
@@ -25,18 +24,19 @@ use rootward_map::abi::{flag, symbol};
 use rustc_hash::FxHashSet;
 
 use self::frame::Frame;
-pub use self::sites::{INDEX as MAP_INDEX, Maps, add_markers, freeze_callees, shield_blocks};
+pub use self::sites::{add_markers, freeze_callees, shield_blocks};
 use self::thunks::Thunks;
 pub use self::walking::keep_registers;
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::ir::calls::{self, Calls, Reach};
+use crate::fast_paths::poll;
+use crate::ir::calls::{self, Calls, GcEffect};
 use crate::ir::contents::{Form, Model, Words};
-use crate::ir::edges;
 use crate::ir::graph::Graph;
-use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Position, Value};
+use crate::maps::Maps;
 use crate::options::{Heap, Step};
-use crate::prepare::{aggregates, exposure, hiding, promises, shadows, tail_calls, wrappers};
+use crate::transform::rooted::Rooted;
+use crate::transform::{aggregates, attributes, derived_pointers, edges, exposure, placeholders, tail_calls};
 use crate::unit::Unit;
 
 /// One is enough to turn on the lookup of interior pointers, but the user must mend them all.
@@ -64,7 +64,7 @@ struct Lowering<'u> {
 
 pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
     let module = &unit.module;
-    hiding::reveal(module);
+    placeholders::restore(module);
     let functions = module.emitted_functions();
     for &function in &functions {
         edges::remove_unreachable(module, function)?;
@@ -75,8 +75,8 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         threads::run(unit, &model, &functions, &mut thunks);
     }
     let calls = Calls::inferred(module, unit.options.threads);
-    for function in module.functions().into_iter().filter(|_| unit.takes(Step::WithdrawnPromises)) {
-        promises::withdraw_from_signature(function, calls.of_function(function).may_collect());
+    for function in module.functions().into_iter().filter(|_| unit.takes(Step::StrippedAttributes)) {
+        attributes::strip_from_signature(function, calls.of_function(function).may_collect());
     }
     let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result: Lowered::default() };
     for function in functions {
@@ -91,8 +91,10 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
     if unit.options.lowers_before_optimizer() && unit.takes(Step::NoInlining) {
         // A safepoint belongs to its function's frame and map.
         let calls = Calls::inferred(module, unit.options.threads);
-        for function in
-            module.definitions().into_iter().filter(|&function| calls.of_function(function) > Reach::Inferred)
+        for function in module
+            .definitions()
+            .into_iter()
+            .filter(|&function| calls.of_function(function) > GcEffect::Inferred)
         {
             for holder in function.users().filter(|user| user.is_call()).chain([function]) {
                 holder.remove_attributes(Position::Function, &["alwaysinline"]);
@@ -112,7 +114,7 @@ impl Lowering<'_> {
             return false;
         }
         let contents = self.model.of(function);
-        function.has_attribute(wrappers::SORTS)
+        function.has_attribute(calls::SORTS)
             || !contents.ambiguous_memory().is_empty()
             || !Words::new(&contents, form(self.unit)).uses.is_empty()
     }
@@ -123,8 +125,8 @@ impl Lowering<'_> {
         if is_tracing {
             exposure::run(module, calls, function);
         }
-        if unit.takes(Step::Shadows) {
-            shadows::run(module, function);
+        if unit.takes(Step::DerivedPointers) {
+            derived_pointers::run(module, function);
         }
         if unit.takes(Step::SplitAggregates) {
             aggregates::split(module, function)?;
@@ -133,8 +135,8 @@ impl Lowering<'_> {
         if unit.takes(Step::DefinedReferences) {
             undefined::clear(module, function)?;
         }
-        if unit.takes(Step::WithdrawnPromises) {
-            promises::withdraw_from_body(function, |call| calls.may_collect(call));
+        if unit.takes(Step::StrippedAttributes) {
+            attributes::strip_from_body(function, |call| calls.may_collect(call));
         }
 
         let bases = match unit.takes(Step::TaggedObjects) {
@@ -168,7 +170,7 @@ impl Lowering<'_> {
             slow_paths = allocations.inline(unit);
             edges::isolate_reference_edges(module, function);
         }
-        let sorts = function.has_attribute(wrappers::SORTS);
+        let sorts = function.has_attribute(calls::SORTS);
         tail_calls::secure(module, function, unit.options.level > 0 && !sorts);
         edges::remove_unreachable(module, function)?;
 
@@ -183,7 +185,7 @@ impl Lowering<'_> {
         if pins && unit.takes(Step::PinningFlag) {
             self.result.flags |= flag::PINNING_FRAMES;
         }
-        let ends_in_slots = unit.target.reaches_frame_from_above(function);
+        let ends_in_slots = (unit.target.processor().reaches_frame_from_above)(function);
         let gathers = has_sites && unit.takes(Step::StackMemory);
         if gathers && ends_in_slots {
             memory::gather(unit, &mut frame)?;
@@ -193,7 +195,7 @@ impl Lowering<'_> {
             () if !sites::is_safepoint(calls, call) => None,
             // Unoptimized code keeps its variables in their slots, where a debugger finds them.
             () if unit.options.level == 0 || call.is_terminator() => Some(Safepoint::Hot),
-            () if slow_paths.contains(&call) || threads::is_poll(call) => Some(Safepoint::Cold),
+            () if slow_paths.contains(&call) || poll::is_poll(call) => Some(Safepoint::Cold),
             () => Some(Safepoint::Hot),
         };
         let mut rooted = Rooted::new(module, Graph::new(function, &bases, safepoint), Carry::Bases);
@@ -216,9 +218,9 @@ impl Lowering<'_> {
             // To the optimizer, a bundle's operand is only read.
             Builder::before(module, function.entry().first_point()).opaque(module.void(), "r", frame.block);
         }
-        let trusts = |call: &Value| call.is_call() && calls.reach(*call).is_trusted();
+        let trusts = |call: &Value| call.is_call() && calls.effect(*call).is_trusted();
         if (frame.holds_roots() || function.instructions().iter().any(trusts)) && unit.takes(Step::Maps) {
-            self.result.maps.record(unit, &frame, sites, &mut self.thunks)?;
+            sites::record(&mut self.result.maps, unit, &frame, sites, &mut self.thunks)?;
         }
         frame.finish(unit)
     }

@@ -22,11 +22,12 @@ use super::sites::is_safepoint;
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::calls::{self, Calls};
 use crate::ir::contents::Words;
+use crate::ir::layout;
 use crate::ir::place::Place;
 use crate::ir::timeline::Timeline;
-use crate::ir::{edges, layout, rooted};
 use crate::llvm::{Block, Builder, Kind, Module, Position, Tail, Value, op};
 use crate::options::Heap;
+use crate::transform::{edges, rooted};
 use crate::unit::Unit;
 
 /// Calls of this say that a word must have stayed pinned until then.

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::debugging;
 use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
-use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Kind, Value};
 use crate::options::Step;
+use crate::transform::rooted::Rooted;
 use crate::unit::Unit;
 
 struct Reloads<'a, 'm> {
@@ -129,7 +129,7 @@ impl Reloads<'_, '_> {
                 let before = if is_at_top { top } else { value.first_point_of_use() };
                 if is_stored {
                     self.store(node, value, before);
-                } else if let Some(base) = self.rooted.roots.carrier(node) {
+                } else if let Some(base) = self.rooted.roots.root_of(node) {
                     let base =
                         self.current(base, Point { block, epoch: self.rooted.roots.epoch_of(node), before });
                     self.rooted.measure(&Builder::before(self.rooted.module, before), node, base);
@@ -159,7 +159,7 @@ impl Reloads<'_, '_> {
     fn operand(&mut self, user: Node, index: usize, at: Point) -> Option<Value> {
         let value = self.function()[user].operands[index];
         if self.rooted.roots.is_stale(user, index) {
-            let carrier = self.current(self.rooted.roots.carrier(value)?, at);
+            let carrier = self.current(self.rooted.roots.root_of(value)?, at);
             return Some(self.rooted.rebuild(
                 &Builder::before(self.rooted.module, at.before),
                 value,

@@ -14,30 +14,14 @@ use super::frame::Frame;
 use super::thunks::{self, Thunks};
 use super::walking;
 use crate::diagnostic::{Fallible, refuse};
-use crate::hardening;
 use crate::ir::calls::Calls;
-use crate::ir::edges;
-use crate::ir::rooted::Rooted;
 use crate::llvm::{Builder, Bundle, Call, Module, Position, Tail, Value, op};
+use crate::maps::{FunctionMap, MAP_INDEX, Maps};
 use crate::options::Step;
+use crate::target::hardening;
+use crate::transform::edges;
+use crate::transform::rooted::Rooted;
 use crate::unit::Unit;
-
-/// The attribute that holds a function's index in [`Maps::functions`].
-pub const INDEX: &str = "rootward-map";
-
-#[derive(Default)]
-pub struct Maps {
-    pub functions: Vec<FunctionMap>,
-    /// For each ID, an index into `functions` and the live slots.
-    pub sites: Vec<(usize, SlotSet)>,
-}
-
-pub struct FunctionMap {
-    pub name: String,
-    pub frame: record::Frame,
-    /// Whether its roots cannot be found from the stack pointer.
-    pub shifts_stack: bool,
-}
 
 /// A function's calls that need a record, each with an index into the distinct live sets.
 #[derive(Default)]
@@ -70,80 +54,67 @@ pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sit
     sites
 }
 
-impl Maps {
-    pub(super) fn record(
-        &mut self,
-        unit: &Unit,
-        frame: &Frame,
-        sites: Sites,
-        thunks: &mut Thunks,
-    ) -> Fallible {
-        let (module, function) = (&unit.module, frame.function);
-        if function.has_prefix() {
-            let cause =
-                "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
-            return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
-        }
-        if frame.holds_roots() && !unit.target.gives_frame(function) {
-            let cause = "the function holds references over a call, and on AArch64 `ghccc` code has no frame for them";
-            return refuse(function, cause, "use `tailcc` or `preserve_nonecc`");
-        }
-        if !sites.calls.is_empty() {
-            hardening::allow_safepoints(unit, function);
-        }
-        let shifts_stack =
-            frame.holds_roots() && sites.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
-        if shifts_stack {
-            // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
-            let builder = Builder::before(module, function.entry().first_point());
-            let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
-            hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
-        }
-        let awkward = Vec::from_iter(
-            sites.calls.iter().map(|site| site.0).filter(|&call| thunks::is_awkward(unit, call)),
-        );
-        edges::isolate_returns(
-            module,
-            &Vec::from_iter(awkward.into_iter().filter(|call| call.is(op::Invoke))),
-        );
-        let always_has_roots = !frame.layout.memory.is_empty() || frame.layout.dynamic_list.is_some();
-        for (mut call, live) in sites.calls {
-            if thunks::is_awkward(unit, call) {
-                call = thunks.wrap(call, thunks::Purpose::Simplify);
-            }
-            let roots =
-                Vec::from_iter((always_has_roots || !sites.live[live].is_empty()).then_some(frame.block));
-            let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", roots)));
-            let call = Call { bundles, ..Call::of(call) }.replace(module, call);
-            call.add_attribute(
-                Position::Function,
-                module.text_attribute("statepoint-id", &(self.sites.len() + live).to_string()),
-            );
-            call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes"]);
-            if unit.options.lowers_before_optimizer() {
-                module.mark(call, &["noduplicate"]);
-            }
-            if call.is(op::Call) {
-                call.set_tail(Tail::No);
-            }
-        }
-        let index = self.functions.len();
-        function.add_attribute(Position::Function, module.text_attribute(INDEX, &index.to_string()));
-        let listed = |live| if unit.takes(Step::LiveSets) { live } else { SlotSet::default() };
-        self.sites.extend(sites.live.into_iter().map(|live| (index, listed(live))));
-        self.functions.push(FunctionMap {
-            name: function.name().into_owned(),
-            frame: frame.layout.clone(),
-            shifts_stack,
-        });
-        Ok(())
+pub fn record(maps: &mut Maps, unit: &Unit, frame: &Frame, sites: Sites, thunks: &mut Thunks) -> Fallible {
+    let (module, function) = (&unit.module, frame.function);
+    if function.has_prefix() {
+        let cause =
+            "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
+        return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
     }
+    let processor = unit.target.processor();
+    if frame.holds_roots() {
+        (processor.admit_roots)(function)?;
+    }
+    if !sites.calls.is_empty() {
+        (processor.allow_safepoints)(module, function, &unit.options.features);
+    }
+    let shifts_stack =
+        frame.holds_roots() && sites.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
+    if shifts_stack {
+        // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
+        let builder = Builder::before(module, function.entry().first_point());
+        let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
+        hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
+    }
+    let awkward =
+        Vec::from_iter(sites.calls.iter().map(|site| site.0).filter(|&call| thunks::needs_thunk(unit, call)));
+    edges::isolate_returns(module, &Vec::from_iter(awkward.into_iter().filter(|call| call.is(op::Invoke))));
+    let always_has_roots = !frame.layout.memory.is_empty() || frame.layout.dynamic_list.is_some();
+    for (mut call, live) in sites.calls {
+        if thunks::needs_thunk(unit, call) {
+            call = thunks.wrap(call, thunks::Purpose::Simplify);
+        }
+        let roots = Vec::from_iter((always_has_roots || !sites.live[live].is_empty()).then_some(frame.block));
+        let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", roots)));
+        let call = Call { bundles, ..Call::of(call) }.replace(module, call);
+        call.add_attribute(
+            Position::Function,
+            module.text_attribute("statepoint-id", &(maps.sites.len() + live).to_string()),
+        );
+        call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes"]);
+        if unit.options.lowers_before_optimizer() {
+            module.mark(call, &["noduplicate"]);
+        }
+        if call.is(op::Call) {
+            call.set_tail(Tail::No);
+        }
+    }
+    let index = maps.functions.len();
+    function.add_attribute(Position::Function, module.text_attribute(MAP_INDEX, &index.to_string()));
+    let listed = |live| if unit.takes(Step::LiveSets) { live } else { SlotSet::default() };
+    maps.sites.extend(sites.live.into_iter().map(|live| (index, listed(live))));
+    maps.functions.push(FunctionMap {
+        name: function.name().into_owned(),
+        frame: frame.layout.clone(),
+        shifts_stack,
+    });
+    Ok(())
 }
 
 /// Of a callee that was a struct's field, the back end would have a safepoint call the first field.
 /// The optimizer may remove a `freeze`, so this comes after it.
 pub fn freeze_callees(module: &Module) {
-    let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(INDEX));
+    let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(MAP_INDEX));
     for call in mapped.flat_map(|function| function.instructions()).filter(|call| call.is_call()) {
         if call.callee().is_instruction() && !call.callee().is(op::Load) {
             call.set_callee(Builder::before(module, call).freeze(call.callee()));
@@ -167,7 +138,7 @@ pub fn freeze_callees(module: &Module) {
 pub fn shield_blocks(unit: &Unit) {
     let module = &unit.module;
     let is_optimized = |function: Value| unit.options.level > 0 && !function.has_attribute("optnone");
-    let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(INDEX));
+    let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(MAP_INDEX));
     for function in mapped {
         let is_site = |at: &Value| at.is_call() && !at.calls("llvm.");
         let block_of = |call: Value| Some((call, *call.bundle("deopt")?.first()?));
@@ -192,7 +163,7 @@ pub fn shield_blocks(unit: &Unit) {
 pub fn add_markers(module: &Module) {
     for function in module.emitted_functions() {
         let Some(index) =
-            function.attribute(Position::Function, INDEX).and_then(|index| index.text().parse().ok())
+            function.attribute(Position::Function, MAP_INDEX).and_then(|index| index.text().parse().ok())
         else {
             continue;
         };

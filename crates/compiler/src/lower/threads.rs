@@ -3,23 +3,17 @@
 //! A signature with a reference in it says that both sides are running. Any other call that leaves
 //! the module suspends the thread, and any other function that foreign code can reach enters.
 
-use std::mem::offset_of;
-
-use rootward_map::abi::{Thread, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::thread_state::{self, State};
 use super::thunks::{Purpose, Thunks};
-use crate::ir::calls::{self, Calls, LEAF, Reach};
+use crate::fast_paths::poll;
+use crate::ir::calls::{self, Calls, GcEffect, LEAF, SORTS};
 use crate::ir::contents::{Model, Words};
-use crate::ir::{edges, timeline};
-use crate::llvm::{Block, Builder, Call, EQ, Kind, Odds, Position, Tail, Value, op};
-use crate::prepare::wrappers::SORTS;
+use crate::ir::timeline;
+use crate::llvm::{Block, Builder, Call, Kind, Odds, Position, Tail, Value, op};
+use crate::transform::edges;
 use crate::unit::Unit;
-
-pub fn is_poll(call: Value) -> bool {
-    call.calls_exactly(symbol::POLL)
-}
 
 pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks) {
     let module = &unit.module;
@@ -47,7 +41,7 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
         // A struct that comes back as integers is in no root until the caller has stored it.
         let words = Words::new(&model.of(function), super::form(unit));
         let is_foreign = |call: &Value| {
-            calls.reach(*call) == Reach::Unknown
+            calls.effect(*call) == GcEffect::Unknown
                 // Another thread's collection must not read an array that is being permuted.
                 && !function.has_attribute(SORTS)
                 && !position.contains_key(&call.callee())
@@ -60,7 +54,7 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
             module,
             &Vec::from_iter(foreign.iter().copied().filter(|call| call.is(op::Invoke))),
         );
-        headers.into_iter().for_each(|header| poll(unit, header.first_point()));
+        headers.into_iter().for_each(|header| poll::insert(unit, header.first_point()));
         for call in foreign {
             if calls::returns_twice(call) {
                 // It cannot be in a thunk, and a `longjmp` to it comes from foreign code.
@@ -72,7 +66,7 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
         match () {
             () if enters && function.value_type().is_variadic() => enter_in_place(unit, function),
             () if enters => enter_through_thunk(unit, function, thunks),
-            () if may_recur => poll(unit, function.entry().first_point()),
+            () if may_recur => poll::insert(unit, function.entry().first_point()),
             () => {}
         }
     }
@@ -121,22 +115,11 @@ fn loop_headers(function: Value) -> Vec<Block> {
         .collect()
 }
 
-fn must_stop(unit: &Unit, builder: &Builder) -> Value {
-    let may_run = State::new(unit, builder).load(unit.module.word(), offset_of!(Thread, may_run));
-    builder.compare(EQ, may_run.volatile(true), unit.module.i64(0))
-}
-
-fn poll(unit: &Unit, at: Value) {
-    let builder = Builder::before(&unit.module, at);
-    builder.only_if(at, must_stop(unit, &builder), Odds::Rare);
-    thread_state::call_cold(unit, &builder, symbol::POLL, unit.module.void(), &[]);
-}
-
 /// The function starts again inside a thunk, so its returns, tail calls and exceptions need no change.
 fn enter_through_thunk(unit: &Unit, function: Value, thunks: &mut Thunks) {
     let at = function.entry().first_point();
     let builder = Builder::before(&unit.module, at);
-    builder.only_if(at, must_stop(unit, &builder), Odds::Rare);
+    builder.only_if(at, poll::must_stop(unit, &builder), Odds::Rare);
     let (jump, parameters) = (builder.block().terminator(), function.parameters());
     let again = builder.emit(&Call::new(function.value_type(), function, &parameters));
     again.set_convention(function.convention());

@@ -3,7 +3,6 @@
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
-use super::walking;
 use crate::ir::calls;
 use crate::llvm::{Attribute, Builder, Call, Convention, Kind, Module, Position, Type, Value};
 use crate::unit::Unit;
@@ -78,10 +77,10 @@ fn is_simple_result(module: &Module, ty: Type) -> bool {
 }
 
 /// Whether a call with a `deopt` bundle would be miscompiled, or would hide its caller's frame.
-pub fn is_awkward(unit: &Unit, call: Value) -> bool {
-    let is_unusual = walking::may_lose_registers(call)
+pub fn needs_thunk(unit: &Unit, call: Value) -> bool {
+    let is_unusual = calls::may_lose_registers(call)
         || call.has_attribute("nocf_check")
-        || crate::hardening::needs_retpoline(unit, call);
+        || unit.target.needs_retpoline(call, &unit.options.features);
     !is_simple_result(&unit.module, call.ty())
         || swift_error(call).is_some()
         || !call.bundles().is_empty()

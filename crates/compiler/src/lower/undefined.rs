@@ -2,7 +2,7 @@
 
 use crate::diagnostic::Fallible;
 use crate::llvm::{Builder, Kind, Module, Value, op};
-use crate::prepare::aggregates;
+use crate::transform::aggregates;
 
 pub fn clear(module: &Module, function: Value) -> Fallible {
     for instruction in function.instructions() {

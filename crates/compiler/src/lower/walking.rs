@@ -6,8 +6,8 @@
 
 use super::thunks::{self, Purpose, Thunks};
 use crate::ir::calls;
-use crate::ir::edges;
 use crate::llvm::{Convention, Position, Tail, Value, op};
+use crate::transform::edges;
 use crate::unit::Unit;
 
 /// `uwtable(async)`.
@@ -17,18 +17,6 @@ const UNWIND_TABLE: u64 = 2;
 /// callee may jump on to a function with more arguments on the stack.
 pub fn may_shift_stack(call: Value) -> bool {
     call.is_call() && call.convention().guarantees_tail_calls() && call.tail() != Tail::Must
-}
-
-/// Whether a callee may overwrite the frame register without saving it.
-fn may_lose_frame_register(call: Value) -> bool {
-    let convention = call.convention();
-    !convention.keeps_frame_registers() && convention != Convention::PRESERVE_NONE
-        || call.has_attribute("no_callee_saved_registers")
-}
-
-/// The same for that register or the base register.
-pub fn may_lose_registers(call: Value) -> bool {
-    may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
 }
 
 /// Lets the stack walker step over a function, whether or not it has roots.
@@ -42,7 +30,7 @@ pub fn make_walkable(unit: &Unit, function: Value) {
         function.remove_attributes(Position::Function, &["nounwind"]);
     }
     let shifts = function.blocks().into_iter().any(|block| block.instructions().any(may_shift_stack));
-    if shifts || unit.target.has_scalable_frames(function, &unit.options.features) {
+    if shifts || (unit.target.processor().has_scalable_frames)(function, &unit.options.features) {
         function.add_attribute(Position::Function, module.text_attribute("frame-pointer", "all"));
     }
 }
@@ -58,7 +46,7 @@ pub fn keep_registers(unit: &Unit) {
     };
     let is_losing = |&call: &Value| {
         call.is_call()
-            && may_lose_registers(call)
+            && calls::may_lose_registers(call)
             && !(call.callee().is_inline_assembly() || call.calls("llvm.") || calls::returns_twice(call))
             && call.bundle("deopt").is_none()
             && !is_jump(call)
@@ -68,7 +56,7 @@ pub fn keep_registers(unit: &Unit) {
         let mut losing = Vec::from_iter(instructions.iter().copied().filter(is_losing));
         // Only a function that allocates on the stack as it runs has a use for the base register.
         if !losing.is_empty() && !instructions.iter().any(|at| at.is(op::Alloca) && !at.is_static_alloca()) {
-            losing.retain(|&call| may_lose_frame_register(call));
+            losing.retain(|&call| calls::may_lose_frame_register(call));
         }
         let invokes = Vec::from_iter(losing.iter().copied().filter(|call| call.is(op::Invoke)));
         edges::isolate_returns(module, &invokes);

@@ -1,6 +1,5 @@
-//! Turns the back end's stack maps into GC maps. All that is particular to ELF is in [`elf`].
+//! Turns the back end's stack maps into GC maps.
 
-mod elf;
 mod stack_maps;
 
 use rootward_map::abi::WORD;
@@ -8,8 +7,9 @@ use rootward_map::record::{self, Location, Register, Safepoint};
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{Linkage, Module};
-use crate::lower::Maps;
+use crate::maps::Maps;
 use crate::options::Step;
+use crate::system;
 use crate::unit::Unit;
 
 /// Settles where a module's code goes, just before the back end runs.
@@ -17,7 +17,7 @@ pub fn arrange(module: &Module) {
     module.declare_position_independent();
     // The linker can then drop each function, and its map goes with it.
     for function in module.emitted_functions().into_iter().filter(|function| !function.has_section()) {
-        function.set_section(&elf::text_section(&function.name()));
+        function.set_section(&system::text_section(&function.name()));
     }
     // Through the C API, LLVM would list these in `.ctors` and `.dtors`, which lld does not run.
     for (list, is_start) in [("llvm.global_ctors", true), ("llvm.global_dtors", false)] {
@@ -30,7 +30,7 @@ pub fn arrange(module: &Module) {
             let pointer = module.add_variable("rootward.constructor", function.ty()).aligned(WORD as u32);
             pointer.set_initializer(function);
             pointer.set_linkage(Linkage::LLVMPrivateLinkage);
-            pointer.set_section(&elf::constructor_section(is_start, priority.integer().unwrap_or(0)));
+            pointer.set_section(&system::constructor_section(is_start, priority.integer().unwrap_or(0)));
             owner.into_iter().for_each(|owner| pointer.share_comdat(owner));
         }
     }
@@ -39,7 +39,7 @@ pub fn arrange(module: &Module) {
 pub fn write_maps(object: &[u8], maps: &Maps, unit: &Unit) -> Fallible<Vec<u8>> {
     let target = unit.target;
     let unexpected = |what: &str| Box::new(Diagnostic::from_llvm(format!("its object has {what}")));
-    let file = elf::File::parse(object).ok_or_else(|| unexpected("a damaged structure"))?;
+    let file = system::ObjectFile::parse(object).ok_or_else(|| unexpected("a damaged structure"))?;
     let mut safepoints = vec![Vec::new(); maps.functions.len()];
     for site in stack_maps::read(file.stack_maps()).ok_or_else(|| unexpected("unreadable stack maps"))? {
         let (function, live) =

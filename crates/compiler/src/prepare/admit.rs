@@ -2,8 +2,9 @@
 
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::calls::{OFFSET_OF, STATEPOINT};
-use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Call, Kind, Module, Value, op};
+use crate::transform::landing_pads;
+use crate::transform::rooted::base_of;
 use crate::unit::Unit;
 
 /// The operand bundles that the back end acts on.
@@ -75,7 +76,7 @@ fn refuse_unsupported(instruction: Value) -> Fallible {
 
 /// A token only served `gc.relocate`, and the inliner cannot mix the two kinds of pad.
 fn make_ordinary_pad(module: &Module, pad: Value) {
-    let ty = module.structure(&[module.pointer(), module.int(32)]);
+    let ty = landing_pads::exception_type(module);
     let ordinary = Builder::before(module, pad).landing_pad(ty, Some(pad));
     pad.users().collect::<Vec<_>>().into_iter().for_each(|resume| resume.set_operand(0, ordinary));
     pad.erase();

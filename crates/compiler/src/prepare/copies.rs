@@ -6,7 +6,6 @@
 
 use rootward_map::abi::WORD;
 
-use super::hiding;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::accesses;
 use crate::ir::calls::Calls;
@@ -14,6 +13,7 @@ use crate::ir::contents::{self, AliasTag, Contents, Form, Holds, Model, Words};
 use crate::ir::place::{self, Place};
 use crate::llvm::{Builder, Kind, Module, Value, op};
 use crate::options::Heap;
+use crate::transform::placeholders;
 use crate::unit::Unit;
 
 /// A copy of typed memory up to this size becomes loads and stores, which the optimizer can keep in
@@ -37,7 +37,9 @@ pub fn run(unit: &Unit, model: &Model, calls: &Calls, function: Value) -> Fallib
                 (Some(typed), Some(bytes @ ..=MAX_EXPANDED_BYTES)) => {
                     expand(module, instruction, typed, bytes)
                 }
-                _ if hides && instruction.operand(3).is_zero() => hiding::hide_copy(module, instruction),
+                _ if hides && instruction.operand(3).is_zero() => {
+                    placeholders::hide_copy(module, instruction)
+                }
                 _ => {}
             }
         }
@@ -182,7 +184,7 @@ fn keep_in_memory(model: &Model, contents: &Contents, function: Value) {
             && (model.has_union(ty) || accesses::users(memory).any(is_passed_as_number))
             || ty.holds_references() && accesses::of(module, memory).any(is_punned)
         {
-            hiding::keep_in_memory(module, memory);
+            placeholders::keep_in_memory(module, memory);
             // Lowering knows an argument that stands for a struct by its load.
             let is_passed =
                 |load: &Value| load.is(op::Load) && !load.is_reference() && load.users().any(Value::is_call);

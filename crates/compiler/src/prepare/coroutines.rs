@@ -10,10 +10,11 @@ use rootward_map::abi::symbol;
 
 use self::lifetime::{BEGIN, END};
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::ir::calls;
 use crate::ir::graph::Graph;
-use crate::ir::rooted::Rooted;
-use crate::ir::{calls, edges, regions};
 use crate::llvm::{Builder, Machine, Module, Value, op};
+use crate::transform::rooted::Rooted;
+use crate::transform::{edges, regions};
 
 /// Returns whether there were any.
 pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
@@ -69,7 +70,7 @@ fn carry_only_bases(module: &Module, function: Value) {
         call.calls("llvm.coro.suspend").then_some(Safepoint::Hot)
     });
     let mut rooted = Rooted::new(module, graph, Carry::Bases);
-    let base = |rooted: &Rooted, node| rooted.roots.carrier(node).map(|base| rooted.values[base]);
+    let base = |rooted: &Rooted, node| rooted.roots.root_of(node).map(|base| rooted.values[base]);
     for node in rooted.roots.function.nodes() {
         if let Some(base) = base(&rooted, node).filter(|_| rooted.needs_distance(node)) {
             rooted.measure(&Builder::after(module, rooted.values[node]), node, base);

@@ -8,7 +8,7 @@
 //! `llvm.memcpy`.
 
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
-use crate::ir::calls::{Calls, LEAF, Reach};
+use crate::ir::calls::{Calls, GcEffect, LEAF};
 use crate::llvm::{Builder, Kind, Odds, Position, Tail, UGT, Value, op};
 use crate::options::Heap;
 use crate::unit::Unit;
@@ -92,7 +92,7 @@ fn parts(unit: &Unit, calls: &Calls, call: Value) -> Fallible<Option<Parts>> {
     };
     // These need a function that only the user's own runtime can have.
     let is_atomic = |prefix| unit.options.heap != Heap::External && name.starts_with(prefix);
-    let is_library = || calls.reach(call) == Reach::Library;
+    let is_library = || calls.effect(call) == GcEffect::Library;
     let (operation, to, from, bytes) = match (fortified.unwrap_or(&name), arguments) {
         _ if (is_atomic("llvm.memcpy.element.") || is_atomic("llvm.memmove.element."))
             && unit.options.threads =>

@@ -1,72 +1,21 @@
 //! Gets a module ready for LLVM's optimizer, which knows nothing of objects that move.
 
 mod admit;
-pub mod aggregates;
-mod atomics;
 pub mod canonical;
 mod copies;
 mod coroutines;
 mod differences;
-pub mod exposure;
-pub mod hiding;
 mod library_copies;
 pub mod overrides;
-pub mod promises;
-pub mod shadows;
-pub mod tail_calls;
-pub mod wrappers;
+mod wrappers;
 
-use rootward_map::abi::symbol;
-
-use crate::diagnostic::{Diagnostic, Fallible};
-use crate::ir::calls::{self, Calls};
+use crate::diagnostic::Fallible;
+use crate::ir::calls::Calls;
 use crate::ir::contents::Model;
-use crate::ir::edges;
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Heap, Step};
+use crate::transform::{attributes, derived_pointers, edges, exposure, placeholders, tail_calls};
 use crate::unit::Unit;
-
-/// Puts references into SSA values wherever they can be, so that the checks and the analyses see them.
-pub fn expose(module: &Module, keeps_variables: bool) -> Fallible {
-    for function in module.definitions() {
-        edges::remove_unreachable(module, function)?;
-        atomics::run(module, function);
-        if function.entry().instructions().any(|instruction| instruction.is(op::Alloca)) {
-            if keeps_variables && function.has_debug_info() {
-                keep_variables_alive(module, function);
-            }
-            module.transform(function, "mem2reg").map_err(Diagnostic::from_llvm)?;
-        }
-        aggregates::split(module, function)?;
-    }
-    Ok(())
-}
-
-/// Without optimization, a debugger should show a variable after its last use too.
-fn keep_variables_alive(module: &Module, function: Value) {
-    let instructions = function.instructions();
-    let declared = instructions
-        .iter()
-        .flat_map(|at| at.debug_values())
-        .filter(|record| record.is_declaration)
-        .filter_map(|record| record.value);
-    let is_reference =
-        |variable: &Value| variable.is_static_alloca() && variable.allocated_type().kind() == Kind::Reference;
-    let variables: Vec<Value> = declared.filter(is_reference).collect();
-    let ends_in_jump = |end: Value| {
-        end.previous().is_some_and(|call| call.is_call() && calls::is_guaranteed_tail_call(call))
-    };
-    for &end in instructions.iter().filter(|&&end| end.is(op::Ret) && !ends_in_jump(end)) {
-        let builder = Builder::before(module, end);
-        for &variable in &variables {
-            builder.call_named(
-                symbol::KEEP_ALIVE,
-                module.void(),
-                &[builder.load(module.reference(), variable)],
-            );
-        }
-    }
-}
 
 pub fn run(unit: &Unit) -> Fallible {
     let module = &unit.module;
@@ -90,8 +39,8 @@ pub fn run(unit: &Unit) -> Fallible {
         if unit.options.heap == Heap::Tracing {
             exposure::run(module, &declared, function);
         }
-        if unit.takes(Step::Shadows) {
-            shadows::run(module, function);
+        if unit.takes(Step::DerivedPointers) {
+            derived_pointers::run(module, function);
         }
     }
     if coroutines::split(module, &unit.machine)? {
@@ -104,15 +53,15 @@ pub fn run(unit: &Unit) -> Fallible {
     for function in module.definitions() {
         copies::run(unit, &model, &calls, function)?;
         if optimizes_first {
-            promises::keep_clearing_stores(module, &calls, function);
-            hiding::hide_casts(module, function, unit.tags.is_declared(), unit.options.threads);
+            attributes::keep_clearing_stores(module, &calls, function);
+            placeholders::hide_casts(module, function, unit.tags.is_declared(), unit.options.threads);
         }
     }
     if optimizes_first {
-        hiding::hide_masks(module);
-        promises::before_optimizer(module, &Calls::inferred(module, unit.options.threads));
+        placeholders::hide_masks(module);
+        attributes::strip_before_optimizer(module, &Calls::inferred(module, unit.options.threads));
         if unit.options.heap == Heap::Tracing {
-            promises::describe_allocators(module);
+            attributes::describe_allocators(module);
         }
         // The optimizer must not split, retype or drop a root, whose stores keep objects alive.
         let is_root = |variable: &Value| {

@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::ir::calls::{DOUBTED, INTERPOSABLE};
+use crate::ir::calls::{INTERPOSABLE, NOT_LIBRARY};
 use crate::ir::library;
 use crate::llvm::{Linkage, Module, Position, Value};
 use crate::options::Destination;
@@ -26,9 +26,9 @@ enum Suspect {
 impl Suspect {
     fn doubt(&self, module: &Module, doubts: bool) {
         match self {
-            Self::Namesake(calls) if doubts => calls.iter().for_each(|&call| flag(module, call, DOUBTED)),
+            Self::Namesake(calls) if doubts => calls.iter().for_each(|&call| flag(module, call, NOT_LIBRARY)),
             Self::Namesake(calls) => {
-                calls.iter().for_each(|call| call.remove_attributes(Position::Function, &[DOUBTED]));
+                calls.iter().for_each(|call| call.remove_attributes(Position::Function, &[NOT_LIBRARY]));
             }
             // From a `weak_odr` body neither we nor the optimizer infer anything. It may still be
             // inlined, which binds that call, unless the module asks for semantic interposition.
@@ -86,18 +86,19 @@ pub fn restore(module: &Module) {
 
 fn namesakes(module: &Module) -> Vec<Suspect> {
     let (mut suspects, mut is_any_address_taken) = (Vec::new(), false);
-    for function in module.functions().into_iter().filter(|&function| library::conduct(function).is_some()) {
+    for function in module.functions().into_iter().filter(|&function| library::behavior(function).is_some()) {
         let is_direct = |user: &Value| user.called_function() == Some(function);
         is_any_address_taken |= !function.users().all(|user| is_direct(&user));
-        let calls =
-            Vec::from_iter(function.users().filter(is_direct).filter(|&call| library::is_doubtful(call)));
+        let calls = Vec::from_iter(
+            function.users().filter(is_direct).filter(|&call| library::may_be_user_defined(call)),
+        );
         suspects.extend((!calls.is_empty()).then_some(Suspect::Namesake(calls)));
     }
     // The optimizer may find such a function to be the callee of an indirect call.
     if is_any_address_taken {
         let instructions = module.definitions().into_iter().flat_map(Value::instructions);
         for call in instructions.filter(|at| at.is_call() && !at.callee().is_function()) {
-            flag(module, call, DOUBTED);
+            flag(module, call, NOT_LIBRARY);
         }
     }
     suspects

@@ -1,11 +1,8 @@
 //! Puts functions of ours in front of those of the C library that move references unseen. So pointers to
 //! them lead through compiled code too.
 
+use crate::ir::calls::SORTS;
 use crate::llvm::{Builder, Kind, Linkage, Module, Position, Value, op};
-
-/// The attribute of a function whose first three arguments give an array, its length and the size of an
-/// element. The words of that array are ambiguous roots during its calls.
-pub const SORTS: &str = "rootward-sorts";
 
 /// A pointer to `memcpy` would copy with no counts.
 pub fn count_indirect_copies(module: &Module) {

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::rooted::Rooted;
 use crate::llvm::{DebugValue, DebugWriter, Value};
+use crate::transform::rooted::Rooted;
 
 /// Adds a record after each version of a root that is the only value of some variable. Of any
 /// other variable it is not known here which value it has at a safepoint.

@@ -1,8 +1,8 @@
 //! Expands the intrinsics that stand for a call into the runtime, or that need a base.
 
 use crate::ir::calls::{BASE_OF, LEAF, OFFSET_OF};
-use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Call, Module, Position, Value};
+use crate::transform::rooted::base_of;
 
 const DEOPTIMIZE: &str = "llvm.experimental.deoptimize";
 

@@ -10,39 +10,27 @@ mod limits;
 mod relocation;
 mod wrapping;
 
-use crate::diagnostic::{Diagnostic, Fallible};
-use crate::ir::calls::{self, Calls, Reach};
-use crate::ir::statepoint::is_statepoint;
-use crate::ir::{edges, statepoint};
-use crate::job::Job;
+use crate::diagnostic::Fallible;
+use crate::ir::calls::{self, Calls, GcEffect};
+use crate::ir::statepoint::{self, is_statepoint};
 use crate::llvm::{Builder, Module, Value, op};
-use crate::options::{Emit, Stage};
-use crate::prepare::{aggregates, promises, tail_calls};
-use crate::{check, unit};
+use crate::transform::{aggregates, attributes, edges, tail_calls};
 use wrapping::Wrapper;
 
-pub fn rewrite(job: &mut Job) -> Fallible<Vec<u8>> {
-    let module = job.parse()?;
-    let calls = Calls::as_stock(&module, job.options.threads);
-    let tags = unit::tags(&module, job.options.tags)?;
-    job.report(check::before_rewriting(&module, &calls, tags, job.options.strict))?;
-    job.finish_stage(Stage::Check, None);
-
+/// `names_values` says that the output is for reading, so that new values are worth naming.
+pub fn run(module: &Module, calls: &Calls, names_values: bool) -> Fallible {
     let mut managed = module.definitions();
     managed.retain(|function| function.has_statepoint_strategy());
     if !managed.is_empty() {
         for function in module.functions() {
-            promises::withdraw_from_signature(function, calls.of_function(function).may_collect());
+            attributes::strip_from_signature(function, calls.of_function(function).may_collect());
         }
     }
-    let is_text = job.options.emit == Emit::Ir;
-    let wrapper = Wrapper::new(&module, is_text);
+    let wrapper = Wrapper::new(module, names_values);
     for function in managed {
-        rewrite_function(&wrapper, &calls, function)?;
+        rewrite_function(&wrapper, calls, function)?;
     }
-    module.verify().map_err(Diagnostic::from_llvm)?;
-    job.finish_stage(Stage::Rewrite, Some(&module));
-    Ok(if is_text { module.to_text().into_bytes() } else { module.to_bitcode() })
+    Ok(())
 }
 
 fn rewrite_function(wrapper: &Wrapper, calls: &Calls, function: Value) -> Fallible {
@@ -50,7 +38,7 @@ fn rewrite_function(wrapper: &Wrapper, calls: &Calls, function: Value) -> Fallib
     edges::remove_unreachable(module, function)?;
     tail_calls::secure(module, function, false);
     let has_queries = intrinsics::expand(module, function);
-    promises::withdraw_from_body(function, |call| calls.may_collect(call));
+    attributes::strip_from_body(function, |call| calls.may_collect(call));
 
     let find_sites = || Vec::from_iter(function.instructions().into_iter().filter(|&at| is_site(calls, at)));
     let mut sites = find_sites();
@@ -79,8 +67,8 @@ fn is_site(calls: &Calls, instruction: Value) -> bool {
     if !instruction.is_call() {
         return false;
     }
-    let may_collect = match calls.reach(instruction) {
-        Reach::Collects if instruction.calls("llvm.") => return is_statepoint(instruction),
+    let may_collect = match calls.effect(instruction) {
+        GcEffect::Collects if instruction.calls("llvm.") => return is_statepoint(instruction),
         reach => reach.may_collect(),
     };
     may_collect && !calls::is_guaranteed_tail_call(instruction)

@@ -14,9 +14,9 @@ use super::wrapping::{Wrapped, Wrapper};
 use crate::diagnostic::Fallible;
 use crate::ir::addresses::{Addresses, sink_operand};
 use crate::ir::graph::Graph;
-use crate::ir::rooted::{Rooted, base_of};
 use crate::ir::statepoint::DEOPT;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
+use crate::transform::rooted::{Rooted, base_of};
 
 pub fn run(wrapper: &Wrapper, function: Value, sites: &[Value]) -> Fallible {
     let module = wrapper.module;
@@ -120,7 +120,7 @@ impl<'m> Rewriter<'m> {
     fn current(&mut self, user: Node, index: usize, at: Value) -> Option<Value> {
         let roots = &self.rooted.roots;
         let value = roots.function[user].operands[index];
-        let carrier = roots.carrier(value).filter(|_| roots.is_stale(user, index))?;
+        let carrier = roots.root_of(value).filter(|_| roots.is_stale(user, index))?;
         let is_anchor = roots.anchor(value) == value;
         let address = self.version(carrier, roots.epochs.of_use(&roots.function, user, index));
         let rebuild = || self.rooted.rebuild(&Builder::before(self.rooted.module, at), value, address);

@@ -53,7 +53,7 @@ pub struct Call {
     pub callee: Callee,
     pub is_tail: bool,
     pub is_jump: bool,
-    /// Its index in [`crate::lower::Maps::sites`].
+    /// Its index in [`crate::maps::Maps::sites`].
     pub site: Option<usize>,
 }
 
@@ -87,7 +87,7 @@ pub struct Body {
     pub phi_operands: Vec<(Id, Id, usize)>,
     /// The block of roots.
     pub roots: Option<Id>,
-    /// Its index in [`crate::lower::Maps::functions`].
+    /// Its index in [`crate::maps::Maps::functions`].
     pub map: Option<usize>,
     pub has_references: bool,
     operands: Vec<u32>,

@@ -4,7 +4,7 @@ use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Body;
-use crate::ir::library::{self, Conduct};
+use crate::ir::library::{self, Behavior};
 use crate::llvm::{Position, Value};
 
 pub const LEAF: &str = "gc-leaf-function";
@@ -96,10 +96,10 @@ impl Callee {
         let name = &*callee.name();
         let is_library = || {
             let takes_references = || callee.parameters().iter().any(|parameter| parameter.is_reference());
-            let is_quiet = match library::conduct(callee) {
-                Some(Conduct::Prompt) => true,
-                Some(Conduct::Blocks) => !threads,
-                Some(Conduct::CallsBack) | None => false,
+            let is_quiet = match library::behavior(callee) {
+                Some(Behavior::Leaf) => true,
+                Some(Behavior::Blocks) => !threads,
+                Some(Behavior::CallsBack) | None => false,
             };
             is_quiet && (name.starts_with("mem") || !takes_references())
         };

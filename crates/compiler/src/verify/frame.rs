@@ -11,7 +11,7 @@ use super::require;
 use super::types::{Class, Types};
 use crate::diagnostic::Fallible;
 use crate::llvm::op;
-use crate::lower::Maps;
+use crate::maps::Maps;
 
 static NO_FRAME: record::Frame =
     record::Frame { slots: 0, pinning_slots: 0, memory: Vec::new(), dynamic_list: None };

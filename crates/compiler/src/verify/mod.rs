@@ -35,7 +35,7 @@ use self::frame::Frame;
 pub use self::object::Expected;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::Value;
-use crate::lower::Maps;
+use crate::maps::Maps;
 use crate::options::Heap;
 use crate::unit::Unit;
 

@@ -15,7 +15,7 @@ use super::finding;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::library;
 use crate::llvm::{Module, Value};
-use crate::lower::Maps;
+use crate::maps::Maps;
 
 type Sections<'a> = SectionTable<'a, FileHeader64<LE>>;
 

@@ -14,20 +14,20 @@
 //! | `?` | a type that depends on the target |
 //! | `.` | further arguments, which are like `p` |
 
-use super::Conduct;
+use super::Behavior;
 
 type Rows = &'static [(&'static str, &'static str)];
 
 /// In place of a prototype, for a name that is reserved or that spells its own.
 pub const ANY: &str = "*";
 
-pub const GROUPS: [(Conduct, Rows); 6] = [
-    (Conduct::Prompt, STRINGS),
-    (Conduct::Prompt, MATHEMATICS),
-    (Conduct::Prompt, SERVICES),
-    (Conduct::Blocks, STREAMS),
-    (Conduct::Blocks, FILES),
-    (Conduct::CallsBack, CALLERS),
+pub const GROUPS: [(Behavior, Rows); 6] = [
+    (Behavior::Leaf, STRINGS),
+    (Behavior::Leaf, MATHEMATICS),
+    (Behavior::Leaf, SERVICES),
+    (Behavior::Blocks, STREAMS),
+    (Behavior::Blocks, FILES),
+    (Behavior::CallsBack, CALLERS),
 ];
 
 const STRINGS: Rows = &[

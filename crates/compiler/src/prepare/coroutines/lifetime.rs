@@ -7,11 +7,11 @@
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
 
-use crate::counting::unwinding;
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::place::Place;
 use crate::ir::{calls, library};
 use crate::llvm::{Builder, EQ, Module, NE, Odds, Opcode, Position, Tail, Value, op};
+use crate::transform::landing_pads;
 
 /// Markers that take a frame and the coroutine's number, until the frame has a type.
 pub const BEGIN: &str = "rootward.coroutine.begin";
@@ -174,18 +174,18 @@ impl Coroutine<'_> {
                 && !calls::returns_twice(**call)
                 && call
                     .called_function()
-                    .and_then(library::conduct)
-                    .is_none_or(|it| it == library::Conduct::CallsBack)
+                    .and_then(library::behavior)
+                    .is_none_or(|it| it == library::Behavior::CallsBack)
         };
-        unwinding::stop_at_every_pad(module, self.function);
+        landing_pads::stop_at_every_pad(module, self.function);
         let throwing = Vec::from_iter(instructions.iter().filter(may_unwind));
-        let ty = unwinding::pad_type(module, self.function);
+        let ty = landing_pads::pad_type(module, self.function);
         // A token holds no exception to resume.
         if !throwing.is_empty() && ty != module.token() {
             self.function.ensure_personality(module);
             let builder = Builder::at_end(module, self.function.add_block());
             builder.resume(builder.landing_pad(ty, None));
-            throwing.into_iter().for_each(|&call| unwinding::redirect(module, call, builder.block()));
+            throwing.into_iter().for_each(|&call| landing_pads::redirect(module, call, builder.block()));
         }
     }
 }

@@ -6,8 +6,9 @@
 use rootward_map::abi::WORD;
 use rustc_hash::FxHashMap;
 
+use super::edges;
 use crate::diagnostic::{Fallible, refuse};
-use crate::ir::{edges, timeline};
+use crate::ir::timeline;
 use crate::llvm::{Builder, Kind, Module, Tail, Type, Value, op};
 
 /// The most pieces that one value may have.

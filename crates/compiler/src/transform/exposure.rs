@@ -1,7 +1,7 @@
 //! Marks the objects whose bytes a function moves through a raw pointer of its own.
 //!
 //! A generic swap moves references in pieces, for which no barrier can test. Its caller exposes the
-//! object, but once the swap is inlined there is no call, and [`super::shadows`] leaves no raw pointer.
+//! object, but once the swap is inlined there is no call, and [`super::derived_pointers`] leaves no raw pointer.
 //!
 //! ```llvm
 //! %raw = addrspacecast ptr addrspace(1) %object to ptr
@@ -19,7 +19,7 @@ use crate::ir::timeline::Timeline;
 use crate::llvm::{Builder, Memory, Module, Value, op};
 
 /// Lowering makes a barrier of each call.
-pub const MARKER: &str = "rootward.expose";
+pub const PLACEHOLDER: &str = "rootward.expose";
 
 pub fn run(module: &Module, calls: &Calls, function: Value) {
     let mut stores = function.instructions();
@@ -43,7 +43,7 @@ pub fn run(module: &Module, calls: &Calls, function: Value) {
                         != Holds::No
             };
             addresses
-                .carriers
+                .values
                 .iter()
                 .copied()
                 .filter(|cast| ancestors.contains(cast))
@@ -84,7 +84,7 @@ fn moves_piece(store: Value) -> bool {
 }
 
 fn mark(builder: &Builder, object: Value) {
-    let marker = builder.call_named(MARKER, builder.module.void(), &[object]).callee();
+    let marker = builder.call_named(PLACEHOLDER, builder.module.void(), &[object]).callee();
     builder.module.mark(marker, &["nounwind", "willreturn"]);
     builder.module.set_memory(marker, Memory::Inaccessible);
 }

@@ -4,7 +4,6 @@ use rootward_map::abi::{Thread, WORD, symbol};
 
 use crate::llvm::{Builder, Call, Convention, Type, Value};
 use crate::options::Destination;
-use crate::target::Target;
 use crate::unit::Unit;
 
 /// The running thread's state, good until the next safepoint.
@@ -17,9 +16,10 @@ pub struct State<'a> {
 
 impl<'a> State<'a> {
     pub fn new(unit: &'a Unit, builder: &'a Builder<'a>) -> Self {
-        // A fiber may wake on another thread. On AArch64, LLVM would keep the old one's address in a register.
-        let may_change = unit.options.threads && unit.target == Target::AArch64;
-        Self { unit, builder, address: may_change.then(|| find_afresh(unit, builder)) }
+        // A fiber may wake on another thread, so an address that was found before a call may be wrong after it.
+        let afresh = unit.target.processor().thread_state_afresh.filter(|_| unit.options.threads);
+        let address = afresh.map(|afresh| afresh(builder, known_offset(unit).map(|it| unit.module.i64(it))));
+        Self { unit, builder, address }
     }
 
     /// The address of the field at this offset.
@@ -32,11 +32,17 @@ impl<'a> State<'a> {
     }
 }
 
+/// The state's offset from the thread pointer, which only the JIT knows.
+fn known_offset(unit: &Unit) -> Option<u64> {
+    let Destination::Jit { thread_offset, .. } = unit.options.destination else { return None };
+    Some(thread_offset as u64)
+}
+
 fn find(unit: &Unit, builder: &Builder) -> Value {
     let module = &unit.module;
-    if let Destination::Jit { thread_offset, .. } = unit.options.destination {
+    if let Some(offset) = known_offset(unit) {
         let thread = builder.call(module.intrinsic("llvm.thread.pointer", &[module.pointer()]), &[]);
-        return builder.offset(thread, thread_offset as u64);
+        return builder.offset(thread, offset);
     }
     let variable = module.variable(symbol::THREAD).unwrap_or_else(|| {
         let variable =
@@ -45,18 +51,6 @@ fn find(unit: &Unit, builder: &Builder) -> Value {
         variable
     });
     builder.call(module.intrinsic("llvm.threadlocal.address", &[module.pointer()]), &[variable])
-}
-
-fn find_afresh(unit: &Unit, builder: &Builder) -> Value {
-    let (module, name) = (&unit.module, symbol::THREAD);
-    let offset = match unit.options.destination {
-        Destination::Jit { thread_offset, .. } => module.i64(thread_offset as u64),
-        _ => {
-            let text = format!("adrp $0, :gottprel:{name}\nldr $0, [$0, :gottprel_lo12:{name}]");
-            builder.assembly(module.word(), &text, "=r", &[])
-        }
-    };
-    builder.advance(builder.assembly(module.pointer(), "mrs $0, tpidr_el0", "=r", &[]), offset)
 }
 
 /// Calls one of the runtime's functions that keep the caller's registers.

@@ -6,8 +6,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::edges;
 use crate::ir::addresses::{self, Addresses};
-use crate::ir::{calls, edges, place};
+use crate::ir::{calls, place};
 use crate::llvm::{Builder, Module, Value, op};
 
 pub fn run(module: &Module, function: Value) {
@@ -18,7 +19,7 @@ pub fn run(module: &Module, function: Value) {
     let invokes =
         |phi: &Value| Vec::from_iter(phi.incoming().map(|edge| edge.0).filter(|value| value.is(op::Invoke)));
     let merged: Vec<Value> =
-        addresses.carriers.iter().filter(|carrier| carrier.is(op::Phi)).flat_map(invokes).collect();
+        addresses.values.iter().filter(|carrier| carrier.is(op::Phi)).flat_map(invokes).collect();
     if !merged.is_empty() {
         // Their results need a place for a cast before they reach the phi.
         let unique = function
@@ -33,7 +34,7 @@ pub fn run(module: &Module, function: Value) {
     let uses: Vec<(Value, usize)> = function.instructions().into_iter().flat_map(uses_of).collect();
     let needed = addresses.ancestors(uses.iter().map(|&(user, index)| user.operand(index)));
     let needed: Vec<Value> =
-        addresses.carriers.iter().copied().filter(|carrier| needed.contains(carrier)).collect();
+        addresses.values.iter().copied().filter(|carrier| needed.contains(carrier)).collect();
 
     let mut shadows = Shadows { module, addresses: &addresses, made: FxHashMap::default() };
     for &carrier in &needed {

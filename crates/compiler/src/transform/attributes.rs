@@ -16,12 +16,12 @@ const ALIASING: [&str; 8] =
 const ZEROED_ALLOCATION: u64 = 0b1_0001;
 
 /// Before the optimizer, which still sees objects that never move.
-pub fn before_optimizer(module: &Module, calls: &Calls) {
+pub fn strip_before_optimizer(module: &Module, calls: &Calls) {
     for function in module.functions() {
-        withdraw(function, calls.of_function(function).may_collect(), &SPECULATION);
+        strip(function, calls.of_function(function).may_collect(), &SPECULATION);
         for instruction in function.instructions() {
             if instruction.is_call() {
-                withdraw(instruction, calls.may_collect(instruction), &SPECULATION);
+                strip(instruction, calls.may_collect(instruction), &SPECULATION);
             } else if instruction.is_reference() {
                 SPECULATION.iter().for_each(|name| instruction.set_metadata(name, None));
             }
@@ -74,9 +74,9 @@ pub fn keep_clearing_stores(module: &Module, calls: &Calls, function: Value) {
 }
 
 /// Removes from a function's declaration what relocation makes false.
-pub fn withdraw_from_signature(function: Value, may_collect: bool) {
+pub fn strip_from_signature(function: Value, may_collect: bool) {
     if !function.name().starts_with("llvm.") {
-        withdraw(function, may_collect, &[&SPECULATION[..], &ALIASING].concat());
+        strip(function, may_collect, &[&SPECULATION[..], &ALIASING].concat());
         function.remove_attributes(Position::Function, &["allockind"]);
         // The collector writes the roots behind a raw pointer, by another way.
         for index in (0..function.parameters().len()).filter(|_| may_collect && !function.is_declaration()) {
@@ -86,13 +86,13 @@ pub fn withdraw_from_signature(function: Value, may_collect: bool) {
 }
 
 /// The same for its body.
-pub fn withdraw_from_body(function: Value, may_collect: impl Fn(Value) -> bool) {
+pub fn strip_from_body(function: Value, may_collect: impl Fn(Value) -> bool) {
     let false_of_references = [&SPECULATION[..], &ALIASING].concat();
     for instruction in function.instructions() {
         // One query of LLVM for each instruction, where `is_call` and `is` would make several.
         match instruction.opcode() {
             Some(op::Call | op::Invoke | op::CallBr) if !instruction.calls("llvm.") => {
-                withdraw(instruction, may_collect(instruction), &false_of_references);
+                strip(instruction, may_collect(instruction), &false_of_references);
                 if instruction.has_metadata() {
                     ["alias.scope", "noalias"].iter().for_each(|name| instruction.set_metadata(name, None));
                 }
@@ -100,13 +100,13 @@ pub fn withdraw_from_body(function: Value, may_collect: impl Fn(Value) -> bool) 
             Some(op::Call) if instruction.calls("llvm.invariant.start") => {
                 instruction.replace(instruction.ty().poison());
             }
-            Some(op::Load | op::Store) if instruction.has_metadata() => withdraw_from_access(instruction),
+            Some(op::Load | op::Store) if instruction.has_metadata() => strip_from_access(instruction),
             _ => {}
         }
     }
 }
 
-fn withdraw_from_access(access: Value) {
+fn strip_from_access(access: Value) {
     for name in ["invariant.load", "invariant.group", "noalias"].iter().chain(&SPECULATION) {
         access.set_metadata(name, None);
     }
@@ -117,7 +117,7 @@ fn withdraw_from_access(access: Value) {
     }
 }
 
-fn withdraw(holder: Value, may_collect: bool, of_references: &[&str]) {
+fn strip(holder: Value, may_collect: bool, of_references: &[&str]) {
     let (result, values) = match holder.is_function() {
         true => (holder.value_type().result(), holder.parameters()),
         false => (holder.ty(), holder.arguments().collect()),

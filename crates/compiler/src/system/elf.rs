@@ -21,13 +21,13 @@ pub fn constructor_section(is_start: bool, priority: i64) -> String {
     if priority < u16::MAX.into() { format!("{name}.{priority:05}") } else { name.to_owned() }
 }
 
-pub struct File<'a> {
+pub struct ObjectFile<'a> {
     bytes: &'a [u8],
     header: FileHeader64<LE>,
     sections: SectionTable<'a, FileHeader64<LE>>,
 }
 
-impl<'a> File<'a> {
+impl<'a> ObjectFile<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let header = *FileHeader64::<LE>::parse(bytes).ok()?;
         Some(Self { bytes, header, sections: header.sections(LE, bytes).ok()? })

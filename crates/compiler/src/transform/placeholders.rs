@@ -93,7 +93,7 @@ pub fn hide_masks(module: &Module) {
 }
 
 /// Turns the [`masks`] into offsets for the passes after lowering. The back end makes an `and` of each.
-pub fn spell_out_masks(module: &Module) {
+pub fn expand_masks(module: &Module) {
     let calls: Vec<_> = masks(module).into_iter().flat_map(Value::users).collect();
     for call in calls.into_iter().filter(|call| call.is_reference()) {
         let (builder, pointer) = (Builder::before(module, call), call.operand(0));
@@ -104,7 +104,7 @@ pub fn spell_out_masks(module: &Module) {
 }
 
 /// Puts back all that was hidden.
-pub fn reveal(module: &Module) {
+pub fn restore(module: &Module) {
     for marker in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = marker.name().into_owned();
         if let Some(intrinsic) = name.strip_prefix(INTRINSIC) {

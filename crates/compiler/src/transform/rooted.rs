@@ -4,8 +4,8 @@
 use rootward_analysis::{self as analysis, Carry, Epoch, Function, IndexVec, Node, Op, Roots};
 use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, reference_operands};
-use super::place;
+use crate::ir::graph::{Graph, reference_operands};
+use crate::ir::{calls, place};
 use crate::llvm::{Block, Builder, Kind, Module, Value, op};
 
 /// So many constant offsets are followed back in search of a distance that is known.
@@ -54,7 +54,7 @@ impl<'m> Rooted<'m> {
             .filter(|&(user, index, _)| roots.is_stale(user, index))
             .map(|(.., value)| roots.anchor(value));
         let is_distant =
-            |&anchor: &Node| roots.bases.is_derived(anchor) && roots.carrier(anchor) != Some(anchor);
+            |&anchor: &Node| roots.bases.is_derived(anchor) && roots.root_of(anchor) != Some(anchor);
         let distances = anchors.filter(is_distant).map(|anchor| (anchor, None)).collect();
         let (sums, versions, open_joins, phi_operands) = Default::default();
         let mut rooted = Self {
@@ -71,12 +71,12 @@ impl<'m> Rooted<'m> {
             open_joins,
             phi_operands,
         };
-        rooted.add_twins();
+        rooted.add_base_merges();
         rooted
     }
 
-    fn add_twins(&mut self) {
-        for &(_, merge) in &self.roots.bases.twins {
+    fn add_base_merges(&mut self) {
+        for &(_, merge) in &self.roots.bases.base_merges {
             let merge = self.values[merge];
             let builder = Builder::before(self.module, merge);
             let twin = match merge.is(op::Gep) {
@@ -88,7 +88,9 @@ impl<'m> Rooted<'m> {
         }
         let function = &self.roots.function;
         let queries = function.nodes().filter(|&node| function[node].op == Op::BaseOf);
-        for node in self.roots.bases.twins.iter().map(|&(twin, _)| twin).chain(queries).collect::<Vec<_>>() {
+        for node in
+            self.roots.bases.base_merges.iter().map(|&(twin, _)| twin).chain(queries).collect::<Vec<_>>()
+        {
             let instruction = self.values[node];
             let types: Vec<_> =
                 reference_operands(instruction).map(|index| instruction.operand(index).ty()).collect();
@@ -306,5 +308,5 @@ impl<'m> Rooted<'m> {
 
 /// Asks for the base of a reference. Lowering the function answers.
 pub fn base_of(builder: &Builder, reference: Value) -> Value {
-    builder.call(builder.module.intrinsic(super::calls::BASE_OF, &[reference.ty(); 2]), &[reference])
+    builder.call(builder.module.intrinsic(calls::BASE_OF, &[reference.ty(); 2]), &[reference])
 }

@@ -5,12 +5,11 @@
 
 use crate::ir::calls;
 use crate::llvm::{Builder, Kind, Module, Position, Tail, Type, Value, op};
+use crate::target;
 
 /// These change how an argument is passed, in ways that a jump may not be able to follow.
 const PASSING: [&str; 8] =
     ["sret", "byval", "inalloca", "inreg", "preallocated", "byref", "swifterror", "alignstack"];
-/// So many fit in registers on every target.
-const REGISTER_ARGUMENTS: usize = 6;
 
 /// Secures the tail calls that the IR guarantees, and with `optional` also those that are sure to work.
 pub fn secure(module: &Module, function: Value, optional: bool) {
@@ -22,7 +21,7 @@ pub fn secure(module: &Module, function: Value, optional: bool) {
         if is_wanted
             && !call.callee().is_inline_assembly()
             && !call.call_type().is_variadic()
-            && crate::target::returns_in_registers(module, call.ty())
+            && target::returns_in_registers(module, call.ty())
             && passes_plainly(call)
             && passes_plainly(function)
         {
@@ -54,7 +53,7 @@ fn is_simple_sibling(call: Value) -> bool {
     call.call_type() == function.value_type()
         && call.convention() == function.convention()
         && (is_scalar(call.ty()) || call.ty().kind() == Kind::Void)
-        && call.argument_count() <= REGISTER_ARGUMENTS
+        && call.argument_count() <= target::REGISTER_ARGUMENTS
         && call.arguments().enumerate().all(|(index, value)| {
             is_scalar(value.ty()) && !is_swift(call, index) && !is_swift(function, index)
         })

@@ -2,8 +2,8 @@
 
 use rootward_map::abi::{Run, WORD};
 
-use super::layout;
 use crate::diagnostic::Fallible;
+use crate::ir::layout;
 use crate::llvm::{Builder, Module, Type, Value, op};
 
 /// The words of a region.

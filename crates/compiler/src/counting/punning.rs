@@ -5,14 +5,12 @@
 
 use rootward_map::abi::{WORD, symbol};
 
-use super::ambiguous::spill;
-use super::call_runtime;
-use super::copies::{copy, may_own};
+use super::runtime::{call_runtime, copy, spill};
 use crate::ir::addresses::Addresses;
 use crate::ir::contents::{self, AliasTag, Contents, Holds, Model, Words};
 use crate::ir::place::Place;
-use crate::ir::rooted::base_of;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
+use crate::transform::rooted::base_of;
 
 /// No calling convention makes a longer array of a struct.
 const MAX_COERCED_WORDS: u64 = 8;
@@ -24,16 +22,16 @@ pub fn coerced_words(module: &Module, ty: Type) -> Option<u32> {
 }
 
 /// Has the words that are known to be references loaded as such.
-pub fn unmask_loads(module: &Module, function: Value) {
+pub fn retype_loads(module: &Module, function: Value) {
     function
         .instructions()
         .into_iter()
         .filter(|at| at.is(op::Load))
-        .for_each(|load| unmask_load(module, load));
+        .for_each(|load| retype_load(module, load));
 }
 
 /// Has the stores of words that may be references counted.
-pub fn unmask_stores(model: &Model, contents: &Contents, words: &Words, function: Value) {
+pub fn retype_stores(model: &Model, contents: &Contents, words: &Words, function: Value) {
     let module = model.module;
     for store in function.instructions().into_iter().filter(|at| at.is(op::Store)) {
         let (value, place) = (store.operand(0), Place::of(module, store.operand(1)));
@@ -55,7 +53,7 @@ pub fn unmask_stores(model: &Model, contents: &Contents, words: &Words, function
         {
             store_by_layout(module, store);
         } else {
-            unmask_wide_store(module, store);
+            retype_wide_store(module, store);
         }
     }
 }
@@ -67,7 +65,7 @@ fn is_reference_word(module: &Module, pointer: Value, index: u32) -> bool {
     !place.is_ambiguous() && contents::by_layout_or_use(module, &place, Some(WORD as i64)) == Holds::Yes
 }
 
-fn unmask_load(module: &Module, load: Value) {
+fn retype_load(module: &Module, load: Value) {
     let (from, length) = (load.operand(0), coerced_words(module, load.ty()));
     let is_handed_on = |user: Value| matches!(user.opcode(), Some(op::Ret | op::Store | op::InsertValue));
     if length.is_none() && load.ty() != module.word() || !load.users().any(is_handed_on) {
@@ -93,7 +91,7 @@ fn unmask_load(module: &Module, load: Value) {
     load.replace(whole);
 }
 
-fn unmask_wide_store(module: &Module, store: Value) {
+fn retype_wide_store(module: &Module, store: Value) {
     let (value, to) = (store.operand(0), store.operand(1));
     let (length, bytes) = (coerced_words(module, value.ty()), module.size_of(value.ty()).unwrap_or(0));
     if length.is_none() && bytes <= WORD || value.ty().holds_references() {
@@ -135,7 +133,7 @@ pub fn count(model: &Model, addresses: &Addresses, instruction: Value) {
         Some(op::Store) => count_store(model, addresses, instruction),
         Some(op::Ret | op::InsertValue) => {
             let carriers = instruction.operands().filter(|&operand| addresses.contains(operand));
-            carriers.for_each(|address| linger(&Builder::before(module, instruction), address));
+            carriers.for_each(|address| defer_release(&Builder::before(module, instruction), address));
         }
         _ => {}
     }
@@ -157,7 +155,7 @@ fn count_store(model: &Model, addresses: &Addresses, store: Value) {
     let is_address = addresses.contains(value);
     // An integer that is put anywhere but on the stack is taken for a hash.
     if addresses.is_raw(value) || is_address && place.root.is(op::Alloca) {
-        linger(&builder, value);
+        defer_release(&builder, value);
     } else if is_address && !is_plain {
         call_runtime(&builder, symbol::KEEP_ALIVE, &[builder.convert(value, module.reference())]);
     }
@@ -166,7 +164,15 @@ fn count_store(model: &Model, addresses: &Addresses, store: Value) {
     }
 }
 
-fn linger(builder: &Builder, address: Value) {
+fn defer_release(builder: &Builder, address: Value) {
     let reference = builder.convert(address, builder.module.reference());
-    call_runtime(builder, symbol::LINGER, &[base_of(builder, reference)]);
+    call_runtime(builder, symbol::DEFER_RELEASE, &[base_of(builder, reference)]);
+}
+
+/// Whether any word of so many bytes at a place may own a count. A union in a result's memory may be in
+/// an ambiguous root of the caller's.
+pub fn may_own(model: &Model, place: &Place, bytes: Option<i64>) -> bool {
+    contents::by_layout(model.module, place, bytes) != Holds::No
+        || bytes.is_none_or(|bytes| bytes >= WORD as i64)
+            && place.parameter_type("sret").is_some_and(|ty| model.has_union(ty))
 }

@@ -1,0 +1,26 @@
+//! The safepoint poll, at which a thread stops if another thread wants to collect.
+
+use std::mem::offset_of;
+
+use rootward_map::abi::{Thread, symbol};
+
+use super::thread_state::{self, State};
+use crate::llvm::{Builder, EQ, Odds, Value};
+use crate::unit::Unit;
+
+pub fn is_poll(call: Value) -> bool {
+    call.calls_exactly(symbol::POLL)
+}
+
+/// Builds the test of whether the thread must call the runtime before it goes on.
+pub fn must_stop(unit: &Unit, builder: &Builder) -> Value {
+    let may_run = State::new(unit, builder).load(unit.module.word(), offset_of!(Thread, may_run));
+    builder.compare(EQ, may_run.volatile(true), unit.module.i64(0))
+}
+
+/// Inserts a poll before `at`.
+pub fn insert(unit: &Unit, at: Value) {
+    let builder = Builder::before(&unit.module, at);
+    builder.only_if(at, must_stop(unit, &builder), Odds::Rare);
+    thread_state::call_cold(unit, &builder, symbol::POLL, unit.module.void(), &[]);
+}

@@ -1,0 +1,20 @@
+//! What lowering records about each function, and the object stage encodes as its GC map.
+
+use rootward_map::{SlotSet, record};
+
+/// The attribute that holds a function's index in [`Maps::functions`].
+pub const MAP_INDEX: &str = "rootward-map";
+
+#[derive(Default)]
+pub struct Maps {
+    pub functions: Vec<FunctionMap>,
+    /// For each ID, an index into `functions` and the live slots.
+    pub sites: Vec<(usize, SlotSet)>,
+}
+
+pub struct FunctionMap {
+    pub name: String,
+    pub frame: record::Frame,
+    /// Whether its roots cannot be found from the stack pointer.
+    pub shifts_stack: bool,
+}

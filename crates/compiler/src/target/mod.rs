@@ -1,0 +1,221 @@
+//! All that the compiler knows of processors. Operating systems and object formats are in [`crate::system`].
+//!
+//! To add a processor, write a file that fills in a [`Processor`], and list it in [`Target`] and [`TARGETS`].
+//! No pass tests which processor it compiles for.
+
+mod aarch64;
+pub mod hardening;
+mod x86_64;
+
+use object::Architecture;
+use rootward_map::record::Register;
+
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::llvm::{Builder, Convention, Kind, Module, Position, Type, Value};
+use crate::system;
+
+/// A supported target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// x86-64 Linux.
+    X86_64,
+    /// AArch64 Linux.
+    AArch64,
+}
+
+/// In the order of [`Target`].
+static TARGETS: &[(Target, &Processor)] =
+    &[(Target::X86_64, &x86_64::PROCESSOR), (Target::AArch64, &aarch64::PROCESSOR)];
+
+/// Every processor passes at least this many integer arguments in registers.
+pub const REGISTER_ARGUMENTS: usize = 6;
+
+/// The facts about one processor, and the workarounds for its back end in LLVM.
+///
+/// A `&str` parameter is the module's processor features, to be passed to [`features`].
+pub(crate) struct Processor {
+    /// The spellings of the first part of its triples, the usual one first.
+    names: &'static [&'static str],
+    architecture: Architecture,
+    is_host: bool,
+    /// What code is compiled for without `--cpu`.
+    pub baseline_cpu: &'static str,
+    /// The DWARF numbers of the registers from which the back end addresses a frame.
+    frame_registers: [(u16, Register); 3],
+    result_registers: ResultRegisters,
+    /// The cause and the remedy, if a function is hardened in a way that calls of the runtime would break.
+    unsupported_hardening: fn(Value) -> Option<(&'static str, &'static str)>,
+    /// Refuses a function that has roots, if the back end would give it no frame to keep them in.
+    pub admit_roots: fn(Value) -> Fallible,
+    /// Adapts a function that is about to get safepoints.
+    pub allow_safepoints: fn(&Module, Value, &str),
+    /// Whether the back end would make a call through a retpoline, which it cannot do for a safepoint.
+    needs_retpoline: fn(Value, &str) -> bool,
+    /// Rewrites or refuses the calls in a function that the back end would miscompile.
+    avoid_back_end_faults: fn(&Module, Value) -> Fallible,
+    /// Whether the highest words of a function's frame take the shortest instructions to reach.
+    pub reaches_frame_from_above: fn(Value) -> bool,
+    /// Whether a function's frame size may depend on the vector length. The stack walker then needs a
+    /// frame pointer to step over it.
+    pub has_scalable_frames: fn(Value, &str) -> bool,
+    /// Computes the address of the thread's state so that LLVM cannot reuse it after a call, given its offset
+    /// from the thread pointer if that is known. `None` if LLVM never reuses such an address.
+    pub thread_state_afresh: Option<fn(&Builder, Option<Value>) -> Value>,
+}
+
+/// How many registers of each class can hold a function's result.
+#[derive(Clone, Copy)]
+struct ResultRegisters {
+    words: u64,
+    vectors: u64,
+    /// How many of `vectors` a scalar float counts for. It is 2 if only half of them may hold scalars.
+    vectors_per_float: u64,
+}
+
+impl Target {
+    /// The target that this code runs on.
+    pub const HOST: Self = {
+        let mut index = TARGETS.len() - 1;
+        while index > 0 && !TARGETS[index].1.is_host {
+            index -= 1;
+        }
+        TARGETS[index].0
+    };
+
+    /// The section in which an object for a C library other than glibc records its triple.
+    pub const OTHER_LIBRARY_SECTION: &str = ".rootward.triple";
+
+    /// The target of a triple that there is a runtime for, or the host if the triple is empty.
+    pub fn parse(triple: &str) -> Fallible<Self> {
+        let target = Self::of_code(triple)?;
+        if !system::has_runtime(triple) {
+            let cause = format!("there is no runtime for {triple}: Rootward links programs with glibc only");
+            let remedy = format!(
+                "build with --target {}, and with --static for a program that needs no C library installed",
+                target.triple()
+            );
+            return Err(Diagnostic::new("target", cause, remedy).into());
+        }
+        Ok(target)
+    }
+
+    /// Like [`Self::parse`], but accepts any C library, since that makes no difference to the code.
+    pub(crate) fn of_code(triple: &str) -> Fallible<Self> {
+        let has_system = triple.split('-').next() == Some("") || system::is_supported(triple);
+        Self::of_processor(triple).filter(|_| has_system).ok_or_else(|| {
+            let triples = Vec::from_iter(TARGETS.iter().map(|(target, _)| target.triple()));
+            let remedy = format!("compile for {}", triples.join(" or "));
+            Diagnostic::new("target", format!("the target {triple} is not supported"), remedy).into()
+        })
+    }
+
+    /// Looks only at the first part of a triple.
+    fn of_processor(triple: &str) -> Option<Self> {
+        match triple.split('-').next()? {
+            "" => Some(Self::HOST),
+            name => Self::find(|processor| processor.names.contains(&name)),
+        }
+    }
+
+    /// The target of an object file.
+    pub fn of_architecture(architecture: Architecture) -> Option<Self> {
+        Self::find(|processor| processor.architecture == architecture)
+    }
+
+    fn find(is_wanted: impl Fn(&Processor) -> bool) -> Option<Self> {
+        TARGETS.iter().find(|(_, processor)| is_wanted(processor)).map(|&(target, _)| target)
+    }
+
+    pub(crate) fn processor(self) -> &'static Processor {
+        TARGETS[self as usize].1
+    }
+
+    /// The usual spelling of its triple.
+    pub fn triple(self) -> String {
+        system::triple(self.processor().names[0])
+    }
+
+    /// The C compiler that links for it.
+    pub fn linker(self) -> String {
+        if self == Self::HOST { "cc".to_owned() } else { system::cross_linker(self.processor().names[0]) }
+    }
+
+    /// The Debian package that has [`Self::linker`].
+    pub fn linker_package(self) -> String {
+        let name = self.processor().names[0];
+        if self == Self::HOST { "gcc".to_owned() } else { system::cross_linker_package(name) }
+    }
+
+    /// The register with this DWARF number, if frames are addressed from it.
+    pub(crate) fn register(self, number: u16) -> Option<Register> {
+        self.processor().frame_registers.iter().find(|known| known.0 == number).map(|known| known.1)
+    }
+
+    pub(crate) fn needs_retpoline(self, call: Value, module_features: &str) -> bool {
+        (self.processor().needs_retpoline)(call, module_features)
+    }
+
+    /// Refuses the calls that the back end cannot make, and rewrites those that it would miscompile.
+    pub(crate) fn avoid_back_end_faults(self, module: &Module) -> Fallible {
+        let uses_any_register = |call: &Value| {
+            call.is_call() && call.convention() == Convention::ANY_REGISTER && call.argument_count() > 0
+        };
+        for function in module.emitted_functions() {
+            if let Some(call) = function.instructions().into_iter().find(uses_any_register) {
+                let cause = "`anyregcc` gives arguments a place only in a patchpoint";
+                return refuse(call, cause, "use `preserve_allcc`");
+            }
+            (self.processor().avoid_back_end_faults)(module, function)?;
+        }
+        Ok(())
+    }
+}
+
+/// A function's processor features: its own if it has any, and otherwise those of the module.
+fn features(function: Value, module_features: &str) -> String {
+    function
+        .attribute(Position::Function, "target-features")
+        .map_or_else(|| module_features.to_owned(), |own| own.text())
+}
+
+/// Whether a vector's lanes have a width that the hardware supports. If not, each may take a register.
+pub(crate) fn has_machine_lanes(vector: Type) -> bool {
+    match vector.element(0).kind() {
+        Kind::Integer(bits) => matches!(bits, 1 | 8 | 16 | 32 | 64),
+        _ => true,
+    }
+}
+
+/// Whether a result is certain to come back in registers, and not through a hidden `sret` argument.
+pub(crate) fn returns_in_registers(module: &Module, result: Type) -> bool {
+    let triple = module.triple();
+    // `rewrite` also takes modules for other processors, which are assumed to have as many as AArch64.
+    let target = Target::of_processor(&triple).unwrap_or(Target::AArch64);
+    let ResultRegisters { mut words, mut vectors, vectors_per_float } = target.processor().result_registers;
+    let mut pending = vec![(result, 1u64)];
+    while let Some((ty, count)) = pending.pop() {
+        let registers =
+            |bytes| module.size_of(ty).map_or(1, |size| size.div_ceil(bytes)).saturating_mul(count);
+        let (left, needed) = match ty.kind() {
+            Kind::Void | Kind::Token => continue,
+            Kind::Struct(fields) => {
+                pending.extend((0..fields).map(|field| (ty.element(field.into()), count)));
+                continue;
+            }
+            Kind::Array(length) => {
+                pending.push((ty.element(0), count.saturating_mul(length)));
+                continue;
+            }
+            Kind::Integer(_) | Kind::Pointer | Kind::Reference => (&mut words, registers(8)),
+            Kind::Vector(lanes) if !has_machine_lanes(ty) => {
+                (&mut words, registers(8).max(count.saturating_mul(lanes.into())))
+            }
+            Kind::Float => (&mut vectors, count.saturating_mul(vectors_per_float)),
+            Kind::Vector(_) | Kind::ScalableVector => (&mut vectors, registers(16)),
+            Kind::Other => (&mut vectors, count),
+        };
+        let Some(rest) = left.checked_sub(needed) else { return false };
+        *left = rest;
+    }
+    true
+}

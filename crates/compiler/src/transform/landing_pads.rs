@@ -1,0 +1,40 @@
+//! Lets a function run cleanup code when an exception passes through it.
+
+use crate::llvm::{Block, Builder, Call, EQ, Module, Odds, Type, Value};
+
+/// The type of the landing pads that C and C++ use.
+pub fn exception_type(module: &Module) -> Type {
+    module.structure(&[module.pointer(), module.int(32)])
+}
+
+fn pads(function: Value) -> impl Iterator<Item = Value> {
+    function.blocks().into_iter().filter_map(Block::landing_pad)
+}
+
+/// All the landing pads of a function have one type.
+pub fn pad_type(module: &Module, function: Value) -> Type {
+    pads(function).next().map_or(exception_type(module), Value::ty)
+}
+
+/// The unwinder skips a pad that only catches other exceptions. This makes it stop there and go on.
+pub fn stop_at_every_pad(module: &Module, function: Value) {
+    for pad in pads(function).filter(|pad| pad.ty() == exception_type(module) && !pad.is_cleanup()) {
+        if pad.operands().any(|clause| !clause.ty().is_aggregate() && clause.is_zero()) {
+            continue;
+        }
+        pad.set_cleanup();
+        let (at, builder) = (pad.first_point_of_use(), Builder::after(module, pad));
+        let is_uncaught = builder.compare(EQ, builder.extract(pad, 1), module.i32(0));
+        builder.only_if(at, is_uncaught, Odds::Rare);
+        let jump = builder.block().terminator();
+        builder.resume(pad);
+        jump.erase();
+    }
+}
+
+/// Makes a call an invoke. Splitting moves what precedes it, so the calls of a block come in order.
+pub fn redirect(module: &Module, call: Value, pad: Block) {
+    let rest = call.block();
+    Block::split_before(module, call.first_point_of_use());
+    Call { edges: Some((rest, pad)), ..Call::of(call) }.replace(module, call);
+}

@@ -1,0 +1,15 @@
+//! Transformations that several stages share. They depend on [`crate::ir`], and on no stage.
+
+pub mod aggregates;
+mod atomics;
+pub mod attributes;
+pub mod derived_pointers;
+pub mod edges;
+pub mod exposure;
+pub mod landing_pads;
+pub mod placeholders;
+pub mod promotion;
+pub mod regions;
+pub mod rooted;
+pub mod stack_roots;
+pub mod tail_calls;

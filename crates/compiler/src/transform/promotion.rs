@@ -1,0 +1,50 @@
+//! Promotes variables to SSA values.
+
+use rootward_map::abi::symbol;
+
+use super::{aggregates, atomics, edges};
+use crate::diagnostic::{Diagnostic, Fallible};
+use crate::ir::calls;
+use crate::llvm::{Builder, Kind, Module, Value, op};
+
+/// Puts references into SSA values wherever they can be, so that the checks and the analyses see them.
+pub fn run(module: &Module, keeps_variables: bool) -> Fallible {
+    for function in module.definitions() {
+        edges::remove_unreachable(module, function)?;
+        atomics::run(module, function);
+        if function.entry().instructions().any(|instruction| instruction.is(op::Alloca)) {
+            if keeps_variables && function.has_debug_info() {
+                keep_variables_alive(module, function);
+            }
+            module.transform(function, "mem2reg").map_err(Diagnostic::from_llvm)?;
+        }
+        aggregates::split(module, function)?;
+    }
+    Ok(())
+}
+
+/// Without optimization, a debugger should show a variable after its last use too.
+fn keep_variables_alive(module: &Module, function: Value) {
+    let instructions = function.instructions();
+    let declared = instructions
+        .iter()
+        .flat_map(|at| at.debug_values())
+        .filter(|record| record.is_declaration)
+        .filter_map(|record| record.value);
+    let is_reference =
+        |variable: &Value| variable.is_static_alloca() && variable.allocated_type().kind() == Kind::Reference;
+    let variables: Vec<Value> = declared.filter(is_reference).collect();
+    let ends_in_jump = |end: Value| {
+        end.previous().is_some_and(|call| call.is_call() && calls::is_guaranteed_tail_call(call))
+    };
+    for &end in instructions.iter().filter(|&&end| end.is(op::Ret) && !ends_in_jump(end)) {
+        let builder = Builder::before(module, end);
+        for &variable in &variables {
+            builder.call_named(
+                symbol::KEEP_ALIVE,
+                module.void(),
+                &[builder.load(module.reference(), variable)],
+            );
+        }
+    }
+}
