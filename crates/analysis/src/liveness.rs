@@ -7,7 +7,7 @@ use index_vec::{IndexVec, define_index_type};
 use rustc_hash::FxHashMap;
 
 use crate::set::NodeSet;
-use crate::{Block, Flow, Function, Node, Op, Roots};
+use crate::{Block, Flow, Function, Node, Op};
 
 define_index_type! {
     /// A set of references that are live over some safepoint.
@@ -42,13 +42,6 @@ impl Liveness {
         liveness.solve(function, flow);
         liveness.intern_safepoints(function);
         liveness
-    }
-
-    /// The liveness of every reference that may move, derived or not, beside that of the roots.
-    pub fn of_all(roots: &Roots) -> Self {
-        let keeps =
-            |node| [Some(node).filter(|&node| roots.bases.moves(node)), roots.liveness.keeps[node][0]];
-        Self::new(&roots.function, &roots.flow, roots.function.nodes().map(keeps).collect())
     }
 
     /// Each reference that is live in a block, with its definition and its last use if they are there.

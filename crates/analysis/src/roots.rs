@@ -78,6 +78,12 @@ impl Roots {
         self.anchor[value].0
     }
 
+    /// The liveness of every reference that may move, whether or not it is a root.
+    pub fn liveness_of_all(&self) -> Liveness {
+        let keeps = |node| [Some(node).filter(|&node| self.bases.moves(node)), self.liveness.keeps[node][0]];
+        Liveness::new(&self.function, &self.flow, self.function.nodes().map(keeps).collect())
+    }
+
     /// The epoch in which `value` is defined.
     pub fn epoch_of(&self, value: Node) -> Epoch {
         self.epochs.of_definition(&self.function, value)

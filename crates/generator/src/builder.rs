@@ -5,9 +5,9 @@
 //! every block, to the value they had before the region. So any graph of blocks is valid.
 
 use crate::Options;
-use crate::functions::Signature;
 use crate::kind::Kind;
 use crate::random::Random;
+use crate::signature::Signature;
 
 /// Appends an instruction that has no result.
 macro_rules! emit {

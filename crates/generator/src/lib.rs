@@ -16,6 +16,7 @@ mod operands;
 mod options;
 mod random;
 mod routines;
+mod signature;
 mod statements;
 
 pub use options::{Options, Tags};

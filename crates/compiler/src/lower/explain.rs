@@ -1,6 +1,6 @@
 //! Describes a function's root plan for people.
 
-use rootward_analysis::{Function, Home, Liveness, Node, Op, Slots};
+use rootward_analysis::{Function, Home, Node, Op, Slots};
 use rootward_inspect::explain::{self, Line, Reference};
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
@@ -31,7 +31,7 @@ pub fn function(function: Value, rooted: &Rooted, slots: &Slots, calls: &Calls) 
     };
     let mut references = Vec::from_iter(defined.iter().map(describe));
 
-    let liveness = Liveness::of_all(roots);
+    let liveness = roots.liveness_of_all();
     let mut live_over = FxHashMap::default();
     for block in graph.blocks() {
         let instructions = || rooted.blocks[block].instructions().map(|instruction| line_of[&instruction]);

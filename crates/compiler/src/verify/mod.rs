@@ -9,6 +9,7 @@
 
 mod barriers;
 mod body;
+mod call_graph;
 mod callees;
 mod counts;
 mod dataflow;
@@ -66,7 +67,7 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
     let flags = module::check(&unit.module, &mut reader.types)?;
     let functions = unit.module.emitted_functions();
     let mut bodies = Vec::from_iter(functions.into_iter().map(|function| reader.read(function)));
-    callees::find_collecting_calls(&mut bodies);
+    call_graph::find_collecting_calls(&mut bodies);
     if unit.options.threads {
         safepoints::check_entries(&bodies)?;
     }

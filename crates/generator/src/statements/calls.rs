@@ -2,8 +2,8 @@
 
 use super::Choice;
 use crate::builder::Builder;
-use crate::functions::Signature;
 use crate::kind::Kind;
+use crate::signature::Signature;
 
 pub const STATEMENTS: &[Choice] = &[(variadic, 3), (tail_calls, 4), (assembly, 2), (sort_on_stack, 1)];
 

@@ -2,8 +2,8 @@
 
 use super::Choice;
 use crate::builder::{Builder, Label};
-use crate::functions::Signature;
 use crate::kind::Kind;
+use crate::signature::Signature;
 
 pub const STATEMENTS: &[Choice] = &[(graph, 10), (call, 5)];
 pub const EXCEPTIONS: &[Choice] = &[(guarded, 6), (throw, 1)];

@@ -7,14 +7,9 @@ use inkwell::values::{LLVMTailCallKind, PointerValue};
 
 use super::procedures::Procedure;
 use super::values::result_of;
-use super::{Flow, Generator, Value};
+use super::{Flow, Generator, IN_REGISTERS, TAIL_CONVENTION, Value};
 use crate::layout::CLOSURE;
 use crate::tree::{Definition, Global, Lambda};
-
-/// LLVM's `tailcc`.
-pub const TAIL_CONVENTION: u32 = 18;
-/// How many arguments a closure takes one by one. The others come in a list.
-pub const IN_REGISTERS: usize = 3;
 
 impl<'a> Generator<'a, '_> {
     pub fn procedure_type(&self, parameters: usize) -> FunctionType<'a> {

@@ -26,6 +26,11 @@ use self::procedures::{Pending, Procedure};
 use crate::layout::{REFERENCE_TAGS, UNBOUND};
 use crate::tree::{Definition, Expr, Global, Lambda, Local, Program};
 
+/// LLVM's `tailcc`.
+const TAIL_CONVENTION: u32 = 18;
+/// How many arguments a closure takes one by one. The others come in a list.
+const IN_REGISTERS: usize = 3;
+
 /// A Scheme value: a `ptr addrspace(1)`.
 type Value<'a> = PointerValue<'a>;
 

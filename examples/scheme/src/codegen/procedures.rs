@@ -9,8 +9,7 @@ use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Linkage;
 use inkwell::values::FunctionValue;
 
-use super::calls::{IN_REGISTERS, TAIL_CONVENTION};
-use super::{Binding, Frame, Generator, Value};
+use super::{Binding, Frame, Generator, IN_REGISTERS, TAIL_CONVENTION, Value};
 use crate::layout::{CLOSURE, PAIR};
 use crate::tree::{Definition, Global, Lambda, Local};
 
