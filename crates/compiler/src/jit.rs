@@ -1,7 +1,9 @@
-//! The last step for a module that goes to the JIT. ORC only links, so this stands in for the rest of
-//! what the system does for a shared library: constructors, exit handlers and thread-local storage.
+//! Adapts a module for the JIT, as the last step before code generation.
+//!
+//! ORC only links. So thread-local variables become calls to libgcc's emulation, `atexit` records which
+//! module a handler belongs to, and no declaration assumes that its definition is nearby.
 
-use rootward_map::abi::{self, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
@@ -11,51 +13,17 @@ use crate::unit::Unit;
 
 pub use crate::llvm::{Group, Loader};
 
-/// The name of a module's [`Table`] is this and its serial number.
-pub const TABLE_PREFIX: &str = "rootward.jit.";
+/// The local symbol by which the JIT finds the descriptor that a module will register.
+pub const DESCRIPTOR: &str = "rootward.jit.module";
 
-/// What the JIT needs to start and end a module.
-#[derive(Debug)]
-#[repr(C)]
-pub struct Table {
-    /// What its first constructor will register.
-    pub module: *const abi::Module,
-    /// Its `__dso_handle`, under which its exit handlers are kept.
-    pub handle: *mut u8,
-    /// Its constructors, and how many there are.
-    pub constructors: Steps,
-    /// Its destructors.
-    pub destructors: Steps,
-}
-
-/// An array of [`Step`]s.
-#[derive(Debug)]
-#[repr(C)]
-pub struct Steps {
-    /// The first.
-    pub start: *const Step,
-    /// How many there are.
-    pub count: usize,
-}
-
-/// A constructor or destructor.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Step {
-    /// Low numbers are constructed first, and destroyed last.
-    pub priority: u32,
-    /// The function.
-    pub function: Option<unsafe extern "C-unwind" fn()>,
-}
-
-pub(crate) fn adapt(unit: &Unit, serial: u64) -> Fallible {
+pub(crate) fn adapt(unit: &Unit) -> Fallible {
     let module = &unit.module;
     if unit.target != Target::HOST {
         let cause = format!("the JIT cannot run code for {}", unit.target.triple());
         return Err(Diagnostic::new("target", cause, "use `build`, and an emulator such as qemu").into());
     }
     emulate_thread_locals(module)?;
-    let handle = own_exit_handlers(module);
+    define_atexit(module);
     reach_far(module);
 
     // A host that has the `roots` library, but does not export it, must not lose global roots silently.
@@ -63,37 +31,24 @@ pub(crate) fn adapt(unit: &Unit, serial: u64) -> Fallible {
     hooks.for_each(|hook| hook.set_linkage(Linkage::LLVMExternalLinkage));
     let registration =
         module.function(symbol::REGISTER).and_then(|register| register.users().find(|user| user.is_call()));
-    let description = registration.expect("every module registers itself").operand(0);
-    let [constructors, destructors] =
-        ["llvm.global_ctors", "llvm.global_dtors"].map(|name| steps(module, name));
-    let contents = module.record(&[description, handle, constructors, destructors]);
-    module.add_variable(&format!("{TABLE_PREFIX}{serial}"), contents.ty()).set_initializer(contents);
+    let descriptor = registration.expect("every module registers itself").operand(0);
+    descriptor.set_name(DESCRIPTOR);
+    descriptor.set_linkage(Linkage::LLVMInternalLinkage);
     Ok(())
 }
 
-fn steps(module: &Module, array: &str) -> Value {
-    let entries = module.take_array(array).into_iter().filter(|entry| entry.operand_count() > 1);
-    let steps: Vec<_> = entries.map(|entry| module.record(&[entry.operand(0), entry.operand(1)])).collect();
-    let all = module.structure(&[module.int(32), module.pointer()]).array_of(&steps);
-    module.record(&[module.add_constant("steps", all), module.i64(steps.len() as u64)])
-}
-
-/// Gives the module a `__dso_handle`, and an `atexit` that uses it.
-fn own_exit_handlers(module: &Module) -> Value {
-    let handle = module.add_variable("handle", module.word());
-    handle.set_initializer(module.i64(0));
-    handle.set_linkage(Linkage::LLVMInternalLinkage);
-    if let Some(declared) = module.variable("__dso_handle") {
-        supersede(declared, handle);
-    }
+/// Gives the module an `atexit` that passes its `__dso_handle`, so that unloading runs its handlers.
+fn define_atexit(module: &Module) {
     if let Some(declared) = module.function("atexit").filter(|atexit| atexit.is_declaration()) {
+        let handle = module
+            .variable("__dso_handle")
+            .unwrap_or_else(|| module.add_variable("__dso_handle", module.word()));
         let atexit = module.add_function("own_atexit", module.int(32).function(&[module.pointer()]));
         let builder = Builder::at_end(module, atexit.add_block());
         let arguments = [atexit.parameters()[0], module.pointer().zero(), handle];
         builder.ret(Some(builder.call_named("__cxa_atexit", module.int(32), &arguments)));
         supersede(declared, atexit);
     }
-    handle
 }
 
 /// A symbol of the host or of another module may lie further off than `dso_local` code can address.

@@ -55,8 +55,15 @@ impl Job {
             let value = work(&mut job).map_err(|error| job.diagnostics.push(*error)).ok();
             Outcome { value, diagnostics: job.diagnostics, times: job.times, stages: job.stages }
         });
-        let outcome = outcome.unwrap_or_else(|message| {
-            let diagnostics = vec![Diagnostic::from_llvm(message)];
+        let outcome = outcome.unwrap_or_else(|failure| {
+            let diagnostics = vec![match failure {
+                llvm::Failure::Fatal(message) => Diagnostic::from_llvm(message),
+                llvm::Failure::NoThread(cause) => Diagnostic::new(
+                    "memory",
+                    format!("the system has no room for the compiler's thread: {cause}"),
+                    "raise the limits on memory and on threads (ulimit -v, ulimit -d, ulimit -u)",
+                ),
+            }];
             Outcome { value: None, diagnostics, times: Vec::new(), stages: Vec::new() }
         });
         let diagnostics =

@@ -30,7 +30,7 @@ mod verify;
 
 pub use diagnostic::{Diagnostic, Severity, SourceLocation};
 pub use job::{Input, Outcome};
-pub use llvm::bitcode_of;
+pub use llvm::{bitcode_of, memory_limit};
 pub use options::{Destination, Emit, Heap, Options, Stage, Step};
 pub use target::Target;
 

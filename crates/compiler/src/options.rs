@@ -38,8 +38,6 @@ pub enum Destination {
     Jit {
         /// From the thread pointer to the runtime's thread state.
         thread_offset: isize,
-        /// Tells this module from all others of the process.
-        serial: u64,
     },
 }
 

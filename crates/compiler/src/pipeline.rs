@@ -47,8 +47,8 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     lower::freeze_callees(module);
     unit.prepare_for_back_end()?;
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
-    if let Destination::Jit { serial, .. } = unit.options.destination {
-        jit::adapt(&unit, serial)?;
+    if let Destination::Jit { .. } = unit.options.destination {
+        jit::adapt(&unit)?;
     }
     if cfg!(debug_assertions) {
         module.verify().map_err(Diagnostic::from_llvm)?;

@@ -26,7 +26,10 @@ impl Error {
 
     #[doc(hidden)]
     pub fn cannot_write(path: &Path, cause: io::Error) -> Self {
-        let remedy = "see that its folder exists, that you may write there, and that the disk has room";
+        let remedy = match cause.kind() {
+            io::ErrorKind::FileTooLarge => "raise the limit on a file's size (ulimit -f)",
+            _ => "see that its folder exists, that you may write there, and that the disk has room",
+        };
         Self::io(format!("cannot write the file: {cause}"), remedy, path)
     }
 

@@ -36,6 +36,7 @@ mod jit;
 mod link;
 mod options;
 mod output;
+mod system;
 
 pub use error::{Error, Result};
 pub use input::Input;
@@ -68,7 +69,25 @@ pub fn rewrite(input: Input, options: &Options) -> Result<Output> {
 pub mod internal {
     use rootward_inspect::explain::Function;
 
-    use crate::{Diagnostic, Error, Heap, Input, Options, Output, Result};
+    pub use crate::system::files::{are_same, scratch_folder, write, write_to};
+    pub use crate::system::libraries::find as find_library;
+    pub use crate::system::loader::process_symbol;
+    pub use crate::system::process::Arguments;
+    use crate::system::{archive, object};
+    use crate::{Diagnostic, Error, Heap, Input, Jit, Options, Output, Result};
+
+    /// Whether an input is for the linker, and not a module.
+    pub fn is_machine_code(input: &Input) -> bool {
+        object::is_binary(input.bytes()) || is_library(input)
+    }
+
+    pub fn is_library(input: &Input) -> bool {
+        object::is_shared_library(input.bytes()) || archive::is_archive(input.bytes())
+    }
+
+    pub fn set_arguments(jit: &mut Jit, arguments: Arguments) {
+        jit.arguments = arguments;
+    }
 
     pub fn runtime(heap: Heap, triple: &str) -> Result<&'static [u8]> {
         crate::link::runtime(heap, rootward_compiler::Target::parse(triple).map_err(|refusal| *refusal)?)

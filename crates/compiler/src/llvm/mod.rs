@@ -44,7 +44,7 @@ pub use machine::{Machine, host_cpu};
 pub use module::bitcode_of;
 pub use orc::{Group, Loader};
 pub use types::Kind;
-pub use worker::isolated;
+pub use worker::{Failure, isolated, memory_limit};
 
 /// A module, with the context that it owns.
 pub struct Module {

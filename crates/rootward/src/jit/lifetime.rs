@@ -1,31 +1,17 @@
-//! Starts and ends linked modules as the system does a shared library. Destructors are kept by the C
-//! library, so that they also run if the program calls `exit`.
+//! Starts and ends linked objects as the system does an executable. The C library keeps their
+//! destructors, so that those also run if the program calls `exit`.
 
-use std::ffi::c_int;
+use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use rootward_compiler::jit::{Step, Steps, Table};
 use rootward_roots::Registry;
 
+use crate::system::object::{Phase, Table};
+use crate::system::process::{self, Arguments};
 use crate::{Diagnostic, Heap, Result};
 
-type Function = unsafe extern "C-unwind" fn();
-
-unsafe extern "C-unwind" {
-    fn __cxa_atexit(handler: Function, argument: *mut u8, handle: *mut u8) -> c_int;
-    fn __cxa_finalize(handle: *mut u8);
-}
-
-/// What programs expect of the C library, but ORC would replace or not find.
-pub fn symbols() -> [(&'static str, usize); 3] {
-    [
-        ("__cxa_atexit", __cxa_atexit as *const () as usize),
-        ("atexit", libc::atexit as *const () as usize),
-        ("pthread_atfork", libc::pthread_atfork as *const () as usize),
-    ]
-}
-
-/// Mirrors a heap's own registry, which would end the process over a module that does not fit.
+/// A copy of a heap's own registry. Modules are tried on it first, because the heap would end the
+/// process over one that does not fit.
 fn admitted(heap: Heap) -> MutexGuard<'static, Registry> {
     use rootward_roots::Heap::{Counted, External, Tracing};
     static ALL: LazyLock<[Mutex<Registry>; 3]> =
@@ -33,67 +19,68 @@ fn admitted(heap: Heap) -> MutexGuard<'static, Registry> {
     ALL[heap as usize].lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Modules that begin and end together.
+/// Objects that begin and end together.
 #[derive(Clone, Debug)]
 pub struct Lifetime {
     heap: Heap,
-    tables: Vec<*const Table>,
+    tables: Vec<Table>,
 }
 
-// SAFETY: the tables are constant.
-unsafe impl Send for Lifetime {}
-
 impl Lifetime {
-    /// # Safety
-    /// The modules stay loaded until [`Self::end`] returns.
-    pub unsafe fn admit(heap: Heap, tables: &[(&str, &Table)]) -> Result<Self> {
+    /// Takes each object's file name and table, unless a module does not fit those that are loaded.
+    pub fn admit(heap: Heap, objects: Vec<(&str, Table)>) -> Result<Self> {
         let mut registry = admitted(heap);
-        for (index, (file, table)) in tables.iter().enumerate() {
-            // SAFETY: the caller's obligation.
-            if let Err(mismatch) = unsafe { registry.register(table.module) } {
-                tables[..index].iter().for_each(|(_, table)| registry.unregister(table.module));
+        let modules =
+            Vec::from_iter(objects.iter().filter_map(|(file, table)| Some((file, table.module()?))));
+        for (index, &(file, module)) in modules.iter().enumerate() {
+            // SAFETY: the module stays loaded as long as its table, and `end` unregisters it.
+            if let Err(mismatch) = unsafe { registry.register(module) } {
+                modules[..index].iter().for_each(|&(_, module)| registry.unregister(module));
                 let message = mismatch.to_string();
                 let (cause, remedy) = message.split_once("; ").unwrap_or((&message, ""));
                 return Err(Diagnostic::new("mismatch", cause, remedy).in_file(file).into());
             }
         }
-        Ok(Self { heap, tables: tables.iter().map(|&(_, table)| std::ptr::from_ref(table)).collect() })
+        Ok(Self { heap, tables: objects.into_iter().map(|(_, table)| table).collect() })
     }
 
-    fn tables(&self) -> impl DoubleEndedIterator<Item = &Table> {
-        // SAFETY: `admit` has this obligation.
-        self.tables.iter().map(|&table| unsafe { &*table })
-    }
-
-    /// The functions of all modules, by ascending priority.
-    fn in_order(&self, which: fn(&Table) -> &Steps) -> impl Iterator<Item = Function> {
-        // SAFETY: a table lists so many steps.
-        let listed = |steps: &Steps| unsafe { std::slice::from_raw_parts(steps.start, steps.count) };
-        let mut steps: Vec<Step> = self.tables().map(which).flat_map(listed).copied().collect();
-        steps.sort_by_key(|step| step.priority);
-        steps.into_iter().filter_map(|step| step.function)
+    /// The constructors and destructors of all objects, in the order in which the linker lays them out.
+    fn functions(&self) -> Vec<(Phase, usize)> {
+        let (mut arrays, mut comdats) = (Vec::new(), HashMap::new());
+        for (object, table) in self.tables.iter().enumerate() {
+            arrays.extend(table.arrays().filter(|(array, _)| {
+                array.comdat.as_ref().is_none_or(|comdat| *comdats.entry(comdat).or_insert(object) == object)
+            }));
+        }
+        arrays.sort_by_key(|&(array, _)| (array.phase, &array.rank));
+        let functions = arrays
+            .into_iter()
+            .flat_map(|(array, functions)| functions.into_iter().map(|it| (array.phase, it)));
+        functions.collect()
     }
 
     /// # Safety
-    /// The modules' constructors may run now, and their destructors at [`Self::end`] or at exit.
-    pub unsafe fn begin(&self) {
-        let Some(first) = self.tables().next() else { return };
-        // SAFETY: the caller's obligation. Exit handlers run last to first, so these follow all that
-        // the program adds.
+    /// The objects' ifunc resolvers and constructors may run now, and their destructors at
+    /// [`Self::end`] or at exit.
+    pub unsafe fn begin(&self, arguments: Arguments) {
+        let Some(first) = self.tables.first() else { return };
+        let (destructors, constructors): (Vec<_>, Vec<_>) =
+            self.functions().into_iter().partition(|&(phase, _)| phase == Phase::Destructors);
+        // SAFETY: the caller's obligation.
         unsafe {
-            for destructor in self.in_order(|table| &table.destructors) {
-                __cxa_atexit(destructor, std::ptr::null_mut(), first.handle);
-            }
-            self.in_order(|table| &table.constructors).for_each(|constructor| constructor());
+            self.tables.iter().for_each(|table| table.resolve_ifuncs());
+            // Exit handlers run last to first, so these run after all that the program adds.
+            destructors.iter().for_each(|&(_, function)| process::add_exit_handler(function, first.handle()));
+            constructors.iter().for_each(|&(_, function)| arguments.pass_to(function));
         }
     }
 
     /// # Safety
-    /// The modules' code is no longer in use.
+    /// The objects' code is no longer in use.
     pub unsafe fn end(self) {
         // SAFETY: the caller's obligation.
-        self.tables().rev().for_each(|table| unsafe { __cxa_finalize(table.handle) });
+        self.tables.iter().rev().for_each(|table| unsafe { process::run_exit_handlers(table.handle()) });
         let mut registry = admitted(self.heap);
-        self.tables().for_each(|table| registry.unregister(table.module));
+        self.tables.iter().filter_map(Table::module).for_each(|module| registry.unregister(module));
     }
 }

@@ -1,81 +1,16 @@
 //! Who defines and who uses each symbol, so that nothing is unloaded from under its users.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use object::read::elf::{ElfFile64, SectionHeader};
-use object::{LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, elf};
-use rootward_compiler::jit::TABLE_PREFIX;
-
-use super::{Loaded, failure};
-use crate::{Diagnostic, Error, Result};
+use super::Loaded;
+use crate::{Diagnostic, Result};
 
 /// The global symbols of one object.
 #[derive(Debug)]
 pub struct Symbols {
-    file: String,
-    defined: Vec<String>,
-    undefined: Vec<String>,
-}
-
-impl Symbols {
-    /// Also makes the object's pointer to its personality function a local symbol. It is a weak one,
-    /// which would tie every module with a landing pad to the first such module.
-    pub fn read(file: &str, object: &mut [u8]) -> Result<Self> {
-        let refusal =
-            |cause| Error::from(Diagnostic::new("jit", cause, "give what Jit::compile made").in_file(file));
-        let parsed =
-            ElfFile64::<LittleEndian>::parse(&*object).ok().filter(|it| it.kind() == ObjectKind::Relocatable);
-        let parsed = parsed.ok_or_else(|| refusal("this is not a whole 64-bit ELF object"))?;
-        let mut symbols = Self { file: file.to_owned(), defined: Vec::new(), undefined: Vec::new() };
-        let table = parsed.section_by_index(parsed.elf_symbol_table().section());
-        let table = table.map_or(0, |table| table.elf_section_header().sh_offset(LittleEndian) as usize);
-        let mut personalities = Vec::new();
-        for symbol in parsed.symbols().filter(ObjectSymbol::is_global) {
-            let name = String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()).into_owned();
-            if symbol.is_undefined() {
-                symbols.undefined.push(name);
-            } else if name.starts_with("DW.ref.") {
-                personalities.push(table + symbol.index().0 * size_of::<elf::Sym64<LittleEndian>>());
-            } else {
-                symbols.defined.push(name);
-            }
-        }
-        if parsed.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".init_array"))) {
-            return Err(refusal("the object was compiled for an executable"));
-        }
-        const BINDING: u8 = 0xf0;
-        for entry in personalities {
-            object[entry + std::mem::offset_of!(elf::Sym64<LittleEndian>, st_info)] &= !BINDING;
-        }
-        Ok(symbols)
-    }
-
-    pub fn file(&self) -> &str {
-        &self.file
-    }
-
-    /// The name of its table, unless it is a native object.
-    pub fn table(&self) -> Option<&str> {
-        self.defined.iter().map(String::as_str).find(|name| name.starts_with(TABLE_PREFIX))
-    }
-
-    pub fn any(&self) -> Option<&str> {
-        self.defined.first().map(String::as_str)
-    }
-}
-
-/// The error for a message that came while `linking` was linked, which may be about any of `all`.
-pub fn blame(all: &[Symbols], linking: &Symbols, message: String) -> Error {
-    let Some(list) = message.strip_prefix("Symbols not found: [ ").and_then(|rest| rest.strip_suffix(" ]"))
-    else {
-        return failure(message).in_file(&linking.file);
-    };
-    let mut missing: Vec<_> = list.split(", ").collect();
-    missing.sort_unstable();
-    let user = all.iter().find(|symbols| symbols.undefined.iter().any(|name| name == missing[0]));
-    let cause = format!("nothing defines @{}", missing.join(", @").replace("__emutls_v.", ""));
-    let remedy = "add the module or the library (-l) that defines it; a host can use Jit::define";
-    Diagnostic::new("jit", cause, remedy).in_file(&user.unwrap_or(linking).file).into()
+    pub file: String,
+    pub defined: Vec<String>,
+    pub undefined: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -90,10 +25,21 @@ struct Entry {
     /// Earlier loads whose symbols it uses.
     providers: Vec<Loaded>,
     /// Later loads that use its symbols, each with a file and a symbol to name in a message.
-    users: std::collections::BTreeMap<Loaded, (String, String)>,
+    users: BTreeMap<Loaded, (String, String)>,
 }
 
 impl Names {
+    pub fn has(&self, name: &str) -> bool {
+        self.owners.contains_key(name)
+    }
+
+    /// Whether `objects` mention no symbol that is loaded, and none that `others` define.
+    pub fn are_independent(&self, objects: &[Symbols], others: &[Symbols]) -> bool {
+        let theirs: HashSet<_> = others.iter().flat_map(|other| &other.defined).collect();
+        let mut mentioned = objects.iter().flat_map(|object| object.defined.iter().chain(&object.undefined));
+        mentioned.all(|name| !self.has(name) && !theirs.contains(name))
+    }
+
     /// A weak definition of a name that is taken counts as a use of the earlier one.
     pub fn add(&mut self, loaded: Loaded, objects: Vec<Symbols>) {
         let mut entry = Entry::default();

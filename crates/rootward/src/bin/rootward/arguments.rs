@@ -124,6 +124,9 @@ pub struct Run {
     pub reports: Reports,
     #[command(flatten)]
     pub libraries: Libraries,
+    /// Where each input and `-l` stood, in that order.
+    #[arg(skip)]
+    pub positions: Vec<usize>,
 }
 
 #[derive(Args)]
@@ -330,9 +333,14 @@ impl Arguments {
         });
         let matches = Self::command().get_matches_from(ours.chain(["--".into()]).chain(given));
         let mut parsed = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        if let (Command::Build(build), Some((_, matches))) = (&mut parsed.command, matches.subcommand()) {
-            let positions = ["inputs", "names", "link_arg"].map(|id| matches.indices_of(id));
-            build.positions = positions.into_iter().flatten().flatten().collect();
+        let positions = |ids: &[&str]| {
+            let (_, matches) = matches.subcommand().expect("a subcommand is required");
+            ids.iter().filter_map(|id| matches.indices_of(id)).flatten().collect()
+        };
+        match &mut parsed.command {
+            Command::Build(build) => build.positions = positions(&["inputs", "names", "link_arg"]),
+            Command::Run(run) => run.positions = positions(&["inputs", "names"]),
+            _ => {}
         }
         parsed
     }

@@ -9,20 +9,20 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Instant;
 
-use rootward::{Diagnostic, Emit, Error, Heap, Input, Linker, Output, Result};
+use rootward::{Diagnostic, Emit, Heap, Input, Linker, Output, Result, internal};
 
 use crate::arguments::{Build, Compile, HEAPS, Rewrite, Runtime};
-use crate::{files, progress, reports};
+use crate::{files, limits, progress, reports};
 
 pub fn build(arguments: &Build) -> Result<()> {
     files::spare_inputs(&arguments.inputs, &arguments.output)?;
     files::spare_terminal(&arguments.output)?;
     let options = arguments.reports.ask(arguments.code.options());
-    let options = rootward::internal::for_shared_library(options, arguments.shared);
+    let options = internal::for_shared_library(options, arguments.shared);
     let (mut modules, mut native) = (Vec::new(), Vec::new());
     for path in &arguments.inputs {
         let input = files::read(path)?;
-        let is_native = files::is_machine_code(&input);
+        let is_native = internal::is_machine_code(&input);
         native.push(is_native.then_some(Item::File(path)));
         modules.extend((!is_native).then_some(input));
     }
@@ -70,7 +70,7 @@ fn link(linker: &Linker, output: &Path) -> Result<Vec<Diagnostic>> {
     if !files::is_stream(output) {
         return linker.link(output);
     }
-    let folder = tempfile::tempdir().map_err(|cause| Error::cannot_write(&std::env::temp_dir(), cause))?;
+    let folder = internal::scratch_folder()?;
     let linked = folder.path().join("a.out");
     let warnings = linker.link(&linked)?;
     files::print(files::read(&linked)?.bytes()).map(|()| warnings)
@@ -83,6 +83,7 @@ pub fn compile_all(
     compile: impl Fn(Input) -> Result<Output> + Sync,
 ) -> Result<Vec<Output>> {
     let jobs = jobs.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let jobs = jobs.min(limits::most_jobs());
     let (count, done) = (inputs.len(), AtomicUsize::new(0));
     let mut results: Vec<_> = inputs.iter().map(|_| None).collect();
     let waiting = Mutex::new(inputs.into_iter().zip(&mut results));
@@ -97,7 +98,13 @@ pub fn compile_all(
     };
     progress::showing(
         || format!("compiling: {} of {count} done", done.load(Relaxed)),
-        || thread::scope(|scope| (0..jobs.min(count)).for_each(|_| drop(scope.spawn(work)))),
+        || {
+            thread::scope(|scope| {
+                // This thread works too, so it does not matter if the system refuses the others.
+                (1..jobs.min(count)).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
+                work();
+            })
+        },
     );
     results.into_iter().flatten().collect()
 }
@@ -133,7 +140,7 @@ pub fn rewrite(arguments: &Rewrite) -> Result<()> {
 
 pub fn runtime(Runtime { prefix, target }: &Runtime) -> Result<()> {
     for heap in HEAPS {
-        let archive = rootward::internal::runtime(heap, target.as_deref().unwrap_or_default())?;
+        let archive = internal::runtime(heap, target.as_deref().unwrap_or_default())?;
         let name = if heap == Heap::External { "roots" } else { heap.name() };
         files::write_in(&prefix.join("lib"), &format!("librootward_{name}.a"), archive)?;
     }

@@ -4,10 +4,12 @@ mod arguments;
 mod build;
 mod files;
 mod inspect;
+mod limits;
 mod progress;
 mod reports;
 mod run;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
@@ -15,13 +17,10 @@ use clap::CommandFactory;
 use rootward::Result;
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread runs yet. Rust ignores the signal, which neither a pipeline such as
-    // `rootward map x | head` nor a program in the JIT expects.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    // SAFETY: as above. LLVM works on threads, whose heaps glibc would grow by a system call for each page.
-    unsafe { libc::mallopt(libc::M_TOP_PAD, 64 << 20) };
+    limits::adapt();
     execute(Arguments::read().command).unwrap_or_else(|error| {
-        eprintln!("{error}");
+        // Unlike `eprintln!`, this does not panic if the message goes to a full disk too.
+        let _ = writeln!(std::io::stderr(), "{error}");
         ExitCode::FAILURE
     })
 }

@@ -16,7 +16,8 @@ pub fn showing<T>(status: impl Fn() -> String + Send, work: impl FnOnce() -> T) 
     }
     let (working, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        // If the system refuses a thread, the work goes on without the line.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let (start, mut wait) = (Instant::now(), QUIET);
             while ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                 eprint!("{CLEAR_LINE}{}, {} s", status(), start.elapsed().as_secs());

@@ -1,0 +1,116 @@
+//! The C compiler that runs the linker: its flags, its folders and its messages.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rootward_compiler::Target;
+use rootward_map::abi::symbol;
+
+use crate::Diagnostic;
+
+/// A linker's message is cut off after so many lines.
+const MAX_LINES: usize = 20;
+
+/// What the linker makes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Image {
+    Executable,
+    StaticExecutable,
+    SharedLibrary,
+}
+
+/// The command that links `inputs`, which are files and flags, with the runtime's archive.
+pub fn link(driver: &OsStr, image: Image, runtime: &Path, inputs: &[OsString], output: &Path) -> Command {
+    let mut command = command(driver);
+    command.args::<&[&str], _>(match image {
+        Image::SharedLibrary => &["-shared"],
+        Image::StaticExecutable => &["-static"],
+        // Libraries that are loaded later call the program's runtime by name.
+        Image::Executable => &["-pie", "-Wl,--export-dynamic-symbol=rootward_*"],
+    });
+    command.args(["-Wl,--eh-frame-hdr", "-Wl,--gc-sections", "-o"]).arg(not_an_option(output));
+    // The runtime comes first, or the linker would settle for the copy in a shared library.
+    command.args(["-u", symbol::REGISTER]).arg(runtime).args(inputs).args(["-lm", "-lpthread", "-ldl"]);
+    command
+}
+
+fn command(driver: &OsStr) -> Command {
+    let mut command = Command::new(driver);
+    command.env("LC_ALL", "C").stdin(Stdio::null());
+    command
+}
+
+/// Where this computer's C compiler has the linker look for libraries. Without a compiler, nowhere.
+pub fn library_folders() -> Vec<PathBuf> {
+    let said = command(Target::HOST.linker().as_ref()).arg("-print-search-dirs").output();
+    let said = said.map(|output| output.stdout).unwrap_or_default();
+    let list = said.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"libraries: ="));
+    list.map(OsStr::from_bytes).into_iter().flat_map(std::env::split_paths).collect()
+}
+
+/// Whether a name may be one of the helpers that compilers call, which [`support_library`] has.
+pub fn may_be_helper(name: &str) -> bool {
+    // The linker itself defines the bounds of sections.
+    name.starts_with("__") && !name.starts_with("__start_") && !name.starts_with("__stop_")
+}
+
+/// The archive that the C compiler adds to every program. It has helpers that no shared library
+/// exports, such as those for `target_clones`.
+pub fn support_library() -> Option<PathBuf> {
+    library_folders().into_iter().map(|folder| folder.join("libgcc.a")).find(|path| path.is_file())
+}
+
+/// A C compiler takes `-x` for an option and `@x` for a file of options.
+pub fn not_an_option(path: &Path) -> PathBuf {
+    Path::new(".").join(path)
+}
+
+pub fn missing(command: &Command, target: Target, cause: &io::Error) -> Diagnostic {
+    let package = target.linker_package();
+    Diagnostic::new(
+        "linker",
+        format!("cannot run the linker `{}`: {cause}", command.get_program().display()),
+        format!("install a C compiler (on Debian: apt install {package}), or name one with --linker"),
+    )
+}
+
+/// Explains what a linker that failed has said.
+pub fn failure(said: &str) -> Diagnostic {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    if says(&[symbol::GUARD]) {
+        let cause = "the objects were compiled with different --gc, --threads or --tags";
+        return Diagnostic::new("mismatch", cause, "compile all of them alike");
+    }
+    let remedy = if says(&["reference to `main'", "undefined symbol: main\n"]) {
+        "define `i32 @main()` in one input, or make a library with --shared"
+    } else if says(&["reference to `rootward_", "undefined symbol: rootward_"]) {
+        "see rootward.h for the runtime's calls; with --gc=external, add the collector that defines them"
+    } else if says(&["__safestack_"]) {
+        "add SafeStack's own runtime, with --linker clang --link-arg=-fsanitize=safe-stack"
+    } else if says(&["undefined reference", "undefined symbol"]) {
+        "add the input or the library (-l) that defines the symbol"
+    } else if says(&["multiple definition", "duplicate symbol"]) {
+        "define the symbol in one input only, or give it internal linkage"
+    } else if says(&["cannot find -l", "unable to find library"]) {
+        "install the library, or name its folder with -L"
+    } else if says(&["No space left", "File too large", "File size limit", "quota exceeded"]) {
+        "make room on the disk, or raise the limit on a file's size (ulimit -f)"
+    } else if says(&["memory exhausted", "out of memory", "Cannot allocate memory"]) {
+        "free some memory, or raise the limits on it (ulimit -v, ulimit -d)"
+    } else if says(&["cannot find 'ld'", "invalid linker name"]) {
+        "install the linker (on Debian: apt install binutils, or lld for -fuse-ld=lld)"
+    } else {
+        "mend what the linker names above"
+    };
+    let lines: Vec<_> =
+        said.lines().filter(|line| !line.starts_with("collect2: error: ld returned")).collect();
+    let more = if lines.len() > MAX_LINES { "\n..." } else { "" };
+    Diagnostic::new(
+        "link",
+        format!("linking failed\n{}{more}", lines[..lines.len().min(MAX_LINES)].join("\n")),
+        remedy,
+    )
+}

@@ -1,0 +1,10 @@
+//! All that this crate knows of Linux, ELF, glibc and the GNU linker. The rest of the crate reaches
+//! the operating system through this folder, or through Rust's standard library.
+
+pub mod archive;
+pub mod driver;
+pub mod files;
+pub mod libraries;
+pub mod loader;
+pub mod object;
+pub mod process;
