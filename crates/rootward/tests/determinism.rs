@@ -143,10 +143,8 @@ fn cases_agree_with_their_rebuilt_selves() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
 fn real_modules_agree_with_their_rebuilt_selves() {
-    let Some(real) = support::shared("real") else { return };
-    for packed in support::files_in(&real, ".bc.xz") {
+    for packed in support::real_modules(70_000) {
         let scratch = Scratch::new();
         scratch
             .write("module.bc.xz", std::fs::read(&packed).unwrap())

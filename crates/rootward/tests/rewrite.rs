@@ -181,11 +181,9 @@ fn rewritten_file(path: &str) -> String {
     output
 }
 
-/// The large ones are slow, so only `--ignored` runs them all.
-fn real_modules_need_no_more_relocates_than_stock(wanted: fn(&str) -> bool) {
-    let Some(folder) = shared("real") else { return };
-    let files = Vec::from_iter(files_in(&folder, ".bc.xz").into_iter().filter(|file| wanted(file)));
-    for_each(&files, |file| {
+#[test]
+fn real_modules_need_no_more_relocates_than_stock() {
+    for_each(&support::real_modules(600_000), |file| {
         let scratch = Scratch::new();
         fs::copy(file, scratch.path("in.bc.xz")).unwrap();
         scratch.tool("xz", &["-d", "in.bc.xz"]).ok();
@@ -204,19 +202,6 @@ fn real_modules_need_no_more_relocates_than_stock(wanted: fn(&str) -> bool) {
         println!("{}: {ours} relocates, stock {stock}", Path::new(file).file_name().unwrap().display());
         assert!(0 < ours && ours <= stock);
     });
-}
-
-#[test]
-fn small_real_modules() {
-    real_modules_need_no_more_relocates_than_stock(|file| {
-        file.contains("julia-") || file.contains("decimal")
-    });
-}
-
-#[test]
-#[ignore = "takes a minute"]
-fn all_real_modules() {
-    real_modules_need_no_more_relocates_than_stock(|_| true);
 }
 
 #[test]

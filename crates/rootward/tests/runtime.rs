@@ -1,9 +1,9 @@
 //! The tracing runtime under compiled code. The programs are in `runtime/`, and check themselves.
-//! `--ignored` runs the forms that take minutes or gigabytes.
+//! `ROOTWARD_TEST_SCALE=40` gives the forms that take minutes and gigabytes.
 
 mod support;
 
-use support::{AARCH64, Ended, Scratch, checkout, for_each, has_aarch64};
+use support::{AARCH64, Ended, Scratch, checkout, for_each, has_aarch64, scaled};
 
 type Settings = &'static [(&'static str, &'static str)];
 
@@ -111,8 +111,9 @@ fn a_million_frames_are_walked_once() {
 #[test]
 fn threads_share_a_graph_while_others_start_end_and_block() {
     let program = Program::build("threads.c", &["--threads"]);
-    program.passes_all(&["shared_graph 500"], &MOVING);
-    program.passes("shared_graph 500", &[("ROOTWARD_NURSERY", "256K")]);
+    let scene = format!("shared_graph {}", scaled(500));
+    program.passes_all(&[&scene], &MOVING);
+    program.passes(&scene, &[("ROOTWARD_NURSERY", "256K")]);
 }
 
 #[test]
@@ -158,16 +159,12 @@ fn the_verifier_names_the_mistakes_of_native_code() {
 
 #[test]
 fn memory_stays_near_the_live_size() {
-    let scenes = [
-        "long_list 2000000",
-        "long_array 4000000",
-        "fragments 64",
-        "gives_back",
-        "gives_back_unasked",
-        "external_memory",
-    ];
     let program = Program::build("memory.c", &[]);
-    program.passes_all(&scenes, &[PLAIN]);
+    // One at a time, since a large scale takes gigabytes.
+    for (scene, size) in [("long_list", 2_000_000), ("long_array", 4_000_000), ("fragments", 64)] {
+        program.passes(&format!("{scene} {}", scaled(size)), PLAIN);
+    }
+    program.passes_all(&["gives_back", "gives_back_unasked", "external_memory"], &[PLAIN]);
     program.passes_all(&["neighbours", "forked"], &[PLAIN, FULL_STRESS]);
 }
 
@@ -221,33 +218,8 @@ fn aarch64_does_the_same() {
         stacks.passes_all(&STACK_SCENES, &[VERIFY, UNVERIFIED_MINOR_STRESS]);
         stacks.passes("throwing_hook", PLAIN);
         stacks.passes("migrating_fiber", VERIFY);
+        let shared_graph = format!("shared_graph {}", scaled(500));
         Program::build("threads.c", &options)
-            .passes_all(&["shared_graph 500", "spinners 0", "key_destructors", "cancels"], &[FULL_STRESS]);
-    }
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn threads_share_a_graph_for_a_minute() {
-    Program::build("threads.c", &["--threads"])
-        .passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
-    if has_aarch64() {
-        let program = Program::build("threads.c", &["--threads", "--target", AARCH64]);
-        program.passes_all(&["shared_graph 60000"], &[FULL_STRESS, MINOR_STRESS]);
-    }
-}
-
-#[test]
-#[ignore = "takes gigabytes"]
-fn large_heaps_are_collected_right() {
-    let program = Program::build("memory.c", &[]);
-    for scene in [
-        "long_list 8750000",
-        "long_list 50000000",
-        "long_list 87500000",
-        "long_array 134217728",
-        "fragments 512",
-    ] {
-        println!("{scene}: {}", program.passes(scene, PLAIN));
+            .passes_all(&[&shared_graph, "spinners 0", "key_destructors", "cancels"], &[FULL_STRESS]);
     }
 }

@@ -212,6 +212,18 @@ pub fn seeds(usual: u64) -> Vec<u64> {
     (0..env::var("ROOTWARD_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())).collect()
 }
 
+/// `usual` times what `ROOTWARD_TEST_SCALE` says, which lengthens runs, enlarges heaps and admits larger inputs.
+pub fn scaled(usual: u64) -> u64 {
+    usual * env::var("ROOTWARD_TEST_SCALE").map_or(1, |factor| factor.parse().unwrap())
+}
+
+/// The packed modules of real front ends, of at most `scaled(bytes)` each.
+pub fn real_modules(bytes: u64) -> Vec<String> {
+    let mut files = shared("real").map_or(Vec::new(), |folder| files_in(&folder, ".bc.xz"));
+    files.retain(|file| fs::metadata(file).unwrap().len() <= scaled(bytes));
+    files
+}
+
 /// Tests each item, on all processors. A failure does not stop the others.
 pub fn for_each<T: Sync + std::fmt::Debug>(items: &[T], test: impl Fn(&T) + Sync) {
     let next = AtomicUsize::new(0);
