@@ -1,9 +1,14 @@
 //! Base pointer inference, in near-linear time over the whole graph of phis and selects.
 //!
-//! Every reference has an *origin*: the one source or merge through which all its addresses come.
-//! An origin that no derived pointer reaches is a base. Any other needs a *base merge* (LLVM's base phi
-//! or base select): a copy of the merge whose operands are the bases of the original's. So a base merge
-//! is made only where the bases really differ.
+//! Every reference has an *origin* (in LLVM's terms, its base defining value): the one source or merge
+//! through which all its addresses come. An origin that no derived pointer reaches is a base. Any other
+//! origin needs a *base merge*, which is the same phi or select over the bases of its operands. So a
+//! base merge is made only where bases really differ:
+//!
+//! ```text
+//! %p      = phi [%a.field, %left], [%b.field, %right]
+//! %p.base = phi [%a, %left], [%b, %right]                ; the base merge of %p
+//! ```
 
 use index_vec::IndexVec;
 
@@ -16,7 +21,7 @@ pub struct Bases {
     origin: IndexVec<Node, Node>,
     derived: IndexVec<Node, bool>,
     base_merge: IndexVec<Node, Option<Node>>,
-    /// Each base merge that was added to the function, with the merge it follows.
+    /// Each base merge that was added to the function, with the merge whose base it is.
     pub base_merges: Vec<(Node, Node)>,
 }
 
@@ -64,7 +69,7 @@ impl Bases {
         if self.derived[origin] { self.base_merge[origin] } else { Some(origin) }
     }
 
-    /// Adds to `function` the base merges that `wanted` needs, each just before its original,
+    /// Adds to `function` the base merges that the bases of `wanted` need, each just before its merge,
     /// and points every [`Op::BaseOf`] at its base.
     pub fn add_base_merges(&mut self, function: &mut Function, mut wanted: Vec<Node>) {
         let queries: Vec<Node> = function.nodes().filter(|&node| function[node].op == Op::BaseOf).collect();
@@ -79,14 +84,14 @@ impl Bases {
         for merge in function.nodes().filter(|&merge| needs_base_merge[merge]) {
             let data = function[merge].clone();
             let op = if let Op::Lanes { .. } = data.op { Op::Lanes { derives: false } } else { data.op };
-            let base_merge = function.nodes.push(NodeData { op, ..data });
-            self.base_merge[merge] = Some(base_merge);
-            self.base_merges.push((base_merge, merge));
-            self.origin.push(base_merge);
+            let base = function.nodes.push(NodeData { op, ..data });
+            self.base_merge[merge] = Some(base);
+            self.base_merges.push((base, merge));
+            self.origin.push(base);
             self.derived.push(false);
             self.base_merge.push(None);
         }
-        for node in self.base_merges.iter().map(|&(base_merge, _)| base_merge).chain(queries) {
+        for node in self.base_merges.iter().map(|&(base, _)| base).chain(queries) {
             for operand in &mut function.nodes[node].operands {
                 *operand = self.of(*operand).expect("the operands of a base merge have bases");
             }

@@ -6,7 +6,7 @@ use crate::Few;
 
 /// A dominator tree, with the depth-first orders it was found from.
 pub(crate) struct Tree<I: Idx> {
-    /// The root, and what it does not reach, are their own parents.
+    /// The immediate dominator. The root and unreachable vertices are their own parents.
     pub parent: IndexVec<I, I>,
     /// A parent comes before its children.
     pub preorder: Vec<I>,
@@ -27,9 +27,10 @@ impl<I: Idx> Tree<I> {
 
     /// For each vertex, its ancestor that is a child of the root.
     ///
-    /// Take a graph of merges whose root leads to the true sources. A merge equals this ancestor,
-    /// through which all its inputs come, and is needed only if it is that ancestor itself. Unlike
-    /// removing trivial phis one by one, this also sees through cycles of them.
+    /// This finds redundant phis. Let the edges lead from each value to the phis that use it, and from
+    /// the root to every value that is no phi. All the inputs of a phi then come through this ancestor,
+    /// so the phi equals it, and is needed only if it is its own ancestor. Unlike removing trivial phis
+    /// one by one, this also removes cycles of them.
     pub fn branches(&self) -> IndexVec<I, I> {
         let mut branch: IndexVec<I, I> = self.parent.indices().collect();
         for &vertex in &self.preorder {

@@ -69,7 +69,8 @@ impl Epochs {
         Self { top, bottom, before }
     }
 
-    /// Solves a graph of merges with a root, and a vertex for the top and the bottom of each block.
+    /// Finds the epoch at the top of each block with [`Tree::branches`]. The graph has a vertex for the top
+    /// and the bottom of each block, and its root leads to every vertex at which an epoch starts.
     fn at_tops(
         function: &Function,
         last_safepoint: &IndexVec<Block, Option<Node>>,

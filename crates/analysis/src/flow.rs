@@ -12,9 +12,9 @@ pub struct Flow {
     /// Reverse postorder: a block comes after its dominators.
     pub order: Vec<Block>,
     parent: IndexVec<Block, Block>,
-    /// A dominator at a skew-binary distance.
+    /// A more distant dominator, at a skew-binary distance, which makes searches logarithmic.
     jump: IndexVec<Block, Block>,
-    /// The numbers of the blocks that each dominates, its own first.
+    /// For each block, the preorder numbers of the blocks that it dominates. Its own is the first.
     span: IndexVec<Block, Range<u32>>,
     loop_depth: IndexVec<Block, u32>,
 }
@@ -57,8 +57,8 @@ impl Flow {
         self.parent[block]
     }
 
-    /// The nearest dominator of `block`, itself included, that `accepts`. That must hold of the
-    /// entry, and of the dominators of any block it holds of.
+    /// The nearest dominator of `block`, itself included, for which `accepts` is true. It must be
+    /// true for the entry, and for every dominator of a block for which it is true.
     pub fn nearest_dominator(&self, mut block: Block, accepts: impl Fn(Block) -> bool) -> Block {
         while !accepts(block) {
             block = if accepts(self.jump[block]) { self.parent[block] } else { self.jump[block] };

@@ -20,15 +20,15 @@ define_index_type! {
 /// How a node's reference comes from its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// It defines none.
+    /// The node defines no reference.
     Use,
     /// Stands for every constant. Constants never move.
     Constant,
     /// A base: an argument, or the result of a load or call.
     Source,
-    /// Its one operand, plus a distance.
+    /// Its one operand, plus an offset.
     Derive {
-        /// Whether it is better computed again than relocated.
+        /// Whether it is cheaper to rematerialize than to relocate.
         cheap: bool,
     },
     /// The base of its one operand.
@@ -39,7 +39,7 @@ pub enum Op {
     Phi,
     /// Vector lanes taken from its operands. The same operation on their bases gives its base.
     Lanes {
-        /// Whether it also adds a distance.
+        /// Whether it also adds an offset.
         derives: bool,
     },
 }
@@ -94,7 +94,7 @@ impl Function {
     /// The first block.
     pub const ENTRY: Block = Block::from_raw_unchecked(0);
 
-    /// A function with so many empty blocks.
+    /// A function with the given number of empty blocks.
     pub fn new(blocks: usize) -> Self {
         let mut function = Self { blocks: vec![BlockData::default(); blocks].into(), nodes: IndexVec::new() };
         function.push(Self::ENTRY, Op::Constant, None, 1);

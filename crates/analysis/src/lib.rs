@@ -1,7 +1,9 @@
 //! What must be known about a function's references before they can be lowered. Internal to Rootward.
 //!
 //! The compiler copies the references and safepoints of a function into a [`Function`]. From it,
-//! [`Roots`] finds what has to be carried over each safepoint, and [`Slots`] where to keep it.
+//! [`Roots`] finds the roots at each safepoint, [`Slots`] places them in the frame, and [`ownership`]
+//! plans reference counting. [`checker`] checks those plans.
+//!
 //! Analyses return data and know nothing of LLVM. Their results depend on the graph's order alone.
 
 #![forbid(unsafe_code)]

@@ -1,7 +1,7 @@
 //! Which references are live, solved once by backward dataflow on sparse sets.
 //!
-//! Safepoints with the same live references share one set, so memory follows how often liveness
-//! changes and not roots times calls.
+//! Safepoints with the same live references share one set, so memory grows with the number of
+//! changes in liveness, and not with roots times calls.
 
 use index_vec::{IndexVec, define_index_type};
 use rustc_hash::FxHashMap;
@@ -14,15 +14,15 @@ define_index_type! {
     pub struct LiveSet = u32;
 }
 
-/// The references that a use of each reference keeps live.
+/// For each reference, what a use of it keeps live: its root and its base.
 pub(crate) type Keeps = IndexVec<Node, [Option<Node>; 2]>;
 
 /// The solution.
 pub struct Liveness {
     pub(crate) keeps: Keeps,
-    /// Live as the block starts, its own phis left out.
+    /// What is live as each block starts, apart from its own phis.
     pub(crate) entering: IndexVec<Block, NodeSet>,
-    /// Read at the block's end by the phis of its successors.
+    /// What the phis of each block's successors read at its end.
     leaving: IndexVec<Block, NodeSet>,
     sets: IndexVec<LiveSet, NodeSet>,
     over: IndexVec<Node, Option<LiveSet>>,
@@ -45,7 +45,7 @@ impl Liveness {
     }
 
     /// Each reference that is live in a block, with its definition and its last use if they are there.
-    pub fn stretches(&self, function: &Function, block: Block) -> Vec<(Node, Option<Node>, Option<Node>)> {
+    pub fn live_ranges(&self, function: &Function, block: Block) -> Vec<(Node, Option<Node>, Option<Node>)> {
         let nodes = function.nodes_in(block);
         let deaths = nodes.iter().zip(self.deaths(function, block));
         let last: FxHashMap<Node, Node> =
@@ -113,7 +113,7 @@ impl Liveness {
         operands.iter().flat_map(|&operand| self.keeps[operand]).flatten()
     }
 
-    /// For each node of a block, the references whose last use it is, itself too if nothing uses it.
+    /// For each node of a block, the references whose last use it is. An unused node is listed as its own.
     pub(crate) fn deaths(&self, function: &Function, block: Block) -> Vec<Vec<Node>> {
         let mut live = self.at_end(function, block);
         let last_uses = |&node: &Node| {

@@ -1,25 +1,25 @@
-//! The plan that every moving lowering starts from: what is carried over each safepoint.
+//! Which references are roots at each safepoint. Every lowering starts from this plan.
 
 use index_vec::IndexVec;
 
 use crate::{Bases, Epoch, Epochs, Flow, Function, Liveness, Node, Op};
 
-/// The longest chain of cheap derivations that is computed again at a use.
+/// The longest chain of cheap derivations that is rematerialized at a use.
 const MAX_RECOMPUTED_CHAIN: u32 = 8;
 
-/// What a lowering can carry over a safepoint.
+/// Which references a lowering can keep as roots over a safepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Carry {
-    /// Only bases. A derived pointer is rebuilt from its base.
+    /// Only bases. A derived pointer is rematerialized from its base.
     Bases,
-    /// Also derived pointers that are not cheap to rebuild, each beside its base.
+    /// Also derived pointers that are not cheap to rematerialize, each beside its base.
     DerivedPointers,
     /// Only bases, and from their definition to every use, as counting needs them.
     Counts,
 }
 
-/// A use in another epoch than its value's definition is rematerialized from that value's root
-/// ([`Self::root_of`]).
+/// The roots of a function. A use is *stale* if a safepoint may lie between it and the definition of its
+/// value. A stale use gets the value's root from after the safepoint, and rematerializes the value from it.
 pub struct Roots {
     /// The function, with the base merges that it needs.
     pub function: Function,
@@ -32,7 +32,7 @@ pub struct Roots {
     /// The roots over each safepoint.
     pub liveness: Liveness,
     root_of: IndexVec<Node, Option<Node>>,
-    anchor: IndexVec<Node, (Node, u32)>,
+    chain_start: IndexVec<Node, (Node, u32)>,
 }
 
 impl Roots {
@@ -47,12 +47,12 @@ impl Roots {
             epochs.before.push(epochs.before[merge]);
         }
 
-        let anchor = anchors(&function, &flow, carry);
+        let chain_start = chain_starts(&function, &flow, carry);
         let root_of: IndexVec<Node, Option<Node>> = function
             .nodes()
-            .map(|node| match anchor[node].0 {
+            .map(|node| match chain_start[node].0 {
                 _ if !bases.moves(node) => None,
-                anchor if carry == Carry::DerivedPointers && bases.is_derived(anchor) => Some(anchor),
+                start if carry == Carry::DerivedPointers && bases.is_derived(start) => Some(start),
                 _ => bases.of(node),
             })
             .collect();
@@ -65,17 +65,17 @@ impl Roots {
         let keeps =
             function.nodes().map(|node| kept_by_use(node).map(|kept| kept.filter(|&kept| is_root[kept])));
         let liveness = Liveness::new(&function, &flow, keeps.collect());
-        Self { function, flow, epochs, bases, liveness, root_of, anchor }
+        Self { function, flow, epochs, bases, liveness, root_of, chain_start }
     }
 
-    /// The root from which `value` is rebuilt after a safepoint. Constants need none.
+    /// The root from which `value` is rematerialized after a safepoint. Constants need none.
     pub fn root_of(&self, value: Node) -> Option<Node> {
         self.root_of[value]
     }
 
     /// The start of the short chain of cheap derivations that ends in `value`, or `value` itself.
-    pub fn anchor(&self, value: Node) -> Node {
-        self.anchor[value].0
+    pub fn chain_start(&self, value: Node) -> Node {
+        self.chain_start[value].0
     }
 
     /// The liveness of every reference that may move, whether or not it is a root.
@@ -89,12 +89,12 @@ impl Roots {
         self.epochs.of_definition(&self.function, value)
     }
 
-    /// Whether some safepoint carries `value`.
+    /// Whether `value` is a root at some safepoint.
     pub fn is_root(&self, value: Node) -> bool {
         self.liveness.keeps[value][0] == Some(value)
     }
 
-    /// Whether an operand has to be rebuilt from its root.
+    /// Whether an operand has to be rematerialized from its root.
     pub fn is_stale(&self, user: Node, operand: usize) -> bool {
         self.bases.moves(self.function[user].operands[operand])
             && self.epochs.is_stale(&self.function, user, operand)
@@ -108,19 +108,20 @@ fn stale_values(function: &Function, epochs: &Epochs, carry: Carry) -> impl Iter
         .map(|(.., value)| value)
 }
 
-/// Each node's anchor and the length of the chain from it.
-fn anchors(function: &Function, flow: &Flow, carry: Carry) -> IndexVec<Node, (Node, u32)> {
-    let mut anchor: IndexVec<Node, (Node, u32)> = function.nodes().map(|node| (node, 0)).collect();
+/// For each node, the start of its chain of cheap derivations and the length of that chain.
+fn chain_starts(function: &Function, flow: &Flow, carry: Carry) -> IndexVec<Node, (Node, u32)> {
+    let mut chain_start: IndexVec<Node, (Node, u32)> = function.nodes().map(|node| (node, 0)).collect();
     for &node in flow.order.iter().flat_map(|&block| function.nodes_in(block)) {
         if function[node].op == (Op::Derive { cheap: true }) {
-            let (start, length) = anchor[function[node].operands[0]];
+            let (start, length) = chain_start[function[node].operands[0]];
             if length < MAX_RECOMPUTED_CHAIN {
-                anchor[node] = (start, length + 1);
+                chain_start[node] = (start, length + 1);
             } else if carry == Carry::Bases {
-                // A distance is cheaper than a chain, so each later link of a long one is an anchor too.
-                anchor[node] = (node, length);
+                // Adding a saved offset to the base is cheaper than a long chain, so every later link
+                // starts a chain of its own.
+                chain_start[node] = (node, length);
             }
         }
     }
-    anchor
+    chain_start
 }

@@ -1,4 +1,4 @@
-//! A sparse set of nodes, whose cost follows what it holds and not the function's size.
+//! A sparse set of nodes, whose cost depends on its members and not on the function's size.
 
 use crate::Node;
 
@@ -11,6 +11,10 @@ pub(crate) struct NodeSet {
 impl NodeSet {
     fn find(&self, node: Node) -> (Result<usize, usize>, u64) {
         (self.words.binary_search_by_key(&(node.raw() / 64), |word| word.0), 1 << (node.raw() % 64))
+    }
+
+    pub fn contains(&self, node: Node) -> bool {
+        matches!(self.find(node), (Ok(at), bit) if self.words[at].1 & bit != 0)
     }
 
     /// Returns whether the set changed.

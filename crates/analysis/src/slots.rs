@@ -8,15 +8,15 @@ use index_vec::IndexVec;
 use crate::{Block, LiveSet, Node, Op, Roots, Safepoint};
 
 /// A cold safepoint with more roots than this counts as hot, or its spills would grow with roots
-/// times calls. It is about the number of registers.
+/// times calls. The limit is roughly the number of registers.
 const MAX_SPILLS: usize = 12;
 
 /// How a root gets into its slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
-    /// It meets only cold safepoints. It stays in a register, and is stored and reloaded around each.
+    /// The root is live only over cold safepoints. It stays in a register, and is stored and reloaded around each.
     Register,
-    /// It is stored once, early in this block, and reloaded where a later epoch uses it.
+    /// The root is stored once, early in this block, and reloaded where a later epoch uses it.
     Stored(Block),
     /// A phi that exists only in its slot: each edge writes its operand there, unless it is
     /// [there already](Slots::is_in_place).
@@ -28,8 +28,8 @@ pub enum Home {
 pub struct Slots {
     /// How many slots are shared between roots, and reported where those are live.
     pub shared: u32,
-    /// How many there are in all. Those past the shared ones are cleared on entry and always reported,
-    /// because a [`Safepoint::Reentry`] needs them.
+    /// How many there are in all. Those past the shared ones hold the roots of a
+    /// [`Safepoint::Reentry`], so they are cleared on entry and reported at every safepoint.
     pub total: u32,
     /// The first slot of each root.
     pub slot: IndexVec<Node, Option<u32>>,
@@ -38,22 +38,22 @@ pub struct Slots {
 }
 
 impl Slots {
-    /// Places `roots`, which carry only bases.
+    /// Places `roots`, which were found with [`crate::Carry::Bases`].
     pub fn new(roots: &Roots) -> Self {
         let function = &roots.function;
         let hot = live_over(roots, |kind, set| {
             kind != Safepoint::Cold || roots.liveness.members(set).nth(MAX_SPILLS).is_some()
         });
-        let lasting = live_over(roots, |kind, _| kind == Safepoint::Reentry);
+        let is_permanent = live_over(roots, |kind, _| kind == Safepoint::Reentry);
         let home = stale_use_dominators(roots).into_iter_enumerated().map(|(root, dominator)| {
             dominator.map(|block| {
                 if hot[root] { Home::Stored(store_block(roots, root, block)) } else { Home::Register }
             })
         });
         let mut slots = Self { shared: 0, total: 0, slot: function.table(None), home: home.collect() };
-        slots.colour(roots, &lasting);
+        slots.colour(roots, &is_permanent);
         slots.total = slots.shared;
-        for root in function.nodes().filter(|&root| lasting[root]) {
+        for root in function.nodes().filter(|&root| is_permanent[root]) {
             slots.slot[root] = Some(slots.total);
             slots.total += function[root].width;
         }
@@ -109,17 +109,17 @@ impl Slots {
             })
     }
 
-    fn colour(&mut self, roots: &Roots, lasting: &IndexVec<Node, bool>) {
+    fn colour(&mut self, roots: &Roots, is_permanent: &IndexVec<Node, bool>) {
         let function = &roots.function;
-        let shares = |node: Node| roots.is_root(node) && !lasting[node];
+        let shares = |node: Node| roots.is_root(node) && !is_permanent[node];
         let mut feeds = function.table(None);
         for (phi, _, value) in
             function.uses().filter(|&(user, ..)| function[user].op == Op::Phi && shares(user))
         {
             feeds[value].get_or_insert(phi);
         }
-        // The slot that a phi which has none yet would like, because an operand of it took that one.
-        let mut wished = function.table(None);
+        // For a phi that has no slot yet, the slot of one of its operands. Sharing it saves a copy.
+        let mut preferred = function.table(None);
         for &block in &roots.flow.order {
             let nodes = function.nodes_in(block);
             if !nodes.iter().any(|&node| shares(node)) {
@@ -127,7 +127,7 @@ impl Slots {
             }
             let mut taken = Taken(vec![false; self.shared as usize]);
             roots.liveness.entering[block].iter().for_each(|root| taken.set(self.of(roots, root), true));
-            // Phis choose together, so that one with no preference takes no other's.
+            // Every phi first tries its operands' slots, before a phi with no preference can take them.
             for phi in function.phis(block).filter(|&phi| shares(phi)) {
                 let operands = function[phi].operands.iter().filter_map(|&operand| self.slot[operand]);
                 self.slot[phi] = taken.take_any(operands, function[phi].width);
@@ -138,11 +138,12 @@ impl Slots {
                     continue;
                 }
                 let width = function[node].width;
-                let wish = feeds[node].and_then(|phi| self.slot[phi].or(wished[phi]));
-                let slot = self.slot[node].or_else(|| taken.take_any(wish.into_iter().chain(0..), width));
+                let preference = feeds[node].and_then(|phi| self.slot[phi].or(preferred[phi]));
+                let slot =
+                    self.slot[node].or_else(|| taken.take_any(preference.into_iter().chain(0..), width));
                 self.slot[node] = slot;
                 if let Some(phi) = feeds[node] {
-                    wished[phi] = wished[phi].or(slot);
+                    preferred[phi] = preferred[phi].or(slot);
                 }
             }
             self.shared = taken.0.len() as u32;
@@ -167,7 +168,7 @@ impl Taken {
     }
 }
 
-/// The roots that are live over some safepoint that `counts`.
+/// The roots that are live over some safepoint for which `counts` is true.
 fn live_over(roots: &Roots, counts: impl Fn(Safepoint, LiveSet) -> bool) -> IndexVec<Node, bool> {
     let mut seen: IndexVec<LiveSet, bool> = roots.liveness.sets().map(|_| false).collect();
     let mut live = roots.function.table(false);

@@ -1,76 +1,16 @@
 //! Plans for generated functions pass the checker, and known shapes get the least they need.
 
-use rootward_analysis::checker::check;
-use rootward_analysis::{Block, Carry, Few, Flow, Function, Home, Node, Op, Roots, Safepoint, Slots};
+mod graphs;
+
+use graphs::{add, generate, with_edges};
+use rootward_analysis::checker::check_slots;
+use rootward_analysis::{Carry, Few, Flow, Function, Home, Node, Op, Roots, Safepoint, Slots};
 
 const DERIVE: Op = Op::Derive { cheap: true };
-
-/// Random edges, irreducible loops among them, and random references.
-fn generate(seed: u64) -> Function {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let count = random.usize(2..12);
-    let mut function = Function::new(count);
-    let parents: Vec<usize> = (0..count).map(|block| block.saturating_sub(random.usize(1..3))).collect();
-    for from in 0..count {
-        let children = (1..count).filter(|&child| parents[child] == from);
-        for to in children.chain((0..random.usize(0..2)).map(|_| random.usize(1..count))) {
-            function.connect(from.into(), to.into());
-        }
-    }
-    let flow = Flow::new(&function);
-    let mut pick = fastrand::Rng::with_seed(!seed);
-    let mut visible = |function: &Function, block: Block| {
-        let is_visible =
-            |&node: &Node| function[node].op != Op::Use && flow.dominates(function[node].block, block);
-        pick.choice(function.nodes().filter(is_visible).collect::<Vec<_>>()).unwrap()
-    };
-    for &block in &flow.order {
-        for _ in 0..random.usize(0..3).min(function.predecessors(block).len() * 2) {
-            function.push(block, Op::Phi, None, 1);
-        }
-        for _ in 0..random.usize(0..7) {
-            let kinds =
-                [Safepoint::Hot, Safepoint::Hot, Safepoint::Cold, Safepoint::Cold, Safepoint::Reentry];
-            let (op, arity, safepoint) = match random.u8(0..16) {
-                0..3 => (Op::Source, 0, None),
-                3..5 => (Op::Source, 1, random.choice(kinds)),
-                5..7 => (Op::Use, 1, random.choice(kinds)),
-                7..9 => (Op::Derive { cheap: random.bool() }, 1, None),
-                9 => (Op::Choice, random.usize(1..3), None),
-                10 => (Op::Lanes { derives: random.bool() }, random.usize(1..3), None),
-                11 => (Op::BaseOf, 1, None),
-                _ => (Op::Use, 2, None),
-            };
-            let operands = (0..arity).map(|_| visible(&function, block)).collect();
-            let node = function.push(block, op, safepoint, if let Op::Lanes { .. } = op { 2 } else { 1 });
-            function.set_operands(node, operands);
-        }
-    }
-    for block in function.blocks() {
-        for phi in function.phis(block).collect::<Vec<_>>() {
-            let operands =
-                function.predecessors(block).iter().map(|&from| visible(&function, from)).collect();
-            function.set_operands(phi, operands);
-        }
-    }
-    function
-}
-
-fn add(function: &mut Function, block: usize, op: Op, operands: &[Node]) -> Node {
-    let node = function.push(block.into(), op, None, 1);
-    function.set_operands(node, operands.into());
-    node
-}
 
 fn use_after_call(function: &mut Function, block: usize, kind: Safepoint, value: Node) {
     function.push(block.into(), Op::Use, Some(kind), 0);
     add(function, block, Op::Use, &[value]);
-}
-
-fn with_edges(blocks: usize, edges: &[(usize, usize)]) -> Function {
-    let mut function = Function::new(blocks);
-    edges.iter().for_each(|&(from, to)| function.connect(from.into(), to.into()));
-    function
 }
 
 #[test]
@@ -79,7 +19,7 @@ fn generated_plans_lose_no_root() {
     for seed in 0..4000 {
         let roots = Roots::new(generate(seed), Carry::Bases);
         let slots = Slots::new(&roots);
-        assert_eq!(check(&roots, &slots), Ok(()), "seed {seed}");
+        assert_eq!(check_slots(&roots, &slots), Ok(()), "seed {seed}");
         for home in slots.home.iter().flatten() {
             homes[usize::from(*home != Home::Register) + usize::from(*home == Home::Merged)] += 1;
         }
@@ -97,7 +37,10 @@ fn the_checker_catches_a_dropped_root_and_a_shared_slot() {
                 let (mut dropped, mut shared) = (slots.clone(), slots.clone());
                 dropped.home[first] = None;
                 shared.slot[first] = shared.slot[second];
-                assert!(check(&roots, &dropped).is_err() && check(&roots, &shared).is_err(), "seed {seed}");
+                assert!(
+                    check_slots(&roots, &dropped).is_err() && check_slots(&roots, &shared).is_err(),
+                    "seed {seed}"
+                );
             }
         }
     }

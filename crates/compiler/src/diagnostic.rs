@@ -88,6 +88,16 @@ impl Diagnostic {
         Self::new("unsupported", cause, remedy)
     }
 
+    /// For a check of our own output that has failed.
+    pub(crate) fn broken_rule(rule: &str) -> Self {
+        let cause = format!("no output was written, as the compiled code breaks a rule: {rule}");
+        Self::new(
+            "verifier",
+            cause,
+            "this is a bug in Rootward: please report it, with the input and the options",
+        )
+    }
+
     /// For a message of LLVM's own, about input that it had accepted.
     pub(crate) fn from_llvm(message: String) -> Self {
         let remedy =

@@ -1,4 +1,4 @@
-//! Compares two objects. The verdict is on their bytes alone; the rest only says where to look.
+//! Compares two objects. Only their bytes decide whether they differ. The rest of the report says where.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -58,7 +58,8 @@ fn sections<'a>(file: &elf::File<'a>) -> Result<BTreeMap<String, Sections<'a>>, 
 struct Function<'a> {
     name: String,
     code: Option<&'a [u8]>,
-    /// The offset in the function, the type and the symbol. Addends shift with other functions.
+    /// The offset in the function, the type and the symbol. Addends are left out, since they
+    /// change when other functions do.
     references: Vec<(u64, RelocationFlags, &'a [u8])>,
     record: Option<Vec<u8>>,
 }

@@ -1,4 +1,4 @@
-//! Names come from users' files, and must not steer their terminals.
+//! Names come from users' files, so escape sequences in them must not reach the terminal.
 
 /// `text` with its control characters spelled out.
 pub fn printable(text: &str) -> String {

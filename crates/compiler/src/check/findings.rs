@@ -5,14 +5,14 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::llvm::Value;
 
-/// Of one code. The rest are counted.
+/// These limits apply to each diagnostic code. Findings beyond them are only counted.
 const MAX_SHOWN: usize = 100;
 const MAX_SHOWN_IN_FUNCTION: usize = 3;
 const MAX_WARNINGS: usize = 5;
 /// Printing an instruction takes time in proportion to its function and the module's globals.
 const MAX_QUOTED: usize = 20;
 
-/// Who asked.
+/// The command that the findings are for, which decides how severe they are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
     /// A compilation for one of our heaps.
@@ -27,13 +27,13 @@ pub enum Audience {
     },
 }
 
-/// How sure the loss is.
+/// How certain it is that a root is lost.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Loss {
     Certain,
     /// The word may be a number.
     Possible,
-    /// The same, and our own heaps keep it all the same.
+    /// The word may be a number, and our own heaps keep it as an ambiguous root anyway.
     WithoutAmbiguousRoots,
     /// `compile` keeps this root, and `rewrite` does not.
     InStackMaps,
@@ -50,7 +50,7 @@ pub struct Rule {
 struct Tally {
     found: usize,
     shown: usize,
-    /// Among the diagnostics.
+    /// The index in `diagnostics` of the last finding shown.
     last_shown: usize,
 }
 
@@ -114,7 +114,7 @@ impl Findings {
 }
 
 /// What a message calls a value: its name, or `otherwise` if it has none.
-pub fn called(value: Value, otherwise: &str) -> String {
+pub fn name_or(value: Value, otherwise: &str) -> String {
     match value.name() {
         name if name.is_empty() => otherwise.to_owned(),
         name if value.is_constant() => format!("@{name}"),

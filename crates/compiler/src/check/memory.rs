@@ -1,17 +1,17 @@
 //! References in memory that no collector scans.
 //!
-//! On the stack that is harmless between two safepoints, where it is how C puns a type. Anywhere
-//! else the write itself is the fault.
+//! On the stack this is harmless between two safepoints, and it is how C puns a type, so only a read after
+//! a safepoint is reported. In any other memory the write itself is reported.
 
 use std::cell::LazyCell;
 
 use rootward_map::abi::WORD;
 
-use super::findings::{Findings, Loss, Rule, called};
-use super::history::{Histories, History};
+use super::address_state::{AddressState, AddressStates};
+use super::findings::{Findings, Loss, Rule, name_or};
+use super::function_info::FunctionInfo;
 use super::native::{self, NativePointers};
 use super::reaching::{self, grouped};
-use super::subject::Subject;
 use super::unions;
 use crate::ir::accesses::{self, Effect};
 use crate::ir::contents::{self, Holds, Model};
@@ -44,7 +44,7 @@ pub enum Unscanned {
 impl Unscanned {
     pub fn at(module: &Module, place: &Place) -> Option<Self> {
         match place.root {
-            // The definition has the type that counts.
+            // Only the type of the definition decides what is scanned.
             root if root.is_variable() && root.is_declaration() => None,
             root if contents::word_at(module, place) != Holds::No => {
                 native::is_allocation(root).then_some(Self::Native)
@@ -65,35 +65,35 @@ impl Unscanned {
 
     fn describe(self, root: Value) -> String {
         match self {
-            Self::Stack => format!("{}, whose type has no reference there", called(root, "stack memory")),
-            Self::Variable => format!("{}, whose type has no reference there", called(root, "a variable")),
+            Self::Stack => format!("{}, whose type has no reference there", name_or(root, "stack memory")),
+            Self::Variable => format!("{}, whose type has no reference there", name_or(root, "a variable")),
             Self::Object => {
-                format!("a word of {} that was allocated as plain data", called(root, "an object"))
+                format!("a word of {} that was allocated as plain data", name_or(root, "an object"))
             }
             Self::Native => format!("memory from `{}`", root.callee().name()),
         }
     }
 }
 
-/// Gives the integers that are loaded from where a reference was put.
-pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histories {
-    let mut arrivals = Histories::default();
-    let Some(module) = subjects.first().map(|subject| subject.module) else { return arrivals };
-    let (model, native) = (Model::new(module), LazyCell::new(|| NativePointers::new(subjects)));
+/// Returns the loads that read a stored reference as an integer, for the check of stale addresses.
+pub fn check(infos: &[FunctionInfo], heap: Heap, findings: &mut Findings) -> AddressStates {
+    let mut incoming = AddressStates::default();
+    let Some(module) = infos.first().map(|info| info.module) else { return incoming };
+    let (model, native) = (Model::new(module), LazyCell::new(|| NativePointers::new(infos)));
     let is_used = |name| module.function(name).is_some_and(Value::is_used);
-    // Which memory such a program looks after by itself cannot be told from here.
+    // Such a program registers or counts some memory by itself, and we cannot tell which.
     let manages_memory = is_used("rootward_add_roots") || heap == Heap::Counted && is_used("rootward_retain");
-    for subject in subjects {
-        let contents = LazyCell::new(|| model.of(subject.function));
-        let is_coroutine = subject.function.has_attribute("presplitcoroutine");
-        if is_coroutine && calls::handles_references(subject.function) {
+    for info in infos {
+        let contents = LazyCell::new(|| model.of(info.function));
+        let is_coroutine = info.function.has_attribute("presplitcoroutine");
+        if is_coroutine && calls::handles_references(info.function) {
             for memory in contents.ambiguous_memory().into_iter().filter(|memory| memory.is(op::Alloca)) {
                 findings.add(&DECLARED, Loss::Possible, memory, || {
                     "this memory may hold a reference, and a coroutine's frame is scanned by its type alone".to_owned()
                 });
             }
         }
-        // Our own heaps make such memory an ambiguous root, and a result's union is in one of the caller's.
+        // Our own heaps make such memory an ambiguous root. For a union in an `sret` result, the caller does.
         let is_root = |place: &Place| {
             heap != Heap::External
                 && !is_coroutine
@@ -101,8 +101,8 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
                     || place.parameter_type("sret").is_some_and(|ty| model.has_union(ty)))
         };
         let mut on_stack = Vec::new();
-        for write in subject.having(&[op::Store, op::AtomicRmw, op::CmpXchg, op::Call]) {
-            let Some((place, loss)) = hidden_by(module, write) else { continue };
+        for write in info.having(&[op::Store, op::AtomicRmw, op::CmpXchg, op::Call]) {
+            let Some((place, loss)) = reference_written_by(module, write) else { continue };
             match Unscanned::at(module, &place) {
                 Some(Unscanned::Stack) if is_root(&place) => {}
                 Some(Unscanned::Stack)
@@ -128,18 +128,18 @@ pub fn check(subjects: &[Subject], heap: Heap, findings: &mut Findings) -> Histo
             }
         }
         for (root, writes) in grouped(on_stack) {
-            check_stack(subject, root, writes, &mut arrivals, findings);
+            check_stack(info, root, writes, &mut incoming, findings);
         }
-        check_filled_by_callees(subject, &is_root, findings);
+        check_filled_by_callees(info, &is_root, findings);
     }
     if !manages_memory {
-        unions::check(&model, subjects, &|pointer| native.allocation_of(pointer), findings);
+        unions::check(&model, infos, &|pointer| native.allocation_of(pointer), findings);
     }
-    arrivals
+    incoming
 }
 
 /// Where an instruction puts a reference that may move, and how sure it is that it is one.
-fn hidden_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
+fn reference_written_by(module: &Module, write: Value) -> Option<(Place, Loss)> {
     if let Some((address, value)) = place::written(write) {
         let is_immediate = || value.is(op::IntToPtr) && addresses::is_number(value.operand(0));
         let moves = !value.is_constant()
@@ -175,15 +175,15 @@ fn is_plain_throughout(module: &Module, place: &Place) -> bool {
 type Writes = Vec<((Option<i64>, Loss), Value)>;
 
 fn check_stack(
-    subject: &Subject,
+    info: &FunctionInfo,
     root: Value,
     writes: Writes,
-    arrivals: &mut Histories,
+    incoming: &mut AddressStates,
     findings: &mut Findings,
 ) {
-    let accesses = Vec::from_iter(accesses::of(subject.module, root));
+    let accesses = Vec::from_iter(accesses::of(info.module, root));
     for ((offset, loss), writes) in grouped(writes) {
-        // Of a copy, it is not known which word is the reference.
+        // A copy of several words does not show which of them is the reference.
         let is_copy = writes.iter().any(|write| write.is_call());
         let offset = offset.filter(|_| {
             !is_copy
@@ -191,14 +191,14 @@ fn check_stack(
                     .iter()
                     .all(|&write| write.is_call() && write.operand(2).integer() == Some(WORD as i64))
         });
-        for read in reaching::reached(subject, &accesses, offset, &writes) {
+        for read in reaching::reached(info, &accesses, offset, &writes) {
             let at = read.at;
-            let is_kept_by_callee = at.is_call() && subject.is_safepoint(at);
+            let is_kept_by_callee = at.is_call() && info.is_safepoint(at);
             if at.is(op::Load) && !at.ty().holds_references() {
                 if !is_copy {
-                    arrivals.insert(at, History::arrived(read.is_late));
+                    incoming.insert(at, AddressState::incoming(read.is_after_safepoint));
                 }
-            } else if read.is_late || is_kept_by_callee {
+            } else if read.is_after_safepoint || is_kept_by_callee {
                 let loss = if at.ty().holds_references() && at.is(op::Load) { Loss::Certain } else { loss };
                 findings.add(&DECLARED, loss, at, || {
                     let what = if loss == Loss::Certain {
@@ -206,8 +206,8 @@ fn check_stack(
                     } else {
                         "a copy of heap words, which may be references,"
                     };
-                    let call = if read.is_late {
-                        subject.last_safepoint(at)
+                    let call = if read.is_after_safepoint {
+                        info.last_safepoint(at)
                     } else {
                         "this call, which may collect".to_owned()
                     };
@@ -219,10 +219,10 @@ fn check_stack(
     }
 }
 
-/// A callee may fill untyped stack memory, which shows when a reference is loaded from it.
-fn check_filled_by_callees(subject: &Subject, is_root: &dyn Fn(&Place) -> bool, findings: &mut Findings) {
-    let module = subject.module;
-    for root in subject.having(&[op::Alloca]).filter(|root| !root.allocated_type().holds_references()) {
+/// Finds untyped stack memory that a callee fills with a reference. A later load of a reference reveals that.
+fn check_filled_by_callees(info: &FunctionInfo, is_root: &dyn Fn(&Place) -> bool, findings: &mut Findings) {
+    let module = info.module;
+    for root in info.having(&[op::Alloca]).filter(|root| !root.allocated_type().holds_references()) {
         if !accesses::users(root).any(|(user, _)| user.is(op::Load) && user.is_reference())
             || is_root(&Place::of(module, root))
         {
@@ -234,13 +234,14 @@ fn check_filled_by_callees(subject: &Subject, is_root: &dyn Fn(&Place) -> bool, 
         if calls.is_empty() || accesses.iter().any(|access| access.at.calls("rootward_add_roots")) {
             continue;
         }
-        let reads = reaching::reached(subject, &accesses, None, &calls);
-        if let Some(read) =
-            reads.iter().find(|read| read.is_late && read.at.is(op::Load) && read.at.is_reference())
+        let reads = reaching::reached(info, &accesses, None, &calls);
+        if let Some(read) = reads
+            .iter()
+            .find(|read| read.is_after_safepoint && read.at.is(op::Load) && read.at.is_reference())
         {
             findings.add(&DECLARED, Loss::Certain, read.at, || {
                 let memory = Unscanned::Stack.describe(root);
-                format!("a reference is kept over {}, in {memory}", subject.last_safepoint(read.at))
+                format!("a reference is kept over {}, in {memory}", info.last_safepoint(read.at))
             });
         }
     }

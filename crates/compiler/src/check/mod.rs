@@ -1,16 +1,25 @@
-//! Finds what would lose a root.
+//! Finds the places where an input would lose a root, and changes nothing.
 //!
-//! An error needs evidence that a word is a reference: what merely may be one gets a warning. Each
-//! check scans a function once, and works out its epochs only on meeting something suspect.
+//! A finding is an error only with evidence that a word is a reference. A word that merely may be one gets
+//! a warning. Each check scans a function once, and computes its epochs only when it finds a candidate.
+//!
+//! | File | What it finds |
+//! |---|---|
+//! | [`stale_addresses`] | an object's address that is kept as an integer or raw pointer over a safepoint |
+//! | [`memory`], [`unions`] | a reference in memory that no collector scans |
+//! | [`words`] | a reference that is loaded as an integer and kept over a safepoint |
+//! | [`stack_maps`] | a root that LLVM's stack maps cannot describe, for `rewrite` |
+//! | [`unrelocated`] | a use that a statepoint has not relocated, in code that is already lowered |
 
-mod carriers;
+mod address_flow;
+mod address_state;
 mod findings;
-mod history;
+mod function_info;
 mod memory;
 mod native;
 mod reaching;
 mod stack_maps;
-mod subject;
+mod stale_addresses;
 mod unions;
 mod unrelocated;
 mod words;
@@ -25,30 +34,27 @@ use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Heap, Stage};
 use crate::transform::{edges, promotion};
 use crate::unit::{self, Unit};
-use carriers::Conventions;
+use address_flow::Conventions;
 use findings::{Audience, Findings};
-use subject::Subject;
+use function_info::FunctionInfo;
 
-/// For `compile`, on a module whose references have been exposed.
+/// For `compile`, on a module whose variables have been promoted to SSA values.
 pub fn before_lowering(unit: &Unit) -> Vec<Diagnostic> {
     let (module, options) = (&unit.module, &unit.options);
     let audience = if options.heap == Heap::External { Audience::OwnCollector } else { Audience::Build };
     let mut findings = Findings::new(audience, options.strict);
     let calls = Calls::inferred(module, options.threads);
-    lost_by_any_lowering(&Subject::all(module, &calls), Some(options.heap), unit.tags, &mut findings);
+    lost_by_any_lowering(&FunctionInfo::all(module, &calls), Some(options.heap), unit.tags, &mut findings);
     findings.finish()
 }
 
 /// For `rewrite`, on a module that it must not change.
 pub fn before_rewriting(module: &Module, calls: &Calls, tags: Tags, strict: bool) -> Vec<Diagnostic> {
     let mut findings = Findings::new(Audience::Rewrite, strict);
-    let subjects = Subject::all(module, calls);
-    subjects
-        .iter()
-        .filter(|subject| subject.is_lowered())
-        .for_each(|subject| unrelocated::check(subject, &mut findings));
-    stack_maps::check(module, &subjects, &mut findings);
-    lost_by_any_lowering(&subjects, None, tags, &mut findings);
+    let infos = FunctionInfo::all(module, calls);
+    infos.iter().filter(|info| info.is_lowered()).for_each(|info| unrelocated::check(info, &mut findings));
+    stack_maps::check(module, &infos, &mut findings);
+    lost_by_any_lowering(&infos, None, tags, &mut findings);
     findings.finish()
 }
 
@@ -73,39 +79,39 @@ pub fn whole_module(job: &mut Job, module: Module) -> Fallible {
     let mut findings = Findings::new(audience, options.strict);
     module.definitions().into_iter().try_for_each(|function| remove_dead_edges(&module, function))?;
     let calls = Calls::inferred(&module, options.threads);
-    let subjects = Subject::all(&module, &calls);
-    subjects.iter().for_each(|subject| unrelocated::check(subject, &mut findings));
-    // The frames and barriers in the output of `compile` break the rules for input, and rightly.
+    let infos = FunctionInfo::all(&module, &calls);
+    infos.iter().for_each(|info| unrelocated::check(info, &mut findings));
+    // The rules for input do not apply to the frames and barriers in the output of `compile`.
     if module.function(symbol::REGISTER).is_none() {
         if options.heap != Heap::Counted {
-            stack_maps::check(&module, &subjects, &mut findings);
+            stack_maps::check(&module, &infos, &mut findings);
         }
         promotion::run(&module, false)?;
         let heap = (!for_rewrite).then_some(options.heap);
-        lost_by_any_lowering(&Subject::all(&module, &calls), heap, tags, &mut findings);
+        lost_by_any_lowering(&FunctionInfo::all(&module, &calls), heap, tags, &mut findings);
     }
 
     job.finish_stage(Stage::Check, None);
     job.report(findings.finish())
 }
 
-/// `heap` is `None` for `rewrite`.
-fn lost_by_any_lowering(subjects: &[Subject], heap: Option<Heap>, tags: Tags, findings: &mut Findings) {
-    let arrivals = memory::check(subjects, heap.unwrap_or(Heap::External), findings);
-    // Where nothing moves, an address stays good as long as its object is held.
+/// Runs the checks that apply to every lowering. `heap` is `None` for `rewrite`.
+fn lost_by_any_lowering(infos: &[FunctionInfo], heap: Option<Heap>, tags: Tags, findings: &mut Findings) {
+    let incoming = memory::check(infos, heap.unwrap_or(Heap::External), findings);
+    // On the counted heap nothing moves, so an address is valid as long as its object lives.
     if heap != Some(Heap::Counted) {
         let conventions = Conventions {
             has_tags: tags.is_declared(),
-            is_optimized: subjects.iter().any(|subject| subject.function.has_local_unnamed_address()),
+            is_optimized: infos.iter().any(|info| info.function.has_local_unnamed_address()),
             pins_arguments: heap.is_some(),
             pins_results: heap == Some(Heap::Tracing),
         };
-        carriers::check(subjects, arrivals, conventions, findings);
-        subjects.iter().for_each(|subject| words::check(subject, findings));
+        stale_addresses::check(infos, incoming, conventions, findings);
+        infos.iter().for_each(|info| words::check(info, findings));
     }
 }
 
-/// Code behind a branch on a constant never runs, and passes leave anything there.
+/// Removes the code behind branches on constants. It never runs, so LLVM's passes may leave stale uses there.
 fn remove_dead_edges(module: &Module, function: Value) -> Fallible {
     for block in function.blocks() {
         let branch = block.terminator();

@@ -2,11 +2,11 @@
 //!
 //! A container stores its elements many calls away from where it allocates them. So each pointer that an
 //! allocator returns is followed through the whole module: offsets, merges, arguments, results, variables,
-//! and the fields of structs, whichever instance they belong to.
+//! and the fields of structs. All instances of a struct type count as one.
 
 use rustc_hash::FxHashMap;
 
-use super::subject::Subject;
+use super::function_info::FunctionInfo;
 use crate::ir::place::Place;
 use crate::llvm::{Kind, Module, Type, Value, op};
 
@@ -24,7 +24,7 @@ pub fn is_allocation(value: Value) -> bool {
         && (is_any(&ALLOCATORS) || OPERATORS.iter().any(|name| value.calls(name)) && !is_any(&PLACEMENTS))
 }
 
-/// Where a pointer waits between a store and a load.
+/// An abstract memory location, which links the stores of a pointer to its loads.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Cell {
     Field(Type, i64),
@@ -44,19 +44,19 @@ impl Cell {
     }
 }
 
-/// The pointers that may point into such memory, each with a call that allocates it.
+/// The pointers that may point into native memory, each with a call that allocates it.
 pub struct NativePointers(FxHashMap<Value, Value>);
 
 impl NativePointers {
-    pub fn new(subjects: &[Subject]) -> Self {
+    pub fn new(infos: &[FunctionInfo]) -> Self {
         let (mut pending, mut loads) = (Vec::new(), FxHashMap::<Cell, Vec<Value>>::default());
-        for subject in subjects {
-            let calls = subject.having(&[op::Call, op::Invoke]);
+        for info in infos {
+            let calls = info.having(&[op::Call, op::Invoke]);
             let allocations =
                 calls.filter(|&call| is_allocation(call) || call.calls_exactly(EXCEPTION_ALLOCATOR));
             pending.extend(allocations.map(|call| (call, call)));
-            for load in subject.having(&[op::Load]).filter(|load| load.ty().kind() == Kind::Pointer) {
-                Cell::at(subject.module, load.operand(0))
+            for load in info.having(&[op::Load]).filter(|load| load.ty().kind() == Kind::Pointer) {
+                Cell::at(info.module, load.operand(0))
                     .into_iter()
                     .for_each(|cell| loads.entry(cell).or_default().push(load));
             }
@@ -71,7 +71,7 @@ impl NativePointers {
                 let next = match user.opcode() {
                     Some(op::Gep | op::Phi | op::Select | op::Freeze) => vec![user],
                     Some(op::Store) if user.operand(0) == pointer => {
-                        let cell = Cell::at(subjects[0].module, user.operand(1));
+                        let cell = Cell::at(infos[0].module, user.operand(1));
                         cell.and_then(|cell| loads.remove(&cell)).unwrap_or_default()
                     }
                     Some(op::Ret) => {

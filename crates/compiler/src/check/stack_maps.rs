@@ -1,7 +1,7 @@
 //! Roots that `compile` keeps, but that standard stack maps have no place for.
 
-use super::findings::{Findings, Loss, Rule, called};
-use super::subject::Subject;
+use super::findings::{Findings, Loss, Rule, name_or};
+use super::function_info::FunctionInfo;
 use crate::ir::{calls, statepoint};
 use crate::llvm::{Module, Position, Value, op};
 
@@ -32,26 +32,26 @@ const NO_UNWIND_TABLE: Rule = Rule {
     remedy: "mark the function `uwtable`, or use `rootward compile`, which does so",
 };
 
-pub fn check(module: &Module, subjects: &[Subject], findings: &mut Findings) {
+pub fn check(module: &Module, infos: &[FunctionInfo], findings: &mut Findings) {
     let is_root = |variable: &Value| {
         !variable.is_declaration() && !variable.is_read_only() && variable.value_type().holds_references()
     };
-    if subjects.iter().any(|subject| subject.function.has_statepoint_strategy()) {
+    if infos.iter().any(|info| info.function.has_statepoint_strategy()) {
         for variable in module.variables().into_iter().filter(is_root) {
             findings.add(&GLOBAL_ROOT, Loss::InStackMaps, variable, || {
                 format!(
                     "{} holds a reference, and `rewrite` lists no globals",
-                    called(variable, "a variable")
+                    name_or(variable, "a variable")
                 )
             });
         }
     }
-    for subject in subjects.iter().filter(|subject| !subject.safepoints.is_empty()) {
-        if subject.function.has_statepoint_strategy() {
-            check_memory(subject, findings);
-            check_frame(subject, findings);
-        } else if let Some(user) = first_stale_use(subject).or_else(|| root_memory(subject).next()) {
-            let (rule, loss, function) = match subject.function.has_strategy() {
+    for info in infos.iter().filter(|info| !info.safepoints.is_empty()) {
+        if info.function.has_statepoint_strategy() {
+            check_memory(info, findings);
+            check_frame(info, findings);
+        } else if let Some(user) = first_stale_use(info).or_else(|| root_memory(info).next()) {
+            let (rule, loss, function) = match info.function.has_strategy() {
                 true => (&OTHER_STRATEGY, Loss::Certain, "whose GC strategy Rootward does not stand in for"),
                 false => (&NO_STRATEGY, Loss::InStackMaps, "that `rewrite` leaves alone"),
             };
@@ -62,31 +62,31 @@ pub fn check(module: &Module, subjects: &[Subject], findings: &mut Findings) {
     }
 }
 
-fn first_stale_use(subject: &Subject) -> Option<Value> {
+fn first_stale_use(info: &FunctionInfo) -> Option<Value> {
     let is_stale = |user: Value, index| {
         let value = user.operand(index);
-        !value.is_constant() && value.ty().holds_references() && subject.timeline().is_stale(user, index)
+        !value.is_constant() && value.ty().holds_references() && info.timeline().is_stale(user, index)
     };
-    subject.instructions().find(|&user| (0..user.operand_count()).any(|index| is_stale(user, index)))
+    info.instructions().find(|&user| (0..user.operand_count()).any(|index| is_stale(user, index)))
 }
 
 /// The allocas that hold references, and that no statepoint lists.
-fn root_memory(subject: &Subject) -> impl Iterator<Item = Value> {
+fn root_memory(info: &FunctionInfo) -> impl Iterator<Item = Value> {
     let is_listed = |alloca: Value| {
         alloca
             .users()
             .any(|user| statepoint::is_statepoint(user) && statepoint::listed_memory(user).contains(&alloca))
     };
-    subject.having(&[op::Alloca]).filter(move |&alloca| {
+    info.having(&[op::Alloca]).filter(move |&alloca| {
         alloca.allocated_type().holds_references() && alloca.is_used() && !is_listed(alloca)
     })
 }
 
-fn check_memory(subject: &Subject, findings: &mut Findings) {
-    let function = subject.function;
-    for alloca in root_memory(subject) {
+fn check_memory(info: &FunctionInfo, findings: &mut Findings) {
+    let function = info.function;
+    for alloca in root_memory(info) {
         findings.add(&STACK_ROOT, Loss::InStackMaps, alloca, || {
-            format!("{} holds a reference, and `rewrite` lists no stack memory", called(alloca, "an alloca"))
+            format!("{} holds a reference, and `rewrite` lists no stack memory", name_or(alloca, "an alloca"))
         });
     }
     for (index, parameter) in function.parameters().into_iter().enumerate() {
@@ -97,7 +97,7 @@ fn check_memory(subject: &Subject, findings: &mut Findings) {
         };
         if let Some(passing) = ["sret", "byval"].into_iter().find(holds) {
             findings.add(&STACK_ROOT, Loss::InStackMaps, function, || {
-                let name = called(parameter, "a parameter");
+                let name = name_or(parameter, "a parameter");
                 format!(
                     "the `{passing}` memory of {name} holds a reference, and `rewrite` lists no stack memory"
                 )
@@ -106,8 +106,8 @@ fn check_memory(subject: &Subject, findings: &mut Findings) {
     }
 }
 
-fn check_frame(subject: &Subject, findings: &mut Findings) {
-    let function = subject.function;
+fn check_frame(info: &FunctionInfo, findings: &mut Findings) {
+    let function = info.function;
     let has_frame_pointer =
         function.attribute(Position::Function, "frame-pointer").is_some_and(|kept| kept.text() != "none");
     if function.has_attribute("nounwind") && !function.has_attribute("uwtable") && !has_frame_pointer {
@@ -116,12 +116,7 @@ fn check_frame(subject: &Subject, findings: &mut Findings) {
         });
     }
     let find = |wanted: fn(Value) -> bool| {
-        subject
-            .safepoints
-            .iter()
-            .copied()
-            .find(|&call| wanted(call))
-            .filter(|_| first_stale_use(subject).is_some())
+        info.safepoints.iter().copied().find(|&call| wanted(call)).filter(|_| first_stale_use(info).is_some())
     };
     if let Some(suspend) = find(|call| call.calls("llvm.coro.suspend")) {
         findings.add(&COROUTINE, Loss::InStackMaps, suspend, || {

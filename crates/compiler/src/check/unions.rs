@@ -9,8 +9,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::findings::{Findings, Loss, Rule, called};
-use super::subject::Subject;
+use super::findings::{Findings, Loss, Rule, name_or};
+use super::function_info::FunctionInfo;
 use crate::ir::calls;
 use crate::ir::contents::Model;
 use crate::ir::place::{self, Place};
@@ -28,12 +28,12 @@ const NATIVE: Rule = Rule {
 /// `allocation_of` gives the call of `malloc` or `new` that a pointer may come from.
 pub fn check(
     model: &Model,
-    subjects: &[Subject],
+    infos: &[FunctionInfo],
     allocation_of: &dyn Fn(Value) -> Option<Value>,
     findings: &mut Findings,
 ) {
     let (module, mut unions) = (model.module, FxHashSet::default());
-    for access in subjects.iter().flat_map(|subject| subject.having(&[op::Load, op::Store])) {
+    for access in infos.iter().flat_map(|info| info.having(&[op::Load, op::Store])) {
         let (address, value) = place::written(access).unwrap_or((access.operand(0), access));
         if value.is_reference() && !value.is_constant() {
             unions.extend(pointee(address).filter(|&ty| is_union(ty) && model.has_union(ty)));
@@ -44,16 +44,14 @@ pub fn check(
     for variable in module.variables().into_iter().filter(|it| !it.is_declaration() && !it.is_read_only()) {
         if has_references(variable.value_type()) && reported.insert(variable) {
             findings.add(&GLOBAL, Loss::Possible, variable, || {
-                let name = called(variable, "a variable");
+                let name = name_or(variable, "a variable");
                 format!(
                     "{name} has a union that the program keeps references in, and its type has none there"
                 )
             });
         }
     }
-    for copy in
-        subjects.iter().flat_map(|subject| subject.having(&[op::Call])).filter(|&call| calls::is_copy(call))
-    {
+    for copy in infos.iter().flat_map(|info| info.having(&[op::Call])).filter(|&call| calls::is_copy(call)) {
         let [to, from] = [0, 1].map(|side| Place::of(module, copy.operand(side)));
         if to.root.is_variable()
             && from.may_be_heap()
@@ -61,7 +59,7 @@ pub fn check(
             && reported.insert(to.root)
         {
             findings.add(&GLOBAL, Loss::Possible, copy, || {
-                let name = called(to.root, "a variable");
+                let name = name_or(to.root, "a variable");
                 format!("a union that may hold a reference is copied to {name}, whose type has none there")
             });
         } else if from.declared_type().is_some_and(has_references)

@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::findings::{Findings, Loss, Rule, called};
-use super::subject::Subject;
+use super::findings::{Findings, Loss, Rule, name_or};
+use super::function_info::FunctionInfo;
 use crate::ir::graph::reference_operands;
 use crate::ir::statepoint::{self, RELOCATE};
 use crate::ir::timeline::Timeline;
@@ -26,20 +26,20 @@ const CURRENT: Kinds = 4;
 const OLD: Kinds = 8;
 const MOVING: Kinds = CURRENT | OLD;
 
-pub fn check(subject: &Subject, findings: &mut Findings) {
-    let has_slots = subject.function.has_attribute(MAP_INDEX);
+pub fn check(info: &FunctionInfo, findings: &mut Findings) {
+    let has_slots = info.function.has_attribute(MAP_INDEX);
     // `compile` leaves its safepoints ordinary calls, with an ID.
     let is_statepoint = |call: Value| match has_slots {
         true => call.is_call() && call.own_attribute(Position::Function, "statepoint-id").is_some(),
         false => statepoint::is_statepoint(call),
     };
-    if !subject.safepoints.iter().any(|&call| is_statepoint(call)) {
+    if !info.safepoints.iter().any(|&call| is_statepoint(call)) {
         return;
     }
     let mut references =
-        References { timeline: Timeline::new(subject.function, is_statepoint), kinds: FxHashMap::default() };
-    references.solve(subject);
-    for user in subject.instructions().filter(|&user| !passes_old_addresses(user)) {
+        References { timeline: Timeline::new(info.function, is_statepoint), kinds: FxHashMap::default() };
+    references.solve(info);
+    for user in info.instructions().filter(|&user| !passes_old_addresses(user)) {
         let is_old = |&index: &usize| {
             user.operand(index).ty().holds_references() && references.at_use(user, index) & OLD != 0
         };
@@ -49,7 +49,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
             findings.add(&UNRELOCATED, Loss::Done, user, || {
                 format!(
                     "{} is used after a statepoint that may have moved its object",
-                    called(user.operand(index), "a reference")
+                    name_or(user.operand(index), "a reference")
                 )
             });
         }
@@ -78,15 +78,15 @@ fn may_compare(left: Kinds, right: Kinds) -> bool {
 
 struct References {
     timeline: Timeline,
-    /// Of each instruction's reference, where it is defined.
+    /// The kinds of each instruction's result, at its definition.
     kinds: FxHashMap<Value, Kinds>,
 }
 
 impl References {
     /// A set only grows, so each value is passed on to its users at most four times.
-    fn solve(&mut self, subject: &Subject) {
+    fn solve(&mut self, info: &FunctionInfo) {
         let mut relocates: FxHashMap<Value, Vec<(Value, Value)>> = FxHashMap::default();
-        for point in statepoint::all(subject.function) {
+        for point in statepoint::all(info.function) {
             let live = statepoint::live(point.call);
             for relocate in point.relocates.into_iter().flatten() {
                 relocates
@@ -100,7 +100,7 @@ impl References {
             .flat_map(|(&derived, all)| all.iter().map(move |&(relocate, call)| (relocate, (derived, call))))
             .collect();
         let mut pending =
-            Vec::from_iter(subject.instructions().filter(|instruction| instruction.ty().holds_references()));
+            Vec::from_iter(info.instructions().filter(|instruction| instruction.ty().holds_references()));
         self.kinds.extend(pending.iter().map(|&instruction| (instruction, 0)));
         pending.reverse();
         while let Some(instruction) = pending.pop() {
@@ -112,7 +112,7 @@ impl References {
                 (None, None) if instruction.calls(RELOCATE) => OTHER_CONSTANT,
                 (None, None) => CURRENT,
             };
-            // Any other use of an old address is reported itself, and once is enough.
+            // This use of an old address is reported, so its result counts as current and is not reported again.
             let is_repaired =
                 kinds & OLD != 0 && !passes_old_addresses(instruction) && !derived.contains_key(&instruction);
             let kinds = if is_repaired { kinds & !OLD | CURRENT } else { kinds };

@@ -1,9 +1,9 @@
-//! Copies of the heap's references through integers.
+//! References that are copied through integers.
 
 use rootward_map::abi::WORD;
 
 use super::findings::{Findings, Loss, Rule};
-use super::subject::Subject;
+use super::function_info::FunctionInfo;
 use crate::ir::accesses;
 use crate::ir::addresses::sink_operand;
 use crate::ir::contents::{self, Holds};
@@ -22,9 +22,9 @@ pub fn is_reference_word(module: &Module, place: &Place) -> bool {
 
 /// Finds an integer that is loaded from an object, kept over a safepoint, and then turns out to
 /// have been a reference. An optimizer makes these out of small copies.
-pub fn check(subject: &Subject, findings: &mut Findings) {
-    let module = subject.module;
-    for user in subject.having(&[op::Store, op::IntToPtr]) {
+pub fn check(info: &FunctionInfo, findings: &mut Findings) {
+    let module = info.module;
+    for user in info.having(&[op::Store, op::IntToPtr]) {
         let load = user.operand(0);
         if !load.is(op::Load) || load.ty() != module.word() || !load.operand(0).is_reference() {
             continue;
@@ -43,11 +43,11 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
             }
             _ => continue,
         };
-        if subject.timeline().is_stale(user, 0) {
+        if info.timeline().is_stale(user, 0) {
             findings.add(&INTEGER_COPY, loss, user, || {
                 format!(
                     "a word that is used as a reference is loaded as an integer, and kept so over {}",
-                    subject.last_safepoint(user)
+                    info.last_safepoint(user)
                 )
             });
         }

@@ -18,10 +18,11 @@ mod tail_calls;
 mod unwinding;
 
 use rootward_analysis::Carry;
+use rootward_analysis::checker::check_ownership;
 use rootward_analysis::ownership::Ownership;
 use rootward_map::abi::symbol;
 
-use crate::diagnostic::Fallible;
+use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls;
 use crate::ir::contents::Model;
 use crate::llvm::{Value, op};
@@ -63,6 +64,8 @@ fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
         let plan = Ownership::new(&rooted.roots, &roles);
 
         steps::place_at_nodes(&rooted, &plan, &mut frame)?;
+        check_ownership(&rooted.roots, &roles, &plan)
+            .map_err(|fault| Diagnostic::broken_rule(fault.violation.rule()).at(rooted.values[fault.node]))?;
         let detours = steps::place_on_edges(&rooted, &plan);
         let cleanups = unwinding::build_cleanups(&rooted, &plan, frame.holds_references());
         rooted.resolve_base_queries();

@@ -1,6 +1,6 @@
 //! Tells the analysis what each instruction does with references.
 
-use rootward_analysis::ownership::{Claim, Effect, Role};
+use rootward_analysis::ownership::{Effect, Role, SourceKind};
 use rootward_analysis::{IndexVec, Node, Op, Safepoint};
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
@@ -50,7 +50,7 @@ pub fn assign(
     for node in graph.function.nodes() {
         let (value, op) = (graph.values[node], graph.function[node].op);
         if op == Op::Source {
-            table[node].claim = roles.claim(value);
+            table[node].kind = roles.kind(value);
         }
         let is_result_only = op == Op::Source && (value.is_argument() || value.is_terminator());
         if matches!(op, Op::Use | Op::Source) && !is_result_only {
@@ -118,20 +118,20 @@ fn exposed(module: &Module, call: Value) -> Vec<Value> {
 }
 
 impl Roles<'_> {
-    fn claim(&self, source: Value) -> Claim {
+    fn kind(&self, source: Value) -> SourceKind {
         let whole =
             std::iter::successors(Some(source), |part| part.is(op::ExtractValue).then(|| part.operand(0)));
         let whole = whole.last().unwrap_or(source);
         match () {
-            () if self.tagged.contains(&source) => Claim::New,
-            () if calls::is_allocation(source) && self.tagged.is_empty() => Claim::New,
-            () if calls::is_allocation(source) => Claim::Inert,
-            () if whole.is_argument() && tail_calls::owns_arguments(whole.function()) => Claim::Given,
-            () if whole.is_argument() => Claim::Lent,
-            () if whole.is_call() && !self.effects.is_foreign(whole) => Claim::Given,
-            () if source.is(op::IntToPtr) && addresses::is_number(source.operand(0)) => Claim::Inert,
-            () if Place::of(self.module, source).is_fixed() => Claim::Inert,
-            () => Claim::Found,
+            () if self.tagged.contains(&source) => SourceKind::New,
+            () if calls::is_allocation(source) && self.tagged.is_empty() => SourceKind::New,
+            () if calls::is_allocation(source) => SourceKind::Trivial,
+            () if whole.is_argument() && tail_calls::owns_arguments(whole.function()) => SourceKind::Owned,
+            () if whole.is_argument() => SourceKind::Borrowed,
+            () if whole.is_call() && !self.effects.is_foreign(whole) => SourceKind::Owned,
+            () if source.is(op::IntToPtr) && addresses::is_number(source.operand(0)) => SourceKind::Trivial,
+            () if Place::of(self.module, source).is_fixed() => SourceKind::Trivial,
+            () => SourceKind::Unowned,
         }
     }
 

@@ -19,7 +19,7 @@ pub fn place_at_nodes(rooted: &Rooted, plan: &Ownership, frame: &mut Frame) -> F
     for (node, &value) in rooted.values.iter_enumerated() {
         for &step in &plan.before[node] {
             let builder = Builder::before(module, value);
-            if let Step::Shelve(base) = step {
+            if let Step::Save(base) = step {
                 let base = rooted.values[base];
                 let store = builder.store(base, frame.add_slot(module, base.ty()));
                 stores::release_overwritten(module, store.volatile(true));
@@ -47,7 +47,7 @@ fn place(rooted: &Rooted, builder: &Builder, steps: &[Step]) {
         match step {
             Step::Retain(node) => retain(builder, rooted.values[node]),
             Step::Release(node) => release(builder, rooted.values[node]),
-            Step::Shelve(_) => {}
+            Step::Save(_) => {}
         }
     }
 }

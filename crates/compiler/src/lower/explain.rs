@@ -39,7 +39,7 @@ pub fn function(function: Value, rooted: &Rooted, slots: &Slots, calls: &Calls) 
         let line = |node: Node| {
             line_of.get(&rooted.values[node]).copied().filter(|line| (top..=bottom).contains(line))
         };
-        for (node, first, last) in liveness.stretches(graph, block) {
+        for (node, first, last) in liveness.live_ranges(graph, block) {
             references[index[&node]].live_lines.push(
                 first.and_then(line).unwrap_or(top.saturating_sub(1))
                     ..last.and_then(line).unwrap_or(bottom) + 1,

@@ -121,7 +121,7 @@ impl<'m> Rewriter<'m> {
         let roots = &self.rooted.roots;
         let value = roots.function[user].operands[index];
         let carrier = roots.root_of(value).filter(|_| roots.is_stale(user, index))?;
-        let is_anchor = roots.anchor(value) == value;
+        let is_anchor = roots.chain_start(value) == value;
         let address = self.version(carrier, roots.epochs.of_use(&roots.function, user, index));
         let rebuild = || self.rooted.rebuild(&Builder::before(self.rooted.module, at), value, address);
         Some(if is_anchor { address } else { *self.rebuilt.entry(value).or_insert_with(rebuild) })

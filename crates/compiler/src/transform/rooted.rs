@@ -52,7 +52,7 @@ impl<'m> Rooted<'m> {
             .function
             .uses()
             .filter(|&(user, index, _)| roots.is_stale(user, index))
-            .map(|(.., value)| roots.anchor(value));
+            .map(|(.., value)| roots.chain_start(value));
         let is_distant =
             |&anchor: &Node| roots.bases.is_derived(anchor) && roots.root_of(anchor) != Some(anchor);
         let distances = anchors.filter(is_distant).map(|anchor| (anchor, None)).collect();
@@ -206,7 +206,7 @@ impl<'m> Rooted<'m> {
 
     /// Computes `value` again from the current address of its carrier.
     pub fn rebuild(&self, builder: &Builder, value: Node, carrier: Value) -> Value {
-        let anchor = self.roots.anchor(value);
+        let anchor = self.roots.chain_start(value);
         let start = self
             .distances
             .get(&anchor)

@@ -32,7 +32,7 @@ pub enum Role {
     ChecksEscape,
     Releases,
     CountsCopy,
-    /// Makes one call for its caller, which answers for the arguments and the result.
+    /// A thunk makes one call for its caller. The rules for arguments and results apply to that caller.
     Thunk,
 }
 
@@ -41,7 +41,7 @@ pub enum Collects {
     #[default]
     Never,
     Maybe,
-    /// If a call in its body does.
+    /// The callee collects if a call in its body does.
     ByBody,
 }
 
@@ -50,8 +50,8 @@ pub struct Callee {
     pub role: Role,
     pub collects: Collects,
     pub returns_twice: bool,
-    /// Whether it claims to leave some memory alone.
-    pub promises_memory: bool,
+    /// Whether a `memory` attribute says that the callee leaves some memory alone.
+    pub has_memory_attribute: bool,
 }
 
 const INTRINSICS: [(&str, Role); 14] = [
@@ -72,7 +72,7 @@ const INTRINSICS: [(&str, Role); 14] = [
 ];
 
 /// The runtime's functions that never collect.
-const QUIET: [&str; 7] = [
+const LEAVES: [&str; 7] = [
     symbol::KEEP_ALIVE,
     symbol::REMEMBER,
     symbol::REMEMBER_RANGE,
@@ -94,15 +94,15 @@ impl Callee {
         let name = &*callee.name();
         let is_library = || {
             let takes_references = || callee.parameters().iter().any(|parameter| parameter.is_reference());
-            let is_quiet = match library::behavior(callee) {
+            let is_leaf = match library::behavior(callee) {
                 Some(Behavior::Leaf) => true,
                 Some(Behavior::Blocks) => !threads,
                 Some(Behavior::CallsBack) | None => false,
             };
-            is_quiet && (name.starts_with("mem") || !takes_references())
+            is_leaf && (name.starts_with("mem") || !takes_references())
         };
         let collects = match () {
-            () if name.starts_with("llvm.") || QUIET.contains(&name) || callee.has_attribute(LEAF) => {
+            () if name.starts_with("llvm.") || LEAVES.contains(&name) || callee.has_attribute(LEAF) => {
                 Collects::Never
             }
             () if callee.is_exact_definition() => Collects::ByBody,
@@ -114,7 +114,7 @@ impl Callee {
             role: role(callee, name),
             collects,
             returns_twice,
-            promises_memory: callee.has_attribute("memory"),
+            has_memory_attribute: callee.has_attribute("memory"),
         }
     }
 }

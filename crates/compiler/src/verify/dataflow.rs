@@ -17,7 +17,7 @@ pub struct Dataflow<'b, Meet> {
 }
 
 impl<'b, Meet: Fn(u64, u64) -> u64> Dataflow<'b, Meet> {
-    /// The function starts with zeros, and `neutral` is the word that meeting leaves no trace of.
+    /// The state at the entry is all zeros. `neutral` is the identity of `meet`.
     pub fn new(body: &'b Body, width: usize, neutral: u64, meet: Meet) -> Self {
         let mut states = vec![neutral; width * body.blocks.len()];
         states[..width].fill(0);
@@ -45,7 +45,7 @@ impl<'b, Meet: Fn(u64, u64) -> u64> Dataflow<'b, Meet> {
         Ok(())
     }
 
-    /// The blocks after `visited` will have their turn anyway.
+    /// Blocks after `visited` are not queued, because the current pass will reach them anyway.
     fn visit(
         &mut self,
         block: usize,

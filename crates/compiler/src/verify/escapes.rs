@@ -1,4 +1,4 @@
-//! The collector can find an object from each pointer that it is given.
+//! The collector must be able to find the object of every pointer that leaves a function or goes into a slot.
 
 use rootward_map::abi::flag;
 use rustc_hash::FxHashSet;
@@ -6,13 +6,13 @@ use rustc_hash::FxHashSet;
 use super::body::{Id, Store};
 use super::callees::Role;
 use super::types::Class;
-use super::{Subject, facts, pins, require};
+use super::{FunctionInfo, facts, pins, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::op;
 use crate::options::Heap;
 
-pub fn check(subject: &Subject, heap: Heap) -> Fallible {
-    let Subject { body, frame, tags, .. } = subject;
+pub fn check(info: &FunctionInfo, heap: Heap) -> Fallible {
+    let FunctionInfo { body, frame, tags, .. } = info;
     let is_new = |id: Id| body.role(id) == Role::Allocates || facts::is_inline_allocation(body, id);
     let checks = body.calls.iter().filter(|call| call.callee.role == Role::ChecksEscape);
     let checked = FxHashSet::from_iter(checks.map(|call| body.nodes[body.operand(call.node, 0)].place));
@@ -23,14 +23,14 @@ pub fn check(subject: &Subject, heap: Heap) -> Fallible {
         let (place, instruction) = (body.nodes[value].place, body.nodes[user].value);
         if !tags.is_declared() {
             let rule = "a module that hands on a pointer into an object must say so as it registers";
-            return require(subject.flags & flag::INTERIOR_POINTERS != 0, instruction, rule);
+            return require(info.flags & flag::INTERIOR_POINTERS != 0, instruction, rule);
         }
-        let is_unknown = heap == Heap::Tracing && pins::is_source(subject, place.root) && !is_new(place.root);
+        let is_unknown = heap == Heap::Tracing && pins::is_source(info, place.root) && !is_new(place.root);
         let rule =
             "a word that is computed from a tagged reference must be checked as it leaves its function";
         require(!is_unknown || checked.contains(&place), instruction, rule)
     };
-    let may_leave = |id: Id| is_derived(id) && body.nodes[id].class == Class::Reference && subject.moves(id);
+    let may_leave = |id: Id| is_derived(id) && body.nodes[id].class == Class::Reference && info.moves(id);
     for &Store { node, value, .. } in body.stores.iter().filter(|store| body.is(store.node, op::Store)) {
         if may_leave(value) {
             leave(node, value)?;

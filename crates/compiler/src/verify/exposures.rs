@@ -1,25 +1,26 @@
-//! An object that other code may write with no barrier is exposed first, so the runtime scans it whole.
+//! Before code gets a raw address through which it may write references with no barrier, the object must be
+//! *exposed*: the runtime is told to scan all of it.
 
 use rootward_map::abi::EXPOSED;
 
 use super::body::Id;
 use super::callees::{Collects, Role};
 use super::types::Class;
-use super::{Subject, pins, require};
+use super::{FunctionInfo, pins, require};
 use crate::diagnostic::Fallible;
 use crate::ir::library;
 use crate::llvm::{Position, Value, op};
 
-pub fn check(subject: &Subject, exposures: &Exposures) -> Fallible {
-    let body = subject.body;
+pub fn check(info: &FunctionInfo, exposures: &Exposures) -> Fallible {
+    let body = info.body;
     let calls = body.calls.iter().filter(|call| call.callee.collects == Collects::Maybe);
     for call in calls.filter(|call| call.callee.role != Role::Thunk) {
         let instruction = body.nodes[call.node].value;
         for (index, argument) in body.operands(call.node).enumerate() {
             let object = body.operand(argument, 0);
             let is_raw = body.nodes[argument].class == Class::Pointer && body.is(argument, op::AddrSpaceCast);
-            if is_raw && subject.may_hold_references(object) && may_write(instruction, index) {
-                let is_covered = subject.is_young(object, call.node) || exposures.covers(object, call.node);
+            if is_raw && info.may_hold_references(object) && may_write(instruction, index) {
+                let is_covered = info.is_young(object, call.node) || exposures.covers(object, call.node);
                 require(
                     is_covered,
                     instruction,
@@ -39,26 +40,26 @@ fn may_write(call: Value, index: usize) -> bool {
 }
 
 /// The words that are passed to the runtime to expose their objects, which it then scans whole.
-pub struct Exposures<'s>(&'s Subject<'s>, Vec<Id>);
+pub struct Exposures<'s>(&'s FunctionInfo<'s>, Vec<Id>);
 
 impl<'s> Exposures<'s> {
-    pub fn new(subject: &'s Subject) -> Self {
-        let body = subject.body;
+    pub fn new(info: &'s FunctionInfo) -> Self {
+        let body = info.body;
         let barriers = body.calls.iter().filter(|call| call.callee.role == Role::Remembers);
         let is_exposure = |&word: &Id| {
             body.is(word, op::Or) && body.nodes[word].value.operand(1).integer() == Some(EXPOSED as i64)
         };
         let mut words = Vec::from_iter(barriers.map(|call| body.operand(call.node, 0)).filter(is_exposure));
         words.sort_unstable();
-        Self(subject, words)
+        Self(info, words)
     }
 
     /// Whether the object of an address is exposed before `user`, with no safepoint since.
     pub fn covers(&self, address: Id, user: Id) -> bool {
-        let Self(subject, words) = self;
-        let object = subject.body.nodes[address].place.root;
+        let Self(info, words) = self;
+        let object = info.body.nodes[address].place.root;
         let earlier = words[..words.partition_point(|&word| word < user)].iter().rev();
-        let mut recent = earlier.take_while(|&&word| word >= subject.fresh_from[user]);
-        recent.any(|&word| !pins::is_source(subject, object) || pins::object_of(subject.body, word) == object)
+        let mut recent = earlier.take_while(|&&word| word >= info.valid_from[user]);
+        recent.any(|&word| !pins::is_source(info, object) || pins::object_of(info.body, word) == object)
     }
 }

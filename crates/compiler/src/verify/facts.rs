@@ -18,13 +18,13 @@ pub struct Facts(u8);
 
 impl Facts {
     const NONE: Self = Self(0);
-    /// It may be an address in the heap.
+    /// The value may be an address in the heap.
     pub const HEAP: Self = Self(1);
-    /// It may point to memory of which no word is known to be plain data.
-    pub const HOLDER: Self = Self(2);
-    /// It may be `undef` or `poison`.
+    /// The value may point to memory in which any word may be a reference.
+    pub const MAY_HOLD_REFERENCES: Self = Self(2);
+    /// The value may be `undef` or `poison`.
     pub const UNDEFINED: Self = Self(4);
-    const UNKNOWN: Self = Self(Self::HEAP.0 | Self::HOLDER.0);
+    const UNKNOWN: Self = Self(Self::HEAP.0 | Self::MAY_HOLD_REFERENCES.0);
 
     pub fn has(self, facts: Self) -> bool {
         self.0 & facts.0 == facts.0
@@ -88,10 +88,10 @@ fn of(body: &Body, facts: &[Facts], id: Id) -> Facts {
     let among =
         |skipped| body.operands(id).skip(skipped).fold(Facts::NONE, |all, operand| all | facts[operand]);
     let first = || facts[body.operand(id, 0)];
-    let holder = |holds: bool| if holds { Facts::HOLDER } else { Facts::NONE };
+    let holder = |holds: bool| if holds { Facts::MAY_HOLD_REFERENCES } else { Facts::NONE };
     let Some(opcode) = node.opcode else {
         return match node.is_typed {
-            Some(_) if is_copy(body, id) => Facts::NONE,
+            Some(_) if is_byval(body, id) => Facts::NONE,
             Some(_) => Facts::HEAP,
             None => Facts::UNKNOWN,
         };
@@ -131,7 +131,7 @@ fn of(body: &Body, facts: &[Facts], id: Id) -> Facts {
 }
 
 /// Whether a value is a `byval` parameter.
-pub fn is_copy(body: &Body, id: Id) -> bool {
+pub fn is_byval(body: &Body, id: Id) -> bool {
     let node = &body.nodes[id];
     node.opcode.is_none()
         && node.is_typed.is_some()
@@ -152,7 +152,7 @@ fn header_store(body: &Body, cast: Id) -> Option<Id> {
         && body.is(payload, op::Gep);
     let store = is_payload.then(|| payload - 1).filter(|&store| body.is(store, op::Store))?;
     let start = body.operand(payload, 0);
-    // The memory is the thread's, and so comes from a load or from the slow path.
+    // The memory comes from the thread's allocation buffer: from a load of its cursor, or from the slow path.
     let root = body.nodes[start].place.root;
     (body.operand(store, 1) == start && (body.is(root, op::Load) || is_refill(body, root))).then_some(store)
 }
@@ -161,7 +161,7 @@ pub fn is_inline_allocation(body: &Body, id: Id) -> bool {
     header_store(body, id).is_some()
 }
 
-/// Whether a value is the start of new memory, whichever path it came by.
+/// Whether a value is the phi that merges an allocation's fast and slow paths.
 pub fn is_refill(body: &Body, id: Id) -> bool {
     body.is(id, op::Phi) && body.operands(id).take(2).any(|operand| body.role(operand) == Role::Refills)
 }

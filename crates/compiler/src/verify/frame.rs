@@ -24,9 +24,9 @@ pub struct Frame<'a> {
     listed: Vec<u64>,
     /// The groups of 64 words that the dataflow follows. Large arrays may lie between them.
     pub groups: Vec<usize>,
-    /// In the order of the function.
+    /// The loads and stores of the block, in the order of the function.
     pub accesses: Vec<Access>,
-    /// The index there of each instruction that is one.
+    /// For each instruction, its index in `accesses`, or `u32::MAX`.
     access_of: Vec<u32>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Frame<'a> {
         Ok(frame)
     }
 
-    /// Whether the function has a call such as `setjmp`, over which values wait in the frame's memory.
+    /// Whether the function has a call such as `setjmp`, over which values are kept in the frame's memory.
     pub fn is_reentered(&self) -> bool {
         self.body.calls.iter().any(|call| call.callee.returns_twice)
     }
@@ -89,13 +89,13 @@ impl<'a> Frame<'a> {
         word < self.layout.pinning_slots as usize
     }
 
-    /// The place of a word among those that the dataflow follows.
+    /// The index of a word among those that the dataflow follows.
     pub fn bit(&self, word: usize) -> Option<usize> {
         Some(self.groups.binary_search(&(word / 64)).ok()? * 64 + word % 64)
     }
 
-    /// The word at an address that is the block, or one step from it. Slots are reached so, while the
-    /// fields of a variable in the block take a further step.
+    /// The index of the word at an address that is the block, or one `getelementptr` from it. Slots are
+    /// addressed in this way, while the fields of a variable in the block take a second `getelementptr`.
     pub fn word_at(&self, address: Id) -> Option<usize> {
         let (body, block) = (self.body, self.body.roots?);
         let is_direct = address == block || body.is(address, op::Gep) && body.operand(address, 0) == block;

@@ -4,8 +4,8 @@
 //! compiler it uses only the wrapper of LLVM, the data in [`Maps`] and the table of C functions. It
 //! must never refuse a sound program, so each rule objects only to what it can see to be wrong.
 //!
-//! [`body`] reads each instruction once, [`frame`] and [`facts`] find out what the rules go by, and
-//! every other file holds one group of rules.
+//! [`reader`] copies each function into a compact [`body`], with help from [`callees`] and [`types`].
+//! [`frame`] and [`facts`] analyse that, using [`dataflow`]. Every other file holds one group of rules.
 
 mod barriers;
 mod body;
@@ -20,6 +20,7 @@ mod frame;
 mod module;
 mod object;
 mod pins;
+mod reader;
 mod safepoints;
 mod slots;
 mod stack;
@@ -29,33 +30,34 @@ mod words;
 
 use rootward_map::Tags;
 
-use self::body::{Body, Id, Reader};
+use self::body::{Body, Id};
 use self::exposures::Exposures;
 use self::facts::Facts;
 use self::frame::Frame;
 pub use self::object::Expected;
+use self::reader::Reader;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::Value;
 use crate::maps::Maps;
 use crate::options::Heap;
 use crate::unit::Unit;
 
-/// How often a fact is taken round a function's loops. One that needs more trips to reach a value is
-/// missed, which spares that value its checks but keeps the time linear.
+/// The most passes of dataflow over a function. A fact that needs more to reach a value is missed, so
+/// that value goes unchecked, but the time stays linear.
 const MAX_PASSES: usize = 12;
 
 /// The code of a finding.
 pub const CODE: &str = "verifier";
 
 /// All that the rules know of one function.
-struct Subject<'a> {
+struct FunctionInfo<'a> {
     body: &'a Body,
     frame: Frame<'a>,
     facts: Vec<Facts>,
     /// Which values are addresses of objects, as integers or raw pointers.
-    carriers: Vec<bool>,
+    is_address: Vec<bool>,
     /// For each instruction, the first value that no safepoint separates from it.
-    fresh_from: Vec<Id>,
+    valid_from: Vec<Id>,
     tags: Tags,
     /// The flags with which the module registers itself.
     flags: u32,
@@ -79,40 +81,31 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
             continue;
         }
         let frame = Frame::new(body, maps, &mut reader.types)?;
-        let (facts, fresh_from) = (facts::find(body, &frame), values::fresh_from(body));
-        let carriers = values::carriers(body, &facts);
-        let subject = Subject { body, frame, facts, carriers, fresh_from, tags: unit.tags, flags };
+        let (facts, valid_from) = (facts::find(body, &frame), values::valid_from(body));
+        let is_address = values::find_addresses(body, &facts);
+        let info = FunctionInfo { body, frame, facts, is_address, valid_from, tags: unit.tags, flags };
         if unit.options.heap == Heap::Counted {
-            counts::check(&subject)?;
+            counts::check(&info)?;
             continue;
         }
-        safepoints::check(unit, &subject)?;
-        values::check(&subject)?;
+        safepoints::check(unit, &info)?;
+        values::check(&info)?;
         let is_tracing = unit.options.heap == Heap::Tracing;
         // Only our own collector has ambiguous roots and barriers.
-        slots::check(&subject, &if is_tracing { words::late_uses(&subject) } else { Default::default() })?;
-        stack::check(&subject, unit.options.heap)?;
-        pins::check(&subject)?;
-        escapes::check(&subject, unit.options.heap)?;
+        slots::check(&info, &if is_tracing { words::late_uses(&info) } else { Default::default() })?;
+        stack::check(&info, unit.options.heap)?;
+        pins::check(&info)?;
+        escapes::check(&info, unit.options.heap)?;
         if is_tracing && !callees::is_thunk(body.function) {
-            let exposures = Exposures::new(&subject);
-            barriers::check(&subject, &exposures)?;
-            exposures::check(&subject, &exposures)?;
+            let exposures = Exposures::new(&info);
+            barriers::check(&info, &exposures)?;
+            exposures::check(&info, &exposures)?;
         }
     }
     Ok(expected)
 }
 
-fn finding(rule: &str) -> Diagnostic {
-    let remedy = "this is a bug in Rootward: please report it, with the input and the options";
-    Diagnostic::new(
-        CODE,
-        format!("no output was written, as the compiled code breaks a rule: {rule}"),
-        remedy,
-    )
-}
-
-/// Objects to a function or an instruction, unless `holds`.
+/// Reports that `rule` is broken at a function or an instruction, unless `holds`.
 #[inline]
 fn require(holds: bool, place: Value, rule: &str) -> Fallible {
     if holds { Ok(()) } else { Err(broken(place, rule)) }
@@ -120,5 +113,5 @@ fn require(holds: bool, place: Value, rule: &str) -> Fallible {
 
 #[cold]
 fn broken(place: Value, rule: &str) -> Box<Diagnostic> {
-    finding(rule).at(place).into()
+    Diagnostic::broken_rule(rule).at(place).into()
 }

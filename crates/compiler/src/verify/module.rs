@@ -3,9 +3,8 @@
 use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::finding;
 use super::types::Types;
-use crate::diagnostic::Fallible;
+use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{Linkage, Module, Value, op};
 
 /// The fields of [`rootward_map::abi::Module`].
@@ -20,8 +19,9 @@ const RUN_COUNT: u32 = 4;
 
 /// Returns the module's flags.
 pub fn check(module: &Module, types: &mut Types) -> Fallible<u32> {
-    let unregistered =
-        || Box::new(finding("a module must register itself before its other constructors run"));
+    let unregistered = || {
+        Box::new(Diagnostic::broken_rule("a module must register itself before its other constructors run"))
+    };
     let descriptor = descriptor(module).ok_or_else(unregistered)?;
     let globals = globals(descriptor).ok_or_else(unregistered)?;
     let lister = descriptor.constant_lane(THREAD_LOCALS).filter(|lister| lister.is_function());
@@ -39,7 +39,7 @@ pub fn check(module: &Module, types: &mut Types) -> Fallible<u32> {
             false => globals.get(&variable).is_some_and(|&words| words >= references),
         };
         if references > 0 && !is_absent && !is_registered && !variable.name().starts_with("llvm.") {
-            return Err(finding(&format!(
+            return Err(Diagnostic::broken_rule(&format!(
                 "the references of @{} must be registered as roots",
                 variable.name()
             ))

@@ -1,6 +1,6 @@
 //! The finished object has a marker and a record for each function with a map, and a safepoint in that
-//! record for each call that may collect. The back end may drop, merge and duplicate calls, so this goes
-//! by the calls that the machine code has.
+//! record for each call that may collect. The back end may drop, merge and duplicate calls, so the rules
+//! read the calls in the machine code.
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, Rela, SectionHeader, SectionTable, Sym};
@@ -11,7 +11,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{self, Body};
 use super::callees::Collects;
-use super::finding;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::library;
 use crate::llvm::{Module, Value};
@@ -24,7 +23,7 @@ pub struct Expected<'m> {
     maps: &'m Maps,
     /// Each safepoint, as its function's map, its callee unless that is computed, and its live slots.
     safepoints: FxHashSet<(usize, Option<usize>, &'m SlotSet)>,
-    /// The numbers of those callees. The optimizer may yet erase them, so the object goes by their names.
+    /// The numbers of those callees, by name, since the optimizer may erase the functions before the object is checked.
     numbers: FxHashMap<Value, usize>,
     names: FxHashMap<Vec<u8>, usize>,
     /// The callees that a function calls at a safepoint, and whether all its calls of them are such.
@@ -74,10 +73,10 @@ impl<'m> Expected<'m> {
     /// `unfinished` is the back end's object, in which each record's section still has its map's index.
     pub fn check_object(&self, module: &Module, unfinished: &[u8], object: &[u8]) -> Fallible {
         let (machine, functions) = read(unfinished, object)
-            .ok_or_else(|| finding("each marker must lead to a record of its own"))?;
+            .ok_or_else(|| Diagnostic::broken_rule("each marker must lead to a record of its own"))?;
         let broken = |map: usize, rule: &str| {
             let function = self.maps.functions.get(map).map(|function| function.name.clone());
-            Box::new(Diagnostic { function, ..finding(rule) })
+            Box::new(Diagnostic { function, ..Diagnostic::broken_rule(rule) })
         };
         let marked = FxHashSet::from_iter(functions.iter().map(|code| code.map));
         let mut mapped =
@@ -185,7 +184,7 @@ fn read<'a>(unfinished: &[u8], object: &'a [u8]) -> Option<(elf::Machine, Vec<Co
                 if sections.section_name(LE, map).ok()? != record::SECTION.as_bytes() {
                     continue;
                 }
-                // The marker holds the distance from the entry, and the relocation that from the marker.
+                // The marker's distance counts from the entry, while its relocation counts from the marker.
                 (distance.wrapping_add(MARKER_BYTES as u64) == 0).then_some(())?;
                 let entry = at + MARKER_BYTES;
                 let index = placeholders.section(target).ok()?.data(LE, unfinished).ok()?;

@@ -1,4 +1,5 @@
-//! An object whose address a callee gets where no map reaches is pinned during the call.
+//! An object must be pinned during a call that gets its address in a form that no map describes: as a raw
+//! pointer, or as a variadic argument.
 
 use rootward_map::abi::flag;
 use rustc_hash::FxHashMap;
@@ -6,15 +7,15 @@ use rustc_hash::FxHashMap;
 use super::body::{Body, CONSTANT, Call, Id};
 use super::callees::{self, Role};
 use super::types::Class;
-use super::{Subject, require};
+use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::{Position, Value, op};
 
-pub fn check(subject: &Subject) -> Fallible {
-    let Subject { body, frame, .. } = subject;
+pub fn check(info: &FunctionInfo) -> Fallible {
+    let FunctionInfo { body, frame, .. } = info;
     let has_pins = (0..frame.layout.pinning_slots as usize).any(|word| frame.is_slot(word));
     let rule = "a module with pinning slots must say so as it registers";
-    require(!has_pins || subject.flags & flag::PINNING_FRAMES != 0, body.function, rule)?;
+    require(!has_pins || info.flags & flag::PINNING_FRAMES != 0, body.function, rule)?;
     if callees::is_thunk(body.function) {
         return Ok(());
     }
@@ -27,13 +28,13 @@ pub fn check(subject: &Subject) -> Fallible {
     }
     for call in body.calls.iter().filter(|call| call.callee.collects == callees::Collects::Maybe) {
         let is_listed = |word: usize| frame.live(call).is_some_and(|live| live.contains(word as u32));
-        for hidden in hidden_arguments(subject, call) {
+        for hidden in hidden_arguments(info, call) {
             let root = body.nodes[hidden].place.root;
             let is_pinned = match slots.get(&root) {
                 Some(words) if words.iter().rev().any(|&word| is_listed(word)) => true,
-                // The object of a merge, or of a value that was reloaded twice, goes by another value.
+                // A merge or a reload may be pinned under another value, so any listed pinning slot will do.
                 _ => {
-                    !is_source(subject, root)
+                    !is_source(info, root)
                         && frame
                             .live(call)
                             .and_then(|live| live.iter().next())
@@ -47,15 +48,15 @@ pub fn check(subject: &Subject) -> Fallible {
     Ok(())
 }
 
-fn hidden_arguments(subject: &Subject, call: &Call) -> impl Iterator<Item = Id> {
-    let (body, instruction) = (subject.body, subject.body.nodes[call.node].value);
+fn hidden_arguments(info: &FunctionInfo, call: &Call) -> impl Iterator<Item = Id> {
+    let (body, instruction) = (info.body, info.body.nodes[call.node].value);
     let is_hidden = move |&(index, argument): &(usize, Id)| {
         let is_variadic =
             || (instruction.call_type().parameter_count()..instruction.argument_count()).contains(&index);
         let is_hidden = match body.nodes[argument].class {
-            Class::Pointer => subject.carriers[argument] && index < instruction.argument_count(),
-            Class::Word => subject.carriers[argument] && exposes(body, argument) && is_variadic(),
-            Class::Reference | Class::References => subject.moves(argument) && is_variadic(),
+            Class::Pointer => info.is_address[argument] && index < instruction.argument_count(),
+            Class::Word => info.is_address[argument] && exposes(body, argument) && is_variadic(),
+            Class::Reference | Class::References => info.moves(argument) && is_variadic(),
             _ => false,
         };
         is_hidden && !is_copied(call, instruction, index)
@@ -83,8 +84,8 @@ pub fn is_copied(call: &Call, instruction: Value, index: usize) -> bool {
         || call.callee.role == Role::Thunk && call.target.parameters()[index].users().any(copies)
 }
 
-/// Whether a value is a parameter, a result or a field, and so the only name of its reference.
-pub fn is_source(Subject { body, .. }: &Subject, id: Id) -> bool {
+/// Whether a value is a parameter, a result or a field, so that no other value stands for its reference.
+pub fn is_source(FunctionInfo { body, .. }: &FunctionInfo, id: Id) -> bool {
     match body.nodes[id].opcode {
         None => true,
         Some(op::Load) => Some(body.nodes[body.operand(id, 0)].place.root) != body.roots,

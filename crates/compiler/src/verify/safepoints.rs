@@ -2,7 +2,7 @@
 
 use super::body::{Body, Call};
 use super::callees::{LEAF, Role};
-use super::{Subject, require};
+use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
 use crate::options::Heap;
 use crate::unit::Unit;
@@ -13,7 +13,7 @@ pub fn check_unwind_table(unit: &Unit, body: &Body) -> Fallible {
     require(!is_walked || body.function.has_attribute("uwtable"), body.function, rule)
 }
 
-pub fn check(unit: &Unit, Subject { body, .. }: &Subject) -> Fallible {
+pub fn check(unit: &Unit, FunctionInfo { body, .. }: &FunctionInfo) -> Fallible {
     check_unwind_table(unit, body)?;
     if body.roots.is_none() && body.map.is_none() {
         return Ok(());
@@ -26,7 +26,7 @@ pub fn check(unit: &Unit, Subject { body, .. }: &Subject) -> Fallible {
         require(!call.is_tail, instruction, "a safepoint must not be a tail call")?;
         // LLVM would keep a slot's value in a register over such a call.
         require(
-            !call.callee.promises_memory,
+            !call.callee.has_memory_attribute,
             instruction,
             "a safepoint must not promise to leave any memory alone",
         )?;

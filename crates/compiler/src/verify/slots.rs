@@ -7,12 +7,15 @@ use rustc_hash::FxHashMap;
 use super::body::{Block, Call, Id};
 use super::dataflow::Dataflow;
 use super::frame::{Access, Frame};
-use super::{Subject, require};
+use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::Value;
 
 /// `late_words` are from [`super::words::late_uses`].
-pub fn check(Subject { body, frame, .. }: &Subject, late_words: &FxHashMap<Id, Option<usize>>) -> Fallible {
+pub fn check(
+    FunctionInfo { body, frame, .. }: &FunctionInfo,
+    late_words: &FxHashMap<Id, Option<usize>>,
+) -> Fallible {
     let transfer = |block: &Block, valid: &mut [u64]| {
         for id in block.nodes.clone() {
             let instruction = body.nodes[id].value;

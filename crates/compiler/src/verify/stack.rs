@@ -8,36 +8,36 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::{Body, Call, Id, Place, Store};
 use super::callees::Role;
 use super::facts::Facts;
-use super::{Subject, require};
+use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::op;
 use crate::options::Heap;
 
-pub fn check(subject: &Subject, heap: Heap) -> Fallible {
-    let body = subject.body;
+pub fn check(info: &FunctionInfo, heap: Heap) -> Fallible {
+    let body = info.body;
     if !body.calls.iter().any(Call::is_safepoint) {
         return Ok(());
     }
-    check_clearing(subject)?;
-    let listed = listed_allocas(subject);
-    check_typed_allocas(subject, &listed)?;
+    check_clearing(info)?;
+    let listed = listed_allocas(info);
+    check_typed_allocas(info, &listed)?;
     if heap == Heap::Tracing {
-        super::words::check_buffers(subject, &listed)?;
+        super::words::check_buffers(info, &listed)?;
     }
-    let words = std::cell::LazyCell::new(|| Words::new(subject));
+    let words = std::cell::LazyCell::new(|| BlockLayout::new(info));
     for &Store { node: id, address, value } in &body.stores {
         let (Place { root, offset }, store) = (stack_place(body, address), body.nodes[id].value);
         let is_in_block = Some(root) == body.roots;
-        if is_in_block && subject.facts[value].has(Facts::UNDEFINED) && store.operand(0).is_reference() {
+        if is_in_block && info.facts[value].has(Facts::UNDEFINED) && store.operand(0).is_reference() {
             require(false, store, "a root must not be given an undefined reference")?;
         }
-        if !body.is(root, op::Alloca) || !subject.moves(value) {
+        if !body.is(root, op::Alloca) || !info.moves(value) {
             continue;
         }
         let is_listed = match offset {
             Some(offset) if is_in_block => {
-                subject.frame.word_at(address).is_some_and(|word| subject.frame.is_slot(word))
-                    || words.takes_reference(subject, address, offset)
+                info.frame.word_at(address).is_some_and(|word| info.frame.is_slot(word))
+                    || words.takes_reference(info, address, offset)
             }
             // The user's own collector may scan what no map lists.
             _ => body.nodes[root].is_typed == Some(true) || listed.contains(&root) || heap == Heap::External,
@@ -58,7 +58,7 @@ fn stack_place(body: &Body, address: Id) -> Place {
 }
 
 /// The layout of the block, for stores at known places.
-struct Words {
+struct BlockLayout {
     /// The memory's runs by their first word, each with the furthest end so far.
     runs: Vec<(Run, u64)>,
     /// Where each slot and variable starts.
@@ -67,8 +67,8 @@ struct Words {
     variable: FxHashMap<Id, usize>,
 }
 
-impl Words {
-    fn new(Subject { body, frame, .. }: &Subject) -> Self {
+impl BlockLayout {
+    fn new(FunctionInfo { body, frame, .. }: &FunctionInfo) -> Self {
         let mut runs = Vec::from_iter(frame.layout.memory.iter().map(|&run| (run, 0)));
         runs.sort_by_key(|(run, _)| run.offset);
         runs.iter_mut().fold(0, |end, (run, furthest)| {
@@ -85,7 +85,7 @@ impl Words {
         Self { runs, starts, variable }
     }
 
-    fn takes_reference(&self, subject: &Subject, address: Id, offset: i64) -> bool {
+    fn takes_reference(&self, info: &FunctionInfo, address: Id, offset: i64) -> bool {
         let (word, start) =
             (offset.div_euclid(WORD as i64), self.variable.get(&address).copied().unwrap_or(0));
         let end = self.starts.range(start + 1..).next().copied().unwrap_or(start + 1);
@@ -96,18 +96,18 @@ impl Words {
         let word = word as u64;
         let earlier = &self.runs[..self.runs.partition_point(|(run, _)| u64::from(run.offset) <= word)];
         let mut around = earlier.iter().rev().take_while(|&&(_, furthest)| word < furthest);
-        subject.frame.is_pinning(word as usize) && subject.frame.is_slot(word as usize)
+        info.frame.is_pinning(word as usize) && info.frame.is_slot(word as usize)
             || around.any(|(run, _)| {
                 word < run.end() && (word - u64::from(run.offset)).is_multiple_of(run.stride.into())
             })
     }
 }
 
-fn check_clearing(Subject { body, frame, .. }: &Subject) -> Fallible {
+fn check_clearing(FunctionInfo { body, frame, .. }: &FunctionInfo) -> Fallible {
     let early =
         body.calls.iter().take_while(|call| call.node < body.blocks[0].nodes.end && !call.is_safepoint());
     let mut cleared = Vec::from_iter(early.filter_map(|call| frame.cleared(call)));
-    // The largest are those that the frame starts with, and the rest are the program's own.
+    // The largest fills are those that clear the frame, so trying them first ends the search early.
     cleared.sort_by_key(|words| std::cmp::Reverse(words.len()));
     let head = frame.layout.dynamic_list.map(|offset| Run { offset, count: 1, stride: 1 });
     for run in frame.layout.memory.iter().chain(&head) {
@@ -124,15 +124,16 @@ fn check_clearing(Subject { body, frame, .. }: &Subject) -> Fallible {
 
 /// An alloca with references that is not the block is on the list of dynamic allocations, or only takes
 /// the result of a thunk.
-fn check_typed_allocas(subject: &Subject, listed: &FxHashSet<Id>) -> Fallible {
-    let body = subject.body;
-    let is_apart = |id: &Id| {
+fn check_typed_allocas(info: &FunctionInfo, listed: &FxHashSet<Id>) -> Fallible {
+    let body = info.body;
+    let is_outside_block = |id: &Id| {
         body.nodes[*id].is_typed == Some(true)
             && body.is(*id, op::Alloca)
             && Some(*id) != body.roots
             && !listed.contains(id)
     };
-    let mut filled_by = FxHashMap::from_iter(body.ids().filter(is_apart).map(|alloca| (alloca, None)));
+    let mut filled_by =
+        FxHashMap::from_iter(body.ids().filter(is_outside_block).map(|alloca| (alloca, None)));
     if filled_by.is_empty() {
         return Ok(());
     }
@@ -142,7 +143,7 @@ fn check_typed_allocas(subject: &Subject, listed: &FxHashSet<Id>) -> Fallible {
             Some(call @ None) if body.role(user) == Role::Thunk => *call = Some(user),
             Some(call) => {
                 let is_fresh =
-                    body.is(user, op::Load) && call.is_some_and(|call| call >= subject.fresh_from[user]);
+                    body.is(user, op::Load) && call.is_some_and(|call| call >= info.valid_from[user]);
                 require(
                     is_fresh,
                     body.nodes[alloca].value,
@@ -156,16 +157,16 @@ fn check_typed_allocas(subject: &Subject, listed: &FxHashSet<Id>) -> Fallible {
 }
 
 /// The allocas that are cleared, and put on the list of dynamic allocations, before any safepoint.
-fn listed_allocas(Subject { body, frame, fresh_from, .. }: &Subject) -> FxHashSet<Id> {
+fn listed_allocas(FunctionInfo { body, frame, valid_from, .. }: &FunctionInfo) -> FxHashSet<Id> {
     let Some(head) = frame.layout.dynamic_list else { return FxHashSet::default() };
     let fills = body.calls.iter().filter(|call| call.callee.role == Role::Fills);
     let fills = fills.map(|call| (body.operand(call.node, 0), call.node));
     let cleared =
-        FxHashSet::from_iter(fills.filter(|&(alloca, fill)| alloca >= fresh_from[fill]).map(|fill| fill.0));
+        FxHashSet::from_iter(fills.filter(|&(alloca, fill)| alloca >= valid_from[fill]).map(|fill| fill.0));
     let (mut described_by, mut listed) = (FxHashMap::default(), FxHashSet::default());
     for &Store { node, address, value } in &body.stores {
         if frame.word_at(address) == Some(head as usize) {
-            listed.extend(described_by.get(&value).copied().filter(|&alloca| alloca >= fresh_from[node]));
+            listed.extend(described_by.get(&value).copied().filter(|&alloca| alloca >= valid_from[node]));
         } else if cleared.contains(&value) {
             described_by.insert(body.nodes[address].place.root, value);
         }

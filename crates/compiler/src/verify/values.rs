@@ -6,23 +6,23 @@ use super::callees::Role;
 use super::dataflow::Dataflow;
 use super::facts::{self, Facts};
 use super::types::Class;
-use super::{MAX_PASSES, Subject, require};
+use super::{FunctionInfo, MAX_PASSES, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::op;
 
 /// The bits of an address that no tag scheme uses.
 const ADDRESS_BITS: i64 = 0x0000_ffff_ffff_0000;
 
-/// For each instruction, the lowest number that a value can have and not have met a safepoint on any
-/// path to it. One number is enough, as the values that it may use all lie on its chain of dominators.
-pub fn fresh_from(body: &Body) -> Vec<Id> {
+/// For each instruction, the lowest [`Id`] whose value reaches it with no safepoint on any path in between.
+/// One number is enough, because every value that it can use dominates it, and those are numbered in order.
+pub fn valid_from(body: &Body) -> Vec<Id> {
     let mut before = vec![0; body.nodes.len()];
     let transfer = |block: &Block, state: &mut [u64]| {
-        // A loop defines its values anew.
+        // Around a back edge, the values from this block on are defined again, so they are valid.
         let mut first = block.nodes.start.min(state[0] as Id);
         for id in block.nodes.clone() {
             before[id] = first;
-            if ends_freshness(body, id) {
+            if invalidates_addresses(body, id) {
                 first = id;
             }
         }
@@ -34,11 +34,11 @@ pub fn fresh_from(body: &Body) -> Vec<Id> {
 }
 
 /// Anything may have happened before `setjmp` returns again.
-fn ends_freshness(body: &Body, id: Id) -> bool {
+fn invalidates_addresses(body: &Body, id: Id) -> bool {
     body.call(id).is_some_and(|call| call.is_safepoint() || call.callee.returns_twice)
 }
 
-impl Subject<'_> {
+impl FunctionInfo<'_> {
     /// Whether a value is a reference, or holds one, to an object that may move.
     pub fn moves(&self, id: Id) -> bool {
         self.facts[id].has(Facts::HEAP) && self.body.nodes[id].class.holds_references()
@@ -48,14 +48,14 @@ impl Subject<'_> {
     fn for_late_uses(&self, mut visit: impl FnMut(Id, Id) -> Fallible) -> Fallible {
         let body = self.body;
         for user in body.ids().filter(|&id| !body.is(id, op::Phi)) {
-            let late = body.ids().start..self.fresh_from[user];
+            let late = body.ids().start..self.valid_from[user];
             body.operands(user)
                 .filter(|value| late.contains(value))
                 .try_for_each(|value| visit(user, value))?;
         }
         for &(phi, value, from) in &body.phi_operands {
             let end = body.blocks[from].nodes.end - 1;
-            if value < if ends_freshness(body, end) { end } else { self.fresh_from[end] } {
+            if value < if invalidates_addresses(body, end) { end } else { self.valid_from[end] } {
                 visit(phi, value)?;
             }
         }
@@ -63,20 +63,20 @@ impl Subject<'_> {
     }
 }
 
-pub fn check(subject: &Subject) -> Fallible {
-    let body = subject.body;
+pub fn check(info: &FunctionInfo) -> Fallible {
+    let body = info.body;
     let mut outdated = Vec::new();
-    subject.for_late_uses(|user, value| {
+    info.for_late_uses(|user, value| {
         let (instruction, node) = (body.nodes[user].value, &body.nodes[value]);
-        require(!subject.moves(value), instruction, "a reference must be reloaded after a safepoint")?;
-        // The caller's copy is in no map.
-        let is_unlisted = node.is_typed == Some(true) && facts::is_copy(body, value);
+        require(!info.moves(value), instruction, "a reference must be reloaded after a safepoint")?;
+        // The memory of a `byval` parameter is in no map.
+        let is_unlisted = node.is_typed == Some(true) && facts::is_byval(body, value);
         require(
             !is_unlisted,
             instruction,
             "references that are passed `byval` must be copied before a safepoint",
         )?;
-        if subject.carriers[value] {
+        if info.is_address[value] {
             outdated.push((user, value));
         }
         Ok(())
@@ -86,10 +86,10 @@ pub fn check(subject: &Subject) -> Fallible {
     }
     let mut is_stale = vec![false; body.nodes.len()];
     for &(user, value) in &outdated {
-        is_stale[user] |= subject.carriers[user] && passes_address(body, user, value);
+        is_stale[user] |= info.is_address[user] && passes_address(body, user, value);
     }
-    let carriers = Vec::from_iter(body.ids().filter(|&id| subject.carriers[id]));
-    spread(body, &carriers, &mut is_stale, |is_stale, id| {
+    let addresses = Vec::from_iter(body.ids().filter(|&id| info.is_address[id]));
+    spread(body, &addresses, &mut is_stale, |is_stale, id| {
         body.operands(id).any(|value| is_stale[value] && passes_address(body, id, value))
     });
     let stale_uses = body.ids().flat_map(|user| body.operands(user).map(move |value| (user, value)));
@@ -114,8 +114,8 @@ fn uses_as_address(body: &Body, user: Id, value: Id) -> bool {
 }
 
 /// Which integers and raw pointers are the address of one object that may move, perhaps with an offset
-/// or a tag. The distance between two addresses is none.
-pub fn carriers(body: &Body, facts: &[Facts]) -> Vec<bool> {
+/// or a tag. The difference of two addresses is not an address.
+pub fn find_addresses(body: &Body, facts: &[Facts]) -> Vec<bool> {
     let is_cast =
         |id: Id| matches!(body.nodes[id].opcode, Some(op::PtrToInt | op::PtrToAddr | op::AddrSpaceCast));
     let exposes = |id: Id| is_cast(id) && body.nodes[body.operand(id, 0)].class == Class::Reference;
@@ -126,38 +126,38 @@ pub fn carriers(body: &Body, facts: &[Facts]) -> Vec<bool> {
             && body.call(id).is_none_or(|call| call.callee.role == Role::Computes)
     };
 
-    let mut is_carrier = vec![false; body.nodes.len()];
-    let (mut is_tainted, mut words) = (is_carrier.clone(), Vec::from_iter(body.ids().filter(computes)));
+    let mut is_address = vec![false; body.nodes.len()];
+    let (mut is_tainted, mut words) = (is_address.clone(), Vec::from_iter(body.ids().filter(computes)));
     let is_complete = spread(body, &words, &mut is_tainted, |is_tainted, id| {
         exposes(id) || body.operands(id).any(|operand| is_tainted[operand])
     });
     words.retain(|&id| is_complete && is_tainted[id]);
-    spread(body, &words, &mut is_carrier, |is_carrier, id| {
+    spread(body, &words, &mut is_address, |is_address, id| {
         let [left, right] = [0, 1].map(|index| body.operand(id, index));
-        let offsets = |address: Id, other: Id| is_carrier[address] && !is_tainted[other];
+        let offsets = |address: Id, other: Id| is_address[address] && !is_tainted[other];
         let mask = || body.nodes[id].value.operand(1).integer();
         match body.nodes[id].opcode {
             _ if exposes(id) => facts[left].has(Facts::HEAP),
-            Some(op::Phi | op::Select) => body.operands(id).any(|operand| is_carrier[operand]),
+            Some(op::Phi | op::Select) => body.operands(id).any(|operand| is_address[operand]),
             Some(op::Gep | op::Freeze | op::BitCast | op::AddrSpaceCast | op::PtrToInt | op::IntToPtr) => {
-                is_carrier[left]
+                is_address[left]
             }
             Some(op::Add | op::Or | op::Xor) => offsets(left, right) || offsets(right, left),
             Some(op::Sub) => offsets(left, right),
             Some(op::And) if right == CONSTANT => {
-                is_carrier[left] && mask().is_some_and(|mask| mask & ADDRESS_BITS == ADDRESS_BITS)
+                is_address[left] && mask().is_some_and(|mask| mask & ADDRESS_BITS == ADDRESS_BITS)
             }
             _ => false,
         }
     });
-    is_carrier
+    is_address
 }
 
-/// Adds to a set each candidate that `joins` it, and returns whether no more would.
+/// Adds to a set each candidate that `joins` it, and returns whether the set is complete.
 fn spread(body: &Body, candidates: &[Id], set: &mut [bool], joins: impl Fn(&[bool], Id) -> bool) -> bool {
     (0..MAX_PASSES).any(|_| {
         candidates.iter().for_each(|&id| set[id] = set[id] || joins(set, id));
-        // Only a phi can learn from what comes after it.
+        // Only a phi has operands that come after it, so only a phi can need another pass.
         !candidates.iter().any(|&id| body.is(id, op::Phi) && !set[id] && joins(set, id))
     })
 }

@@ -1,23 +1,24 @@
-//! Words that only may be references: what is copied between objects as integers or as bytes. Over a
-//! safepoint they wait in ambiguous roots.
+//! A word that is copied between objects as an integer or as bytes may be a reference. Over a safepoint
+//! it must be kept in an ambiguous root.
 
+use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Id;
 use super::callees::Role;
 use super::facts::Facts;
 use super::types::Class;
-use super::{Subject, require};
+use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
 use crate::llvm::{Kind, Value, op};
 
-impl Subject<'_> {
+impl FunctionInfo<'_> {
     /// Whether a value is a reference to an object whose layout rules out no reference.
     pub fn may_hold_references(&self, id: Id) -> bool {
-        self.moves(id) && self.facts[id].has(Facts::HOLDER)
+        self.moves(id) && self.facts[id].has(Facts::MAY_HOLD_REFERENCES)
     }
 
-    /// Whether a store puts a word of such an object, unchanged, into another.
+    /// Whether a store puts a word of one such object, unchanged, into another.
     pub fn copies_word(&self, store: Id) -> bool {
         let body = self.body;
         let (word, to) = (body.operand(store, 0), body.operand(store, 1));
@@ -25,6 +26,12 @@ impl Subject<'_> {
             && self.is_loaded_word(word)
             && [body.operand(word, 0), to].into_iter().all(|side| self.may_hold_references(side))
             && [word, store].into_iter().all(|access| is_untyped(body.nodes[access].value))
+    }
+
+    /// Whether neither the length of a copy nor its alias tag rules out a reference.
+    pub fn may_copy_references(&self, call: Id) -> bool {
+        let call = self.body.nodes[call].value;
+        call.operand(2).integer().is_none_or(|bytes| bytes >= WORD as i64) && is_untyped(call)
     }
 
     fn is_loaded_word(&self, id: Id) -> bool {
@@ -46,8 +53,8 @@ pub fn is_untyped(access: Value) -> bool {
 
 /// Each instruction that may make a reference of a word that was loaded before a safepoint, with the
 /// pinning slot of that word, which must still hold it there.
-pub fn late_uses(subject: &Subject) -> FxHashMap<Id, Option<usize>> {
-    let Subject { body, frame, fresh_from, .. } = subject;
+pub fn late_uses(info: &FunctionInfo) -> FxHashMap<Id, Option<usize>> {
+    let FunctionInfo { body, frame, valid_from, .. } = info;
     let mut pins = FxHashMap::default();
     for access in frame.accesses.iter().filter(|access| frame.is_pinning(access.words.start)) {
         if let Some(word) = access.stored {
@@ -58,11 +65,11 @@ pub fn late_uses(subject: &Subject) -> FxHashMap<Id, Option<usize>> {
     let is_late = |&user: &Id| {
         let word = || body.operand(user, 0);
         let revives = match body.nodes[user].opcode {
-            Some(op::Store) => word() < fresh_from[user] && subject.copies_word(user),
-            Some(op::IntToPtr) => body.nodes[user].class == Class::Reference && word() < fresh_from[user],
+            Some(op::Store) => word() < valid_from[user] && info.copies_word(user),
+            Some(op::IntToPtr) => body.nodes[user].class == Class::Reference && word() < valid_from[user],
             _ => false,
         };
-        revives && subject.is_loaded_word(word())
+        revives && info.is_loaded_word(word())
     };
     let with_slots = |user| (user, pins.get(&body.operand(user, 0)).copied());
     body.ids().filter(is_late).map(with_slots).collect()
@@ -70,8 +77,8 @@ pub fn late_uses(subject: &Subject) -> FxHashMap<Id, Option<usize>> {
 
 /// A buffer of bytes on the stack that is filled from an object, and copied to one after a safepoint, must
 /// have been moved into the block or be among the `listed` allocas.
-pub fn check_buffers(subject: &Subject, listed: &FxHashSet<Id>) -> Fallible {
-    let body = subject.body;
+pub fn check_buffers(info: &FunctionInfo, listed: &FxHashSet<Id>) -> Fallible {
+    let body = info.body;
     let is_buffer = |id: Id| {
         let is_bytes = || !body.nodes[id].value.allocated_type().contains(|ty| ty.kind() != Kind::Integer(8));
         body.is(id, op::Alloca) && !listed.contains(&id) && is_bytes()
@@ -79,14 +86,14 @@ pub fn check_buffers(subject: &Subject, listed: &FxHashSet<Id>) -> Fallible {
     let mut filled_by = FxHashMap::default();
     for copy in body.calls.iter().filter(|call| call.callee.role == Role::Copies).map(|call| call.node) {
         let (instruction, [to, from]) = (body.nodes[copy].value, [0, 1].map(|side| body.operand(copy, side)));
-        if !subject.may_copy_references(copy) {
+        if !info.may_copy_references(copy) {
             continue;
         }
-        if subject.may_hold_references(from) && is_buffer(body.nodes[to].place.root) {
+        if info.may_hold_references(from) && is_buffer(body.nodes[to].place.root) {
             filled_by.insert(body.nodes[to].place.root, copy);
         } else if let Some(&fill) = filled_by.get(&body.nodes[from].place.root) {
             let rule = "bytes of an object that wait on the stack over a safepoint must be ambiguous roots";
-            require(!subject.may_hold_references(to) || fill >= subject.fresh_from[copy], instruction, rule)?;
+            require(!info.may_hold_references(to) || fill >= info.valid_from[copy], instruction, rule)?;
         }
     }
     Ok(())

@@ -54,7 +54,7 @@ fn section((index, function): (usize, &Function)) -> String {
     )
 }
 
-/// A reference keeps one lane from its first live line to its last.
+/// Assigns columns of the drawing. A reference keeps one column from its first live line to its last.
 fn drawing(function: &Function, starts: &[usize]) -> String {
     let pixels = |line: usize| starts[line.min(starts.len() - 1)] * ROW_HEIGHT;
     let mut spans: Vec<(Range<usize>, &Reference)> = (function.references.iter())

@@ -1,6 +1,6 @@
 //! Finds the markers in a file's code, with no help from symbols.
 //!
-//! Bytes that merely look like a marker are told apart by pointing at no map section.
+//! Bytes that merely look like a marker are left out, because they point into no map section.
 
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SectionKind};
 use rootward_map::record::{self, MARKER_BYTES};
@@ -37,7 +37,7 @@ fn in_relocations(file: &elf::File) -> Result<Vec<Marker>, Error> {
                 && distance_at(code, offset as usize).is_some()
                 && is_map(&file.section_by_index(target)?)
             {
-                // The relocation counts from the marker, and the distance from the entry after it.
+                // The relocation counts from the marker, while the marker's distance counts from the entry.
                 let start = symbol.address().wrapping_add_signed(relocation.addend());
                 let record = (target.0, start.wrapping_add(MARKER_BYTES as u64));
                 markers.push(Marker { entry: (section.index(), offset + MARKER_BYTES as u64), record });

@@ -1,4 +1,4 @@
-//! A function under check, and what several checks want to know of it.
+//! What several checks need to know of a function, computed once.
 
 use std::cell::OnceCell;
 
@@ -7,7 +7,7 @@ use crate::ir::statepoint::is_statepoint;
 use crate::ir::timeline::Timeline;
 use crate::llvm::{Module, Opcode, Value};
 
-pub struct Subject<'m> {
+pub struct FunctionInfo<'m> {
     pub module: &'m Module,
     pub function: Value,
     calls: &'m Calls,
@@ -17,12 +17,12 @@ pub struct Subject<'m> {
     timeline: OnceCell<Timeline>,
 }
 
-impl<'m> Subject<'m> {
+impl<'m> FunctionInfo<'m> {
     pub fn all(module: &'m Module, calls: &'m Calls) -> Vec<Self> {
-        let subject = |function: Value| {
+        let info = |function: Value| {
             let instructions =
                 Vec::from_iter(function.instructions().into_iter().filter_map(|at| Some((at, at.opcode()?))));
-            let mut subject = Self {
+            let mut info = Self {
                 module,
                 function,
                 calls,
@@ -30,13 +30,13 @@ impl<'m> Subject<'m> {
                 safepoints: Vec::new(),
                 timeline: OnceCell::new(),
             };
-            subject.safepoints = subject
+            info.safepoints = info
                 .having(&[Opcode::LLVMCall, Opcode::LLVMInvoke])
-                .filter(|&call| subject.is_safepoint(call))
+                .filter(|&call| info.is_safepoint(call))
                 .collect();
-            subject
+            info
         };
-        module.definitions().into_iter().map(subject).collect()
+        module.definitions().into_iter().map(info).collect()
     }
 
     pub fn instructions(&self) -> impl Iterator<Item = Value> {
@@ -55,7 +55,7 @@ impl<'m> Subject<'m> {
         self.calls.may_collect(instruction) && !calls::is_guaranteed_tail_call(instruction)
     }
 
-    /// Whether it has statepoints, and no other call that may collect.
+    /// Whether the function has statepoints, and no other call that may collect.
     pub fn is_lowered(&self) -> bool {
         !self.safepoints.is_empty() && self.safepoints.iter().all(|&call| is_statepoint(call))
     }
@@ -65,7 +65,7 @@ impl<'m> Subject<'m> {
             .get_or_init(|| Timeline::new(self.function, |instruction| self.is_safepoint(instruction)))
     }
 
-    /// Words for what may have collected last when an instruction runs.
+    /// Describes, for a message, the last safepoint before an instruction.
     pub fn last_safepoint(&self, instruction: Value) -> String {
         self.timeline().describe(self.timeline().before(instruction))
     }

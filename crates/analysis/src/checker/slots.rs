@@ -1,8 +1,8 @@
-//! An independent check of a plan: every use sees a reference that each safepoint on the way reported.
+//! Checks a plan of slots: every use sees a reference that each safepoint on the way reported.
 //!
-//! It runs the lowered function on facts instead of values and keeps those that hold on all paths.
-//! It takes from the plan only what a lowering would do, and has its own idea of staleness and of
-//! bases. It is plain and slow, and meant for tests.
+//! It simulates the lowered function on facts instead of values, and keeps the facts that hold on all
+//! paths. It takes from the plan only what a lowering would do, and works out staleness and bases for
+//! itself. It is simple and slow, and meant for tests.
 
 use std::collections::BTreeSet;
 
@@ -20,12 +20,12 @@ pub struct LostRoot {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fact {
     /// The value as it was defined is up to date.
-    Fresh(Node),
+    Current(Node),
     /// The register copy of a [`Home::Register`] root is up to date.
     Reloaded(Node),
     /// The root's slots hold it, up to date.
     InSlot(Node),
-    /// The first points into the object of the second, or both are no objects.
+    /// The first value points into the object of the second, or both are no objects.
     Based(Node, Node),
     /// The value is not derived.
     Exact(Node),
@@ -36,7 +36,7 @@ enum Fact {
 type Facts = BTreeSet<Fact>;
 
 /// Checks the plan.
-pub fn check(roots: &Roots, slots: &Slots) -> Result<(), LostRoot> {
+pub fn check_slots(roots: &Roots, slots: &Slots) -> Result<(), LostRoot> {
     let function = &roots.function;
     let mut entering = function.block_table(None::<Facts>);
     entering[Function::ENTRY] = Some(Facts::new());
@@ -69,7 +69,7 @@ impl Machine<'_> {
         let stored_here = |root: Node| self.slots.home[root] == Some(Home::Stored(block));
         let is_defined_later = |root: Node| function[root].block == block && function[root].op != Op::Phi;
         for root in function.nodes().filter(|&root| stored_here(root) && !is_defined_later(root)) {
-            self.require(Fact::Fresh(root), root, root)?;
+            self.require(Fact::Current(root), root, root)?;
             self.store(root);
         }
         for &node in function.nodes_in(block).iter().filter(|&&node| is_defined_later(node)) {
@@ -108,7 +108,7 @@ impl Machine<'_> {
             after.facts.extend(self.definition(phi, &[operand], Some(edge)));
             if merged {
                 after.store(phi);
-                after.facts.remove(&Fact::Fresh(phi));
+                after.facts.remove(&Fact::Current(phi));
                 after.facts.remove(&Fact::Reloaded(phi));
             }
         }
@@ -133,7 +133,7 @@ impl Machine<'_> {
             return match self.slots.home[value] {
                 Some(Home::Merged) => self.require(Fact::InSlot(value), user, value),
                 _ if self.has(Fact::Fixed(value)) => Ok(()),
-                _ => self.require(Fact::Fresh(value), user, value),
+                _ => self.require(Fact::Current(value), user, value),
             };
         };
         self.require(Fact::Based(value, root), user, value)?;
@@ -147,7 +147,7 @@ impl Machine<'_> {
     /// What is true of `node` once it has taken one of `operands`, on `edge` if it is a phi.
     fn definition(&self, node: Node, operands: &[Node], edge: Option<usize>) -> Vec<Fact> {
         let function = &self.roots.function;
-        let mut facts = vec![Fact::Fresh(node), Fact::Reloaded(node)];
+        let mut facts = vec![Fact::Current(node), Fact::Reloaded(node)];
         let op = function[node].op;
         let all = |fact: fn(Node) -> Fact| operands.iter().all(|&operand| self.has(fact(operand)));
         let derives = matches!(op, Op::Derive { .. } | Op::Lanes { derives: true });
@@ -157,13 +157,13 @@ impl Machine<'_> {
             facts.extend([Fact::Exact(node), Fact::Based(node, node)]);
         }
         if let Some(base) = self.roots.bases.of(node).filter(|&base| base != node && op != Op::Source) {
-            let is_base_merge = self.roots.bases.base_merges.contains(&(base, node));
-            let theirs = &function[base].operands[edge.filter(|_| is_base_merge).unwrap_or(0)..];
+            let has_base_merge = self.roots.bases.base_merges.contains(&(base, node));
+            let theirs = &function[base].operands[edge.filter(|_| has_base_merge).unwrap_or(0)..];
             let renewed = edge.is_some()
                 && function[base].op == Op::Phi
                 && function[base].block == function[node].block;
             let follows = match op {
-                _ if is_base_merge => {
+                _ if has_base_merge => {
                     operands.iter().zip(theirs).all(|(&ours, &theirs)| self.is_based(ours, theirs))
                 }
                 Op::Lanes { .. } => false,
@@ -174,11 +174,11 @@ impl Machine<'_> {
         facts
     }
 
-    /// Forgets the value that `node` had in the last turn of a loop.
+    /// Forgets the value that `node` had in the previous iteration of a loop.
     fn define(&mut self, node: Node, facts: Vec<Fact>) {
         self.facts.retain(|fact| match *fact {
             Fact::Based(value, base) => value != node && base != node,
-            Fact::Fresh(value) | Fact::Reloaded(value) | Fact::InSlot(value) => value != node,
+            Fact::Current(value) | Fact::Reloaded(value) | Fact::InSlot(value) => value != node,
             Fact::Exact(value) | Fact::Fixed(value) => value != node,
         });
         self.facts.extend(facts);
@@ -206,7 +206,7 @@ impl Machine<'_> {
         }
         let reported: BTreeSet<u32> = slots.reported(roots, set).chain(slots.shared..slots.total).collect();
         self.facts.retain(|fact| match *fact {
-            Fact::Fresh(_) | Fact::Reloaded(_) => false,
+            Fact::Current(_) | Fact::Reloaded(_) => false,
             Fact::InSlot(root) => {
                 slots.slot[root].is_some() && slots.of(roots, root).all(|slot| reported.contains(&slot))
             }
