@@ -26,7 +26,8 @@ pub(crate) fn adapt(unit: &Unit) -> Fallible {
     define_atexit(module);
     reach_far(module);
 
-    // A host that has the `roots` library, but does not export it, must not lose global roots silently.
+    // With --gc=external these references are weak. They would be null in a host that has the `roots`
+    // library but does not export it, and global roots would be lost. A strong reference is an error there.
     let hooks = [symbol::REGISTER, symbol::UNREGISTER].into_iter().filter_map(|name| module.function(name));
     hooks.for_each(|hook| hook.set_linkage(Linkage::LLVMExternalLinkage));
     let registration =
@@ -52,7 +53,7 @@ fn define_atexit(module: &Module) {
 }
 
 /// A symbol of the host or of another module may lie further off than `dso_local` code can address.
-/// The C API cannot clear that mark, so such declarations are made anew.
+/// The C API cannot clear `dso_local`, so each such declaration is replaced with a new one.
 fn reach_far(module: &Module) {
     for old in module.variables().into_iter().chain(module.functions()).filter(|it| it.is_declaration()) {
         let text = old.to_string();
@@ -128,14 +129,14 @@ fn control_block(module: &Module, variable: Value) -> Value {
     control
 }
 
-/// That of the widest vector.
+/// The alignment of the widest vector, which is enough for a variable that states none.
 const MAX_NATURAL_ALIGNMENT: u64 = 64;
 
 fn address(builder: &Builder, control: Value, like: Value) -> Value {
     builder.convert(builder.call_named("__emutls_get_address", control.ty(), &[control]), like.ty())
 }
 
-/// A variable with the constants that are made from it, and the instructions that use any of them.
+/// Gives the set of a variable and the constants made from it, and the instructions that use any of those.
 fn dependents(variable: Value) -> (FxHashSet<Value>, Vec<Value>) {
     let (mut seen, mut pending, mut instructions) =
         (FxHashSet::from_iter([variable]), vec![variable], Vec::new());
@@ -148,8 +149,8 @@ fn dependents(variable: Value) -> (FxHashSet<Value>, Vec<Value>) {
     (seen, instructions)
 }
 
-/// A constant as instructions. Its operands pass through `freeze`, so that nothing folds again, and
-/// those instructions are added to `pending`.
+/// Turns a constant expression into instructions. Its operands pass through `freeze`, so that the builder
+/// does not fold it back. Each `freeze` is added to `pending`, as its operand may need unfolding too.
 fn unfold(builder: &Builder, constant: Value, user: Value, pending: &mut Vec<Value>) -> Fallible<Value> {
     let mut open = |index| {
         pending.push(builder.freeze(constant.operand(index)));

@@ -7,7 +7,7 @@ use crate::llvm::{self, Module};
 use crate::options::{Options, Stage};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Of a message from LLVM's parser or verifier, which may print whole functions.
+/// Messages from LLVM's parser and verifier are cut to this size, as they may quote whole functions.
 const MAX_MESSAGE_LINES: usize = 8;
 const MAX_MESSAGE_WIDTH: usize = 240;
 
@@ -20,7 +20,7 @@ pub struct Input {
     pub bytes: Vec<u8>,
 }
 
-/// All that came of a job.
+/// The result of a job, with its findings and reports.
 #[derive(Debug)]
 pub struct Outcome<T> {
     /// The result, unless there was an error.
@@ -111,7 +111,8 @@ impl Job {
         self.stage_start = Instant::now();
     }
 
-    /// Runs a stage in the middle of another, whose time is kept apart. A stage may come in several parts.
+    /// Runs a stage in the middle of another, and does not charge the time to that other. The times of
+    /// several calls for one stage are added up.
     pub fn interpose<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let (result, time) = (work(), start.elapsed());

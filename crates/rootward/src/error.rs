@@ -41,7 +41,7 @@ impl Error {
         Self(self.0.into_iter().map(|finding| finding.in_file(file)).collect())
     }
 
-    /// The value with its warnings, or without a value the error.
+    /// If there is a value, the findings are its warnings. Otherwise they make up the error.
     pub(crate) fn split<T>(value: Option<T>, findings: Vec<Diagnostic>) -> Result<(T, Vec<Diagnostic>)> {
         match value {
             Some(value) => Ok((value, findings)),

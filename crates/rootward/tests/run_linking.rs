@@ -71,6 +71,23 @@ fn a_library_s_dependencies_come_before_llvm_s() {
 }
 
 #[test]
+fn a_library_may_use_a_later_one_and_lose_to_an_earlier_one() {
+    let scratch = Scratch::new();
+    shared_library(&scratch, "libuser.so", "int provided(void); int used(void) { return provided(); }", &[]);
+    shared_library(
+        &scratch,
+        "libprovider.so",
+        "int provided(void) { return 6; } double cbrt(double x) { return 0; }",
+        &[],
+    );
+    let source =
+        r#"int used(void); double cbrt(double); int main(void) { printf("%d %.0f", used(), cbrt(27)); }"#;
+    let main = module(&scratch, "main.c", source);
+    assert_eq!(both_ways(&scratch, &[&main, "-L.", "-lm", "-luser", "-lprovider"]), "6 3");
+    assert_eq!(both_ways(&scratch, &[&main, "-L.", "-luser", "-lprovider", "-lm"]), "6 0");
+}
+
+#[test]
 fn libraries_are_found_in_the_compiler_s_folders_or_by_version() {
     let scratch = Scratch::new();
     let atomic = module(

@@ -1,8 +1,7 @@
-//! ORC as a plain loader of finished objects, all in one name space in front of the process's own.
+//! Uses ORC as a plain loader of finished objects. They share one name space, and ORC looks in the
+//! process for the symbols that it lacks.
 
 use std::ffi::c_void;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::ptr::null_mut;
 
 use llvm_sys::core::LLVMCreateMemoryBufferWithMemoryRangeCopy;
@@ -17,11 +16,11 @@ use super::{c_string, take_error};
 #[derive(Debug)]
 pub struct Loader {
     raw: LLVMOrcLLJITRef,
-    /// The causes of a failed lookup, which ORC reports apart from the failure itself.
+    /// The causes of a failed lookup, which ORC passes to a callback and leaves out of the error.
     causes: *mut Vec<String>,
 }
 
-/// Objects that are unloaded together. It goes back to the [`Loader`] that made it.
+/// Objects that are unloaded together. Pass it to [`Loader::unload`] of the loader that made it.
 #[derive(Debug)]
 pub struct Group(LLVMOrcResourceTrackerRef);
 
@@ -42,7 +41,7 @@ impl Loader {
             take_error(LLVMOrcCreateLLJIT(&mut raw, null_mut()))?;
             let loader = Self { raw, causes: Box::into_raw(Box::default()) };
             LLVMOrcExecutionSessionSetErrorReporter(loader.session(), on_error, loader.causes.cast());
-            // ORC's own `atexit` keeps handlers that `exit` would never run.
+            // This removes ORC's own `atexit`, whose handlers `exit` would never run.
             take_error(LLVMOrcJITDylibClear(loader.library())).map(|()| loader)
         }
     }
@@ -68,17 +67,6 @@ impl Loader {
             take_error(LLVMOrcJITDylibDefine(self.library(), unit))
                 .inspect_err(|_| LLVMOrcDisposeMaterializationUnit(unit))
         }
-    }
-
-    /// Looks in a static library for symbols that nothing else defines.
-    pub fn search_archive(&mut self, path: &Path) -> Result<(), String> {
-        let (mut search, path) = (null_mut(), c_string(path.as_os_str().as_bytes()));
-        unsafe {
-            let layer = LLVMOrcLLJITGetObjLinkingLayer(self.raw);
-            take_error(LLVMOrcCreateStaticLibrarySearchGeneratorForPath(&mut search, layer, path.as_ptr()))?;
-            LLVMOrcJITDylibAddGenerator(self.library(), search);
-        }
-        Ok(())
     }
 
     /// An empty group.

@@ -28,8 +28,8 @@ thread_local! {
 
 /// Runs `job` on a thread of its own, and returns even if LLVM meets a fatal error there.
 ///
-/// LLVM exits once its handler returns, and cannot be unwound. So the handler parks the thread for
-/// good, and what the job held is leaked. It holds nothing of the caller's.
+/// LLVM ends the process when its error handler returns, and its frames cannot be unwound. So our handler
+/// parks the thread for good, which leaks the job's memory. That is safe because a job borrows nothing.
 pub fn isolated<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| unsafe {
@@ -77,7 +77,7 @@ pub fn memory_limit() -> Option<usize> {
 extern "C" fn on_fatal_error(reason: *const c_char) {
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into_owned();
     let Some(report) = ON_FATAL.take() else {
-        // The host's own use of LLVM, which goes on to fail as it would without a handler.
+        // This thread is not ours, so the error is the host's. LLVM now exits, as it would with no handler.
         return eprintln!("LLVM ERROR: {reason}");
     };
     report(reason);

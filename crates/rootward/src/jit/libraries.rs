@@ -2,12 +2,14 @@
 //! first one that was added and has it. The rest is left to ORC, which searches the process.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::system::archive::{self, Archive};
 use crate::system::loader::{self, SharedLibrary};
-use crate::system::{driver, libraries};
+use crate::system::{driver, libraries, object};
 use crate::{Input, Result};
 
 #[derive(Debug)]
@@ -27,7 +29,7 @@ impl Library {
             if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
                 continue;
             }
-            let bytes = std::fs::read(&path).unwrap_or_default();
+            let bytes = read_unless_binary(&path).unwrap_or_default();
             let named = libraries::named_by_script(&path, &bytes);
             if archive::is_archive(&bytes) {
                 opened.push(Self::Static(Archive::parse(&path, bytes)?));
@@ -40,6 +42,16 @@ impl Library {
         }
         Ok(opened)
     }
+}
+
+/// A shared library may be large, and the loader reads it by itself.
+fn read_unless_binary(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, vec![0; 4]);
+    file.read_exact(&mut bytes)?;
+    if !object::is_binary(&bytes) {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
 
 /// What supplies a symbol.

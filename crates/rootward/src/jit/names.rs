@@ -1,4 +1,4 @@
-//! Who defines and who uses each symbol, so that nothing is unloaded from under its users.
+//! Records which load defines each symbol and which loads use it, so that none is unloaded while in use.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

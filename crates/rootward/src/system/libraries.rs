@@ -7,10 +7,20 @@ use std::path::{Path, PathBuf};
 
 use super::driver;
 
-/// The process has these already, even where their development files are not installed.
-const PRESENT: [&str; 8] = ["c", "m", "dl", "rt", "pthread", "stdc++", "gcc", "gcc_s"];
+/// The process has these libraries already, even where their development files are not installed. Those
+/// with no file of their own are part of another.
+const PRESENT: [(&str, Option<&str>); 8] = [
+    ("c", Some("libc.so.6")),
+    ("m", Some("libm.so.6")),
+    ("stdc++", Some("libstdc++.so.6")),
+    ("gcc_s", Some("libgcc_s.so.1")),
+    ("gcc", None),
+    ("dl", None),
+    ("rt", None),
+    ("pthread", None),
+];
 
-/// The file for `-l NAME`, or `None` if the process has that library. If there is no such file, the
+/// The file for `-l NAME`, or `None` if there is nothing to add. If there is no such file, the
 /// result is a bare name, which the dynamic loader may still know.
 pub fn find(name: &OsStr, folders: &[PathBuf]) -> Option<PathBuf> {
     let files = match name.as_bytes().strip_prefix(b":") {
@@ -19,9 +29,9 @@ pub fn find(name: &OsStr, folders: &[PathBuf]) -> Option<PathBuf> {
             [".so", ".a"].map(|ending| OsString::from_iter(["lib".as_ref(), name, ending.as_ref()])).into()
         }
     };
-    first_in(folders, &files).or_else(|| {
-        let search = || search(&files, folders).unwrap_or_else(|| files[0].clone().into());
-        PRESENT.iter().all(|present| name != *present).then(search)
+    first_in(folders, &files).or_else(|| match PRESENT.iter().find(|(present, _)| name == *present) {
+        Some((_, file)) => file.map(PathBuf::from),
+        None => search(&files, folders).or_else(|| Some(files[0].clone().into())),
     })
 }
 

@@ -33,6 +33,31 @@ const ALLOCATOR: [&str; 11] = [
     "malloc_usable_size",
 ];
 
+static LLVM: LazyLock<Option<SharedLibrary>> = LazyLock::new(|| {
+    // SAFETY: `dladdr` takes any address, and after a success gives the name of a file.
+    unsafe {
+        let mut found = std::mem::zeroed();
+        let is_found = libc::dladdr(llvm_sys::core::LLVMContextCreate as *const c_void, &mut found) != 0;
+        is_found.then(|| SharedLibrary::already_loaded(CStr::from_ptr(found.dli_fname)))?
+    }
+});
+
+/// The start of the loader's record of a library, as in `<link.h>`.
+#[repr(C)]
+struct LinkMap {
+    _before: [usize; 4],
+    previous: *const LinkMap,
+}
+
+/// The record of the library or executable that holds an address, or null.
+fn owner(address: usize) -> *const LinkMap {
+    const RTLD_DL_LINKMAP: c_int = 2;
+    let mut map = null_mut();
+    // SAFETY: the call takes any address, and writes one pointer.
+    unsafe { libc::dladdr1(address as *const c_void, &mut std::mem::zeroed(), &mut map, RTLD_DL_LINKMAP) };
+    map.cast()
+}
+
 /// A library that stays loaded for good.
 #[derive(Debug)]
 pub struct SharedLibrary(NonNull<c_void>);
@@ -71,17 +96,32 @@ impl SharedLibrary {
         unsafe { Self::with_flags(path, libc::RTLD_NOLOAD) }
     }
 
-    /// The address of a symbol that the library itself defines, and not one of its dependencies.
+    /// The address of a symbol that the library itself defines, and not one of its dependencies. If the
+    /// executable or a preloaded library overrides it, the address is theirs.
     pub fn own_symbol(&self, name: &str) -> Option<usize> {
-        const RTLD_DL_LINKMAP: c_int = 2;
-        let address = self.symbol(name).filter(|_| !ALLOCATOR.contains(&name))?;
-        let (mut ours, mut owner) = (null_mut::<c_void>(), null_mut());
-        // SAFETY: both calls write a pointer to the loader's record of a library.
-        unsafe {
-            libc::dlinfo(self.0.as_ptr(), libc::RTLD_DI_LINKMAP, (&raw mut ours).cast());
-            libc::dladdr1(address as *const c_void, &mut std::mem::zeroed(), &mut owner, RTLD_DL_LINKMAP);
-        }
-        (ours == owner).then_some(address)
+        let address = self
+            .symbol(name)
+            .filter(|&address| !ALLOCATOR.contains(&name) && owner(address) == self.link_map())?;
+        let overrides = |&bound: &usize| {
+            bound != address
+                && LLVM.as_ref().is_some_and(|llvm| {
+                    llvm.symbol(name) != Some(bound) && llvm.is_loaded_after(owner(bound))
+                })
+        };
+        process_symbol(name).filter(overrides).or(Some(address))
+    }
+
+    fn link_map(&self) -> *const LinkMap {
+        let mut map = std::ptr::null();
+        // SAFETY: the call writes one pointer.
+        unsafe { libc::dlinfo(self.0.as_ptr(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) };
+        map
+    }
+
+    fn is_loaded_after(&self, other: *const LinkMap) -> bool {
+        // SAFETY: each record leads to the one before it, and the first to null.
+        let previous = |&map: &*const LinkMap| unsafe { map.as_ref() }.map(|map| map.previous);
+        !other.is_null() && std::iter::successors(Some(self.link_map()), previous).any(|map| map == other)
     }
 
     /// The address of a symbol of the library or of one of its dependencies.
@@ -97,14 +137,6 @@ pub fn process_symbol(name: &str) -> Option<usize> {
 
 /// Whether the process has a name only because it has LLVM.
 pub fn comes_with_llvm(name: &str) -> bool {
-    static LLVM: LazyLock<Option<SharedLibrary>> = LazyLock::new(|| {
-        // SAFETY: `dladdr` takes any address, and after a success gives the name of a file.
-        unsafe {
-            let mut found = std::mem::zeroed();
-            let is_found = libc::dladdr(llvm_sys::core::LLVMContextCreate as *const c_void, &mut found) != 0;
-            is_found.then(|| SharedLibrary::already_loaded(CStr::from_ptr(found.dli_fname)))?
-        }
-    });
     // This stands for the C and maths libraries too, as it depends on them.
     static STANDARD: LazyLock<Option<SharedLibrary>> =
         LazyLock::new(|| SharedLibrary::already_loaded(c"libstdc++.so.6"));

@@ -1,5 +1,6 @@
-//! All that this crate knows of Linux, ELF, glibc and the GNU linker. The rest of the crate reaches
-//! the operating system through this folder, or through Rust's standard library.
+//! All that this crate knows of Linux, ELF, glibc and the GNU linker. The rest of the library reaches
+//! the operating system through this folder, or through Rust's standard library. Settings that hold for a
+//! whole process are the command's own, in its `limits.rs`.
 
 pub mod archive;
 pub mod driver;

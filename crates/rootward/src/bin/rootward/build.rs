@@ -49,7 +49,8 @@ enum Item<'a> {
     Argument(OsString),
 }
 
-/// All that follows the modules' objects. `native` has an entry for each input.
+/// The linker's inputs and flags that come after the modules' objects, in the order of the command line.
+/// `native` has an entry for each input file, which is `None` for a module.
 fn link_line<'a>(arguments: &Build, native: Vec<Option<Item<'a>>>) -> Vec<Item<'a>> {
     let flag = |flag: &str, value: &OsStr| Item::Argument(OsString::from_iter([flag.as_ref(), value]));
     let names = arguments.libraries.names.iter().map(|name| flag("-l", name));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rootward::internal::{self, Arguments};
@@ -41,7 +41,7 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
     // starts, since threads and exit handlers may outlast `main`.
     unsafe {
         let (jit, start) = (Box::leak(Box::new(jit)), Instant::now());
-        libraries.values().flatten().try_for_each(|library| jit.add_library(library))?;
+        add_libraries(jit, libraries.into_values().flatten().collect())?;
         if arguments.code.gc == Heap::External {
             ignore_registration(jit)?;
         }
@@ -52,7 +52,23 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
     }
 }
 
-/// A collector that came without the `roots` library has no use for modules' roots.
+/// Adds libraries in their order. One may use the symbols of a later one without depending on it, which a
+/// linker allows, so those that fail are tried again after the rest.
+unsafe fn add_libraries(jit: &Jit, mut paths: Vec<PathBuf>) -> Result<()> {
+    loop {
+        let (count, mut first_error) = (paths.len(), None);
+        // SAFETY: the caller allows their constructors to run.
+        paths.retain(|path| {
+            unsafe { jit.add_library(path) }.map_err(|error| _ = first_error.get_or_insert(error)).is_err()
+        });
+        if paths.len() == count {
+            return first_error.map_or(Ok(()), Err);
+        }
+    }
+}
+
+/// Modules always register with the JIT's runtime. If the user's collector does not include the `roots`
+/// library, those calls do nothing.
 fn ignore_registration(jit: &Jit) -> Result<()> {
     extern "C" fn ignore() {}
     let missing = [symbol::REGISTER, symbol::UNREGISTER]
