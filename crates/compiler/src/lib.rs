@@ -18,6 +18,7 @@ mod lower;
 mod maps;
 mod object;
 mod options;
+mod pass;
 mod pipeline;
 mod prepare;
 mod registration;
@@ -31,7 +32,7 @@ mod verify;
 pub use diagnostic::{Diagnostic, Severity, SourceLocation};
 pub use job::{Input, Outcome};
 pub use llvm::{bitcode_of, memory_limit};
-pub use options::{Destination, Emit, Heap, Options, Stage, Step};
+pub use options::{Destination, Emit, Heap, Options, PassRecord, Stage, Step};
 pub use target::Target;
 
 use job::Job;

@@ -1,5 +1,7 @@
 //! What to compile for.
 
+use std::sync::mpsc::Sender;
+
 use rootward_map::Tags;
 
 /// Who manages the heap.
@@ -126,6 +128,17 @@ pub enum Step {
     CountedStores,
 }
 
+/// One run of a pass, for the golden tests.
+#[doc(hidden)]
+pub struct PassRecord {
+    pub name: String,
+    /// The source file whose list has the pass.
+    pub file: &'static str,
+    /// The module's text.
+    pub before: String,
+    pub after: String,
+}
+
 /// All choices of one compilation.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -160,6 +173,9 @@ pub struct Options {
     /// Only for tests of the verifier.
     #[doc(hidden)]
     pub omitted: Option<Step>,
+    /// Only for the golden tests.
+    #[doc(hidden)]
+    pub pass_observer: Option<Sender<PassRecord>>,
     /// Whether `check` reports for `rewrite`, and not for `compile`.
     pub checks_for_rewrite: bool,
     /// Whether to say what makes the program slower.
@@ -190,6 +206,7 @@ impl Default for Options {
             emit: Emit::default(),
             keep_stages: false,
             omitted: None,
+            pass_observer: None,
             checks_for_rewrite: false,
             gives_notes: false,
         }

@@ -8,7 +8,7 @@ use crate::job::Job;
 use crate::llvm::Module;
 use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage, Step};
-use crate::prepare::{self, canonical};
+use crate::prepare::{self, canonical, overrides};
 use crate::target::Target;
 use crate::transform::{edges, placeholders, promotion};
 use crate::unit::{self, Unit};
@@ -40,12 +40,9 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         unit.optimize(unit.options.level)?;
         job.finish_stage(Stage::Optimize, Some(module));
     }
-    prepare::overrides::restore(module);
-    if unit.takes(Step::Markers) {
-        lower::add_markers(module);
-    }
-    lower::freeze_callees(module);
-    unit.prepare_for_back_end()?;
+    unit.pass("linkage").run(|| overrides::restore(module));
+    lower::after_optimizer(&unit);
+    unit.pass("target").try_run(|| unit.prepare_for_back_end())?;
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
     if let Destination::Jit { .. } = unit.options.destination {
         jit::adapt(&unit)?;
@@ -57,9 +54,8 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         Emit::Ir => return Ok(module.to_text().into_bytes()),
         Emit::Bitcode => return Ok(module.to_bitcode()),
         emit => {
-            lower::keep_registers(&unit);
-            object::arrange(module);
-            lower::shield_blocks(&unit);
+            lower::before_back_end(&unit);
+            unit.pass("sections").run(|| object::arrange(module));
             unit.machine.emit(module, emit == Emit::Assembly).map_err(Diagnostic::from_llvm)?
         }
     };
@@ -89,16 +85,15 @@ pub fn check_only(job: &mut Job) -> Fallible {
 
 pub fn rewrite(job: &mut Job) -> Fallible<Vec<u8>> {
     let module = job.parse()?;
-    let calls = Calls::as_stock(&module, job.options.threads);
+    let calls = Calls::like_llvm(&module, job.options.threads);
     let tags = unit::tags(&module, job.options.tags)?;
     job.report(check::before_rewriting(&module, &calls, tags, job.options.strict))?;
     job.finish_stage(Stage::Check, None);
 
-    let is_text = job.options.emit == Emit::Ir;
-    statepoints::run(&module, &calls, is_text)?;
+    statepoints::run(&module, &job.options, &calls)?;
     module.verify().map_err(Diagnostic::from_llvm)?;
     job.finish_stage(Stage::Rewrite, Some(&module));
-    Ok(if is_text { module.to_text().into_bytes() } else { module.to_bitcode() })
+    Ok(if job.options.emit == Emit::Ir { module.to_text().into_bytes() } else { module.to_bitcode() })
 }
 
 pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {
@@ -124,10 +119,8 @@ fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, 
         }
         lowered = lower::run(&unit, explains)?;
     }
-    placeholders::expand_masks(&unit.module);
-    if unit.takes(Step::Registration) {
-        registration::add(&unit, lowered.flags)?;
-    }
+    unit.pass("expand-masks").run(|| placeholders::expand_masks(&unit.module));
+    unit.pass(Step::Registration).try_run(|| registration::add(&unit, lowered.flags))?;
     job.finish_stage(Stage::Lower, Some(&unit.module));
     Ok((unit, lowered))
 }
@@ -145,18 +138,16 @@ pub fn rebuild(job: &mut Job) -> Fallible<Vec<u8>> {
 fn prepared(job: &mut Job, keeps_names: bool) -> Fallible<Unit> {
     let mut unit = Unit::new(job.parse()?, &job.options)?;
     if unit.options.canonicalize {
-        for function in unit.module.definitions() {
-            edges::remove_unreachable(&unit.module, function)?;
-            canonical::fold(&unit.module, function);
-        }
+        unit.pass("fold").try_run(|| canonical::run(&unit.module))?;
         // Bitcode holds no use lists, so those of its reader follow from the instructions alone.
         unit.module = Module::parse(&unit.module.to_bitcode(), "").map_err(Diagnostic::from_llvm)?;
     }
     unit.module.forget_source_file_name();
-    promotion::run(&unit.module, unit.options.level == 0 && unit.options.heap != Heap::Counted)?;
+    let keeps_variables = unit.options.level == 0 && unit.options.heap != Heap::Counted;
+    promotion::run(&unit.module, &unit.options, keeps_variables)?;
     job.finish_stage(Stage::Canonicalize, Some(&unit.module));
 
-    job.report(prepare::overrides::settle(&unit, check::before_lowering))?;
+    job.report(unit.pass("overrides").run(|| overrides::settle(&unit, check::before_lowering)))?;
     job.finish_stage(Stage::Check, None);
 
     if !keeps_names {

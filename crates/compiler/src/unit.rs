@@ -5,6 +5,7 @@ use rootward_map::Tags;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{self, Machine, Module};
 use crate::options::{Heap, Options, Step};
+use crate::pass::{Name, Pass};
 use crate::system;
 use crate::target::{Target, hardening};
 
@@ -74,7 +75,12 @@ impl Unit {
         self.options.level > 0 && self.options.heap != Heap::Counted && !self.options.lower_first
     }
 
-    /// It always does, but in tests of the verifier.
+    #[track_caller]
+    pub fn pass(&self, name: impl Into<Name>) -> Pass<'_> {
+        Pass::new(&self.module, &self.options, name)
+    }
+
+    /// Whether to take a safety step that is only part of a pass. This is false only in tests of the verifier.
     pub fn takes(&self, step: Step) -> bool {
         self.options.omitted != Some(step)
     }

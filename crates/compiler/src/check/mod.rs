@@ -86,7 +86,7 @@ pub fn whole_module(job: &mut Job, module: Module) -> Fallible {
         if options.heap != Heap::Counted {
             stack_maps::check(&module, &infos, &mut findings);
         }
-        promotion::run(&module, false)?;
+        promotion::run(&module, &options, false)?;
         let heap = (!for_rewrite).then_some(options.heap);
         lost_by_any_lowering(&FunctionInfo::all(&module, &calls), heap, tags, &mut findings);
     }

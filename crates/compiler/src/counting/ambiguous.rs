@@ -33,6 +33,7 @@ fn may_release(module: &Module, instruction: Value) -> bool {
 
 pub fn make_ambiguous_roots(model: &Model, function: Value) {
     let module = model.module;
+    isolate_returns(module, function);
     let ambiguous = model.of(function).ambiguous_memory();
     // A union that only turns a number into its bits stays in a register.
     if !ambiguous.is_empty() && function.instructions().into_iter().any(|at| may_release(module, at)) {
@@ -190,7 +191,7 @@ pub fn recount_after_calls(module: &Module, function: Value) {
 }
 
 /// Makes room after the invokes that may be followed by the counting of words.
-pub fn isolate_returns(module: &Module, function: Value) {
+fn isolate_returns(module: &Module, function: Value) {
     let ends = function.blocks().into_iter().map(|block| block.terminator());
     let moves_words = |end: &Value| {
         end.is(op::Invoke)

@@ -4,11 +4,11 @@
 
 use rootward_map::abi::{WORD, symbol};
 
+use super::punning;
 use super::runtime::copy;
-use super::{ambiguous, punning};
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::Addresses;
-use crate::ir::contents::{self, AliasTag, Form, Holds, Model, Words};
+use crate::ir::contents::{self, AliasTag, Holds, Model, Words};
 use crate::ir::place::Place;
 use crate::ir::{calls, library};
 use crate::llvm::{Builder, Kind, Module, Value, op};
@@ -17,19 +17,8 @@ use crate::transform::{derived_pointers, regions};
 /// A fill of typed memory up to this size is done inline.
 const MAX_INLINE_BYTES: i64 = 256;
 
-pub fn count(model: &Model, function: Value) -> Fallible {
+pub fn count(model: &Model, words: &Words, function: Value) -> Fallible {
     let module = model.module;
-    let mut words = Words::default();
-    if calls::handles_references(function) || !counts_for_itself(module) {
-        ambiguous::isolate_returns(module, function);
-        ambiguous::make_ambiguous_roots(model, function);
-        punning::retype_loads(module, function);
-        let contents = model.of(function);
-        words = Words::new(&contents, Form::Counted);
-        ambiguous::hold_words(module, &words);
-        punning::retype_stores(model, &contents, &words, function);
-        ambiguous::recount_after_calls(module, function);
-    }
     let addresses = Addresses::new(module, function, |_| false);
     for instruction in function.instructions() {
         if !instruction.is(op::Call) {
@@ -41,7 +30,7 @@ pub fn count(model: &Model, function: Value) -> Fallible {
         }
         if calls::is_copy(instruction) || is_fill(instruction) {
             count_copy(model, instruction)?;
-        } else if writes_unseen(module, &words, instruction) {
+        } else if writes_unseen(module, words, instruction) {
             let cause = "--gc=rc cannot count references that this intrinsic stores";
             return refuse(instruction, cause, "use stores, llvm.memcpy or llvm.memset");
         }
@@ -53,7 +42,7 @@ pub fn count(model: &Model, function: Value) -> Fallible {
 }
 
 /// Whether the front end has its references as `ptr`, and so has counted its own stores.
-fn counts_for_itself(module: &Module) -> bool {
+pub fn counts_for_itself(module: &Module) -> bool {
     let names = [symbol::RETAIN, symbol::RELEASE, symbol::ALLOC, symbol::ALLOC_REFS, symbol::ALLOC_BYTES];
     let mut declared = names.into_iter().filter_map(|name| module.function(name));
     declared.any(|function| !calls::passes_references(function))

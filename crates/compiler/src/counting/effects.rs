@@ -2,9 +2,10 @@
 //! counting them, so code that only reads a structure touches no count.
 
 use rootward_map::abi::symbol;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::tail_calls;
+use crate::ir::call_graph;
 use crate::ir::calls::{self, Calls, GcEffect};
 use crate::llvm::{Module, Position, Value, op};
 use crate::transform::attributes;
@@ -28,7 +29,7 @@ pub struct Effects {
     /// Intrinsics and the C library, which know nothing of counts.
     foreign: FxHashSet<Value>,
     /// The other functions that free nothing.
-    quiet: FxHashSet<Value>,
+    non_freeing: FxHashSet<Value>,
 }
 
 impl Effects {
@@ -39,34 +40,28 @@ impl Effects {
             function.is_declaration()
                 && matches!(declared.of_function(*function), GcEffect::Intrinsic | GcEffect::Library)
         };
-        let may_be_quiet = |function: &Value| match function.name().strip_prefix(symbol::PREFIX) {
+        let may_be_non_freeing = |function: &Value| match function.name().strip_prefix(symbol::PREFIX) {
             Some(name) if function.is_declaration() => READERS.contains(&name),
             // Nothing would stop an override that frees what its caller has not counted.
             _ => function.is_exact_definition() && !function.has_attribute(calls::INTERPOSABLE),
         };
         let mut effects = Self {
             foreign: functions.iter().copied().filter(is_foreign).collect(),
-            quiet: functions.iter().copied().filter(may_be_quiet).collect(),
+            non_freeing: functions.iter().copied().filter(may_be_non_freeing).collect(),
         };
-        let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
-        let mut freeing = Vec::new();
-        for function in module.definitions() {
-            let mut frees = tail_calls::owns_arguments(function) && calls::passes_references(function);
-            for instruction in function.instructions() {
-                frees |= instruction.is(op::Store) && instruction.operand(0).is_reference()
+        let frees_itself = |function: Value| {
+            let frees = |instruction: Value| {
+                instruction.is(op::Store) && instruction.operand(0).is_reference()
                     || instruction.is_call() && effects.may_free(instruction)
-                    || tail_calls::needs_holder(instruction);
-                if let Some(callee) = instruction.called_function() {
-                    callers.entry(callee).or_default().push(function);
-                }
-            }
-            freeing.extend(frees.then_some(function));
-        }
-        while let Some(function) = freeing.pop() {
-            if effects.quiet.remove(&function) {
-                freeing.extend(callers.get(&function).into_iter().flatten());
-            }
-        }
+                    || tail_calls::needs_holder(instruction)
+            };
+            tail_calls::owns_arguments(function) && calls::passes_references(function)
+                || function.instructions().into_iter().any(frees)
+        };
+        let defined = effects.non_freeing.iter().filter(|function| !function.is_declaration());
+        let own = defined.map(|&function| (function, frees_itself(function))).collect();
+        let frees = call_graph::propagate_to_callers(own, |_| true);
+        effects.non_freeing.retain(|function| frees.get(function) != Some(&true));
         effects
     }
 
@@ -77,7 +72,7 @@ impl Effects {
     }
 
     pub fn may_free(&self, call: Value) -> bool {
-        !self.is_foreign(call) && !self.quiet.contains(&call.callee())
+        !self.is_foreign(call) && !self.non_freeing.contains(&call.callee())
     }
 
     /// Any function may now change counts and run destructors, whatever its front end said of it.
@@ -85,7 +80,7 @@ impl Effects {
         for function in module.functions().into_iter().filter(|function| !self.foreign.contains(function)) {
             attributes::strip_from_signature(function, true);
             attributes::strip_from_body(function, |call| !self.is_foreign(call));
-            if !self.quiet.contains(&function) && !function.name().starts_with("llvm.") {
+            if !self.non_freeing.contains(&function) && !function.name().starts_with("llvm.") {
                 function.remove_attributes(Position::Function, &["norecurse", "nocallback"]);
             }
         }

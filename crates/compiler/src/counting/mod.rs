@@ -12,23 +12,17 @@ mod punning;
 mod roles;
 mod runtime;
 mod simplify;
-mod steps;
 mod stores;
 mod tail_calls;
 mod unwinding;
+mod values;
 
-use rootward_analysis::Carry;
-use rootward_analysis::checker::check_ownership;
-use rootward_analysis::ownership::Ownership;
-use rootward_map::abi::symbol;
-
-use crate::diagnostic::{Diagnostic, Fallible};
+use crate::diagnostic::Fallible;
 use crate::ir::calls;
-use crate::ir::contents::Model;
+use crate::ir::contents::{Form, Model, Words};
 use crate::llvm::{Value, op};
 use crate::options::Step;
-use crate::transform::rooted::Rooted;
-use crate::transform::{edges, landing_pads};
+use crate::transform::{edges, landing_pads, placeholders};
 use crate::unit::Unit;
 use effects::Effects;
 use frame::Frame;
@@ -36,51 +30,53 @@ use stores::Stores;
 
 pub fn run(unit: &Unit) -> Fallible {
     let module = &unit.module;
-    let functions = module.definitions();
-    let model = Model::new(module);
-    for &function in &functions {
-        if unit.takes(Step::CountedCopies) {
-            copies::count(&model, function)?;
-        }
-        simplify::run(module, function)?;
-    }
+    let (functions, model) = (module.definitions(), Model::new(module));
+    // What a call may free depends on the callee's stores, so all functions are normalized first.
+    functions.iter().try_for_each(|&function| normalize(unit, &model, function))?;
     let effects = Effects::new(module);
-    effects.strip_attributes(module);
-    functions.into_iter().try_for_each(|function| count_function(unit, &effects, function))
+    unit.pass("attributes").run(|| effects.strip_attributes(module));
+    functions.into_iter().try_for_each(|function| count(unit, &effects, function))
 }
 
-fn count_function(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
+/// The passes after which a function changes a reference in memory only by a store of reference type, or by
+/// calling the runtime.
+fn normalize(unit: &Unit, model: &Model, function: Value) -> Fallible {
     let module = &unit.module;
-    let mut frame = Frame::new(module, function);
-    let stores = Stores::new(module, function);
-    if calls::handles_references(function) || frame.holds_references() {
-        edges::hoist_allocas(module, function);
-        landing_pads::stop_at_every_pad(module, function);
-        edges::isolate_reference_edges(module, function);
-        let (graph, mut roles) = roles::assign(unit, effects, &frame, &stores, function);
-        let mut rooted = Rooted::new(module, graph, Carry::Counts);
-        rooted.finish(&mut |rooted, root, _| rooted.values[root]);
-        roles.resize(rooted.values.len(), Default::default());
-        let plan = Ownership::new(&rooted.roots, &roles);
+    let mut words = Words::default();
+    if calls::handles_references(function) || !copies::counts_for_itself(module) {
+        // A load that is known to give a reference is retyped first, so that it is not an ambiguous word.
+        unit.pass("ambiguous-memory").run(|| ambiguous::make_ambiguous_roots(model, function));
+        unit.pass("punned-loads").run(|| punning::retype_loads(module, function));
+        let contents = model.of(function);
+        words = Words::new(&contents, Form::Counted);
+        // Counting a store erases it, so the words that it uses must have been dealt with before.
+        unit.pass("ambiguous-words").run(|| ambiguous::hold_words(module, &words));
+        unit.pass("punned-stores").run(|| punning::retype_stores(model, &contents, &words, function));
+        unit.pass("recount").run(|| ambiguous::recount_after_calls(module, function));
+    }
+    unit.pass(Step::CountedCopies).try_run(|| copies::count(model, &words, function))?;
+    unit.pass("simplify").try_run(|| simplify::run(module, function))
+}
 
-        steps::place_at_nodes(&rooted, &plan, &mut frame)?;
-        check_ownership(&rooted.roots, &roles, &plan)
-            .map_err(|fault| Diagnostic::broken_rule(fault.violation.rule()).at(rooted.values[fault.node]))?;
-        let detours = steps::place_on_edges(&rooted, &plan);
-        let cleanups = unwinding::build_cleanups(&rooted, &plan, frame.holds_references());
-        rooted.resolve_base_queries();
-        detours.into_iter().for_each(|(block, detours)| block.add_detours(module, &detours));
-        cleanups.into_iter().for_each(|(call, pad)| landing_pads::redirect(module, call, pad));
+/// The passes that insert retains and releases.
+fn count(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
+    let module = &unit.module;
+    let (mut frame, stores) = (Frame::new(module, function), Stores::new(module, function));
+    // SSA values come first, because the analysis must see only the program's own loads, stores and calls.
+    if calls::handles_references(function) || frame.holds_references() {
+        unit.pass("allocas").run(|| edges::hoist_allocas(module, function));
+        unit.pass("landing-pads").run(|| landing_pads::stop_at_every_pad(module, function));
+        unit.pass("invoke-edges").run(|| edges::isolate_reference_edges(module, function));
+        unit.pass("values").try_run(|| values::count(unit, effects, &mut frame, &stores, function))?;
     }
-    if unit.takes(Step::CountedStores) {
-        stores.count(module);
-    }
-    frame.count(module)?;
-    tail_calls::hand_over_arguments(module, function);
-    let is_marker =
-        |call: &Value| call.is(op::Call) && call.calls_exactly(symbol::KEEP_ALIVE) && !call.is_used();
-    function.instructions().into_iter().filter(is_marker).for_each(Value::erase);
-    immediates::skip(unit, function);
+    unit.pass(Step::CountedStores).run(|| stores.count(module));
+    // `values` has added the landing pads at which stack memory must be released too.
+    unit.pass("stack-memory").try_run(|| frame.count(module))?;
+    unit.pass("tail-calls").run(|| tail_calls::hand_over_arguments(module, function));
+    unit.pass("keep-alives").run(|| placeholders::erase_keep_alives(function));
+    // This guards the retains and releases of all the passes above.
+    let has_immediates = unit.tags.is_declared() && unit.options.level > 0;
+    unit.pass("immediates").when(has_immediates).run(|| immediates::skip(unit, function));
     Ok(())
 }
 

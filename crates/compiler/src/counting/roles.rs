@@ -12,7 +12,8 @@ use super::{parts_of, punning, references_in, tail_calls};
 use crate::ir::graph::Graph;
 use crate::ir::place::Place;
 use crate::ir::{addresses, calls};
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Kind, Module, Value, op};
+use crate::transform::tags;
 use crate::unit::Unit;
 
 struct Roles<'a> {
@@ -71,18 +72,8 @@ pub fn assign(
 /// An allocator gives an untagged address, which the runtime may take for an immediate. So the tagged
 /// word becomes the base, and the program's address is derived from it.
 fn tag_allocations(unit: &Unit, function: Value) -> FxHashSet<Value> {
-    let module = &unit.module;
-    let Some(tag) = unit.tags.reference_tags().next().filter(|&tag| tag != 0) else {
-        return FxHashSet::default();
-    };
-    let retag = |object: Value| {
-        let builder = Builder::after(module, object);
-        let tagged = builder.offset(object, tag);
-        object.replace_uses(builder.offset(tagged, tag.wrapping_neg()));
-        tagged.set_operand(0, object);
-        tagged
-    };
-    function.instructions().into_iter().filter(|&value| calls::is_allocation(value)).map(retag).collect()
+    let objects = function.instructions().into_iter().filter(|&value| calls::is_allocation(value));
+    objects.filter_map(|object| tags::tag_new_object(&unit.module, &unit.tags, object)).collect()
 }
 
 /// The references that an instruction takes a count of, and the others that it needs.

@@ -6,7 +6,7 @@ use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::calls::{self, STATEPOINT};
 use crate::ir::place;
 use crate::llvm::{Builder, Call, EQ, Kind, Module, Tail, Type, Value, op};
-use crate::transform::aggregates;
+use crate::transform::{aggregates, undefined};
 
 pub fn run(module: &Module, function: Value) -> Fallible {
     let is_masked_store = |call: &Value| calls::is_masked_store(*call) && call.operand(0).is_reference();
@@ -17,13 +17,12 @@ pub fn run(module: &Module, function: Value) -> Fallible {
     if function.instructions().iter().any(is_masked_store) {
         module.transform(function, "scalarize-masked-mem-intrin").map_err(Diagnostic::from_llvm)?;
     }
+    undefined::clear(module, function)?;
     for instruction in function.instructions() {
-        define_operands(module, instruction)?;
         match instruction.opcode() {
             Some(op::AtomicRmw | op::CmpXchg) if instruction.operand(1).is_reference() => {
                 expand_atomic(module, instruction);
             }
-            Some(op::ShuffleVector) if instruction.is_reference() => define_lanes(module, instruction),
             Some(op::Call | op::Invoke) => {
                 if is_managed && instruction.tail() == Tail::May && !tail_calls::is_jump(instruction) {
                     instruction.set_tail(Tail::No);
@@ -37,7 +36,7 @@ pub fn run(module: &Module, function: Value) -> Fallible {
         }
     }
     aggregates::split(module, function)?;
-    function.instructions().into_iter().try_for_each(|instruction| define_operands(module, instruction))
+    undefined::clear(module, function)
 }
 
 fn check(instruction: Value) -> Fallible {
@@ -76,48 +75,6 @@ fn check(instruction: Value) -> Fallible {
         _ => return Ok(()),
     };
     refuse(instruction, format!("--gc=rc cannot count {cause}"), remedy)
-}
-
-/// An undefined reference could be any stale address, and would be counted.
-fn define_operands(module: &Module, instruction: Value) -> Fallible {
-    for index in 0..instruction.operand_count() {
-        let operand = instruction.operand(index);
-        if !operand.is_constant() || !operand.ty().holds_references() || operand.is_zero() {
-            continue;
-        }
-        // The builder folds all of this, and so inserts nothing.
-        let (builder, mut whole) = (Builder::before(module, instruction), operand);
-        for piece in aggregates::pieces(module, operand, instruction)? {
-            let part = piece.path.iter().fold(operand, |from, &index| builder.extract(from, index));
-            if part.is_reference() && defined(part) != part {
-                whole = builder.insert_nested(whole, defined(part), &piece.path);
-            }
-        }
-        if whole != operand {
-            instruction.set_operand(index, whole);
-        }
-    }
-    Ok(())
-}
-
-/// A constant reference or vector of them, with null for what is undefined.
-fn defined(constant: Value) -> Value {
-    let define = |part: Value| if part.is_undefined() { part.ty().zero() } else { part };
-    let Kind::Vector(lanes) = constant.ty().kind() else { return define(constant) };
-    let lanes: Option<Vec<Value>> = (0..lanes).map(|lane| constant.constant_lane(lane).map(define)).collect();
-    lanes.map_or(define(constant), |lanes| Value::vector(&lanes))
-}
-
-fn define_lanes(module: &Module, shuffle: Value) {
-    let mask = shuffle.shuffle_mask();
-    if mask.contains(&None) {
-        let mask = Value::vector(&Vec::from_iter(mask.into_iter().map(|lane| module.i32(lane.unwrap_or(0)))));
-        shuffle.replace(Builder::before(module, shuffle).shuffle(
-            shuffle.operand(0),
-            shuffle.operand(1),
-            mask,
-        ));
-    }
 }
 
 /// With one thread, nothing can come between a load and a store.

@@ -1,4 +1,13 @@
-//! The code that a heap has the compiler inline.
+//! The fast paths that the tracing heap has the compiler inline: allocation, the write barrier and the poll.
+//!
+//! This folder knows *what* they are: the fields of the thread's state, object headers, and which functions of
+//! the runtime the slow paths call. The passes of `lower` decide *where* they go, and know none of that.
 
+pub mod allocation;
+pub mod barrier;
 pub mod poll;
-pub mod thread_state;
+mod thread_state;
+
+/// The most allocations or barriers to inline in one block. A block with more is usually building a large
+/// literal. There they are left to the runtime, as the back end's time is quadratic in such branches.
+pub const MAX_PER_BLOCK: usize = 128;

@@ -12,6 +12,9 @@ use crate::llvm::{Kind, Module, Value, op};
 /// The bits of an address that no tag scheme uses. A mask that clears them leaves no address.
 const ADDRESS_BITS: i64 = 0x0000_00ff_ffff_0000;
 
+/// The bits of a word that change when its object moves.
+pub const MOVING_BITS: i64 = 0x0000_ffff_ffff_fff8;
+
 #[derive(Default)]
 pub struct Addresses {
     /// Each after those it is computed from, but for phis.

@@ -3,6 +3,7 @@
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
+use super::call_graph;
 use super::library::{self, Behavior};
 use crate::llvm::{Convention, Kind, Module, Position, Tail, Value, op};
 
@@ -67,9 +68,9 @@ impl GcEffect {
 
 /// The reach of every function of a module. Functions added later count as unknown.
 pub struct Calls {
-    reach: FxHashMap<Value, GcEffect>,
+    effects: FxHashMap<Value, GcEffect>,
     /// Whether the library's functions are told as LLVM's own pass tells them.
-    is_stock: bool,
+    is_like_llvm: bool,
 }
 
 impl Calls {
@@ -79,22 +80,22 @@ impl Calls {
     }
 
     /// The same for `rewrite`. As in LLVM, `exit` and `operator new` are leaves, and no doubtful call is.
-    pub fn as_stock(module: &Module, threads: bool) -> Self {
+    pub fn like_llvm(module: &Module, threads: bool) -> Self {
         Self::new(module, threads, true)
     }
 
-    fn new(module: &Module, threads: bool, is_stock: bool) -> Self {
+    fn new(module: &Module, threads: bool, is_like_llvm: bool) -> Self {
         let of_function = |function: Value| {
             let name = function.name();
             let is_library = || match library::behavior(function) {
                 Some(Behavior::Leaf) => true,
                 Some(Behavior::Blocks) => !threads,
-                Some(Behavior::CallsBack) => is_stock,
+                Some(Behavior::CallsBack) => is_like_llvm,
                 None => false,
             };
             match () {
                 () if CALLING_INTRINSICS.iter().any(|prefix| name.starts_with(prefix)) => GcEffect::Collects,
-                () if is_silent(function) => GcEffect::Intrinsic,
+                () if never_collects(function) => GcEffect::Intrinsic,
                 () if function.has_attribute(LEAF) => GcEffect::DeclaredLeaf,
                 () if name.starts_with(symbol::PREFIX) && function.is_declaration() => GcEffect::Collects,
                 // A language may have its own `log` or `free`, which would take references.
@@ -105,8 +106,12 @@ impl Calls {
             }
         };
         Self {
-            reach: module.functions().into_iter().map(|function| (function, of_function(function))).collect(),
-            is_stock,
+            effects: module
+                .functions()
+                .into_iter()
+                .map(|function| (function, of_function(function)))
+                .collect(),
+            is_like_llvm,
         }
     }
 
@@ -114,63 +119,52 @@ impl Calls {
     pub fn inferred(module: &Module, threads: bool) -> Self {
         let mut calls = Self::declared(module, threads);
         // The body that a header gives to a library's function may be inlined, so it counts too.
-        let is_open = |function: &Value| match calls.reach[function] {
+        let has_known_body = |function: &Value| match calls.effects[function] {
             GcEffect::Unknown => function.is_exact_definition(),
-            reach => reach == GcEffect::Library && !function.is_declaration(),
+            effect => effect == GcEffect::Library && !function.is_declaration(),
         };
-        let open: Vec<Value> = module.functions().into_iter().filter(is_open).collect();
-        calls.reach.extend(open.iter().map(|&function| (function, GcEffect::Inferred)));
-        let mut callers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
-        let mut pending = Vec::new();
-        for &function in &open {
-            let mut reach = match () {
+        let defined: Vec<Value> = module.functions().into_iter().filter(has_known_body).collect();
+        calls.effects.extend(defined.iter().map(|&function| (function, GcEffect::Inferred)));
+        let own_effect = |function: Value| {
+            let least = match () {
                 () if function.has_attribute(INTERPOSABLE) => GcEffect::DeclaredLeaf,
                 () if function.is_exact_definition() => GcEffect::Inferred,
                 () => GcEffect::Library,
             };
-            for call in function.instructions().into_iter().filter(|instruction| instruction.is_call()) {
-                reach = reach.max(calls.effect(call).min(GcEffect::Collects));
-                if let Some(callee) = call.called_function().filter(|_| !call.has_attribute(LEAF)) {
-                    callers.entry(callee).or_default().push(function);
-                }
-            }
-            pending.push((function, reach));
-        }
-        while let Some((function, reach)) = pending.pop() {
-            if calls.reach[&function] < reach {
-                calls.reach.insert(function, reach);
-                pending.extend(callers.get(&function).into_iter().flatten().map(|&caller| (caller, reach)));
-            }
-        }
+            let own_calls = function.instructions().into_iter().filter(|instruction| instruction.is_call());
+            own_calls.map(|call| calls.effect(call).min(GcEffect::Collects)).fold(least, GcEffect::max)
+        };
+        let own = defined.into_iter().map(|function| (function, own_effect(function))).collect();
+        calls.effects.extend(call_graph::propagate_to_callers(own, |call| !call.has_attribute(LEAF)));
         calls
     }
 
     pub fn of_function(&self, function: Value) -> GcEffect {
-        self.reach
+        self.effects
             .get(&function)
             .copied()
-            .unwrap_or_else(|| if is_silent(function) { GcEffect::Intrinsic } else { GcEffect::Unknown })
+            .unwrap_or_else(|| if never_collects(function) { GcEffect::Intrinsic } else { GcEffect::Unknown })
     }
 
     pub fn effect(&self, call: Value) -> GcEffect {
         let callee = call.callee();
-        let mut reach = match () {
+        let mut effect = match () {
             () if callee.is_inline_assembly() => GcEffect::Intrinsic,
             () if callee.is_function() => self.of_function(callee),
             () => GcEffect::Unknown,
         };
-        if reach == GcEffect::Library && self.doubts(call) {
-            reach = GcEffect::Collects;
+        if effect == GcEffect::Library && self.may_be_users_own(call) {
+            effect = GcEffect::Collects;
         }
-        if reach.may_collect() && call.own_attribute(Position::Function, LEAF).is_some() {
+        if effect.may_collect() && call.own_attribute(Position::Function, LEAF).is_some() {
             GcEffect::DeclaredLeaf
         } else {
-            reach
+            effect
         }
     }
 
-    fn doubts(&self, call: Value) -> bool {
-        match self.is_stock {
+    fn may_be_users_own(&self, call: Value) -> bool {
+        match self.is_like_llvm {
             true => {
                 library::may_be_user_defined(call)
                     || call.has_attribute("nobuiltin") && !call.has_attribute("builtin")
@@ -189,7 +183,7 @@ pub fn is_not_library(call: Value) -> bool {
 }
 
 /// Intrinsics, our markers, and the runtime's calls that never collect.
-fn is_silent(function: Value) -> bool {
+fn never_collects(function: Value) -> bool {
     let name = function.name();
     name.starts_with("llvm.")
         || name.starts_with(PLACEHOLDER_PREFIX) && function.is_declaration()

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::STATEPOINT;
 use super::timeline;
-use crate::llvm::{Bundle, Call, Module, Value, op};
+use crate::llvm::{Value, op};
 
 pub const RELOCATE: &str = "llvm.experimental.gc.relocate";
 pub const RESULT: &str = "llvm.experimental.gc.result";
@@ -64,12 +64,4 @@ pub fn pair(relocate: Value, live: &[Value]) -> (Value, Value) {
 /// The `gc-live` entries that are stack memory, which the map lists although nothing relocates them.
 pub fn listed_memory(statepoint: Value) -> Vec<Value> {
     statepoint.bundle(LIVE).into_iter().flatten().filter(|entry| entry.is(op::Alloca)).collect()
-}
-
-/// Builds a statepoint anew with other `gc-live` entries, and gives it.
-pub fn set_live(module: &Module, statepoint: Value, entries: Vec<Value>) -> Value {
-    let mut call = Call::of(statepoint);
-    call.take_bundle(LIVE);
-    call.bundles.extend((!entries.is_empty()).then(|| Bundle::new(LIVE, entries)));
-    call.replace(module, statepoint)
 }

@@ -12,9 +12,9 @@ use crate::ir::addresses;
 use crate::ir::calls::{self, Allocation, Calls, GcEffect};
 use crate::ir::graph::{Graph, reference_operands};
 use crate::ir::place::{self, Place};
-use crate::llvm::{Builder, EQ, Kind, Odds, Position, Value, op};
+use crate::llvm::{Builder, Kind, Odds, Position, Value, op};
 use crate::options::Heap;
-use crate::transform::rooted;
+use crate::transform::{rooted, tags};
 use crate::unit::Unit;
 
 /// No object is this large, so a constant offset of this size is a tag or a mistake.
@@ -22,11 +22,11 @@ const FAR: u64 = 1 << 40;
 
 /// With tags, a new object's address may look like an immediate. So it is tagged at once, and the
 /// front end's address is derived from that word. Returns the words that count as bases.
-pub fn hold_new_objects_tagged(unit: &Unit, function: Value) -> FxHashSet<Value> {
+pub fn tag_new_objects(unit: &Unit, function: Value) -> FxHashSet<Value> {
     let (module, mut bases) = (&unit.module, FxHashSet::default());
-    let Some(first_tag) = unit.tags.reference_tags().next().filter(|_| unit.tags.is_declared()) else {
+    if !unit.tags.is_declared() {
         return bases;
-    };
+    }
     let instructions = function.instructions();
     for &tagged in instructions.iter().filter(|at| at.is(op::Gep) && at.ty().kind() == Kind::Reference) {
         let Place { root, offset, .. } = Place::of(module, tagged);
@@ -34,26 +34,14 @@ pub fn hold_new_objects_tagged(unit: &Unit, function: Value) -> FxHashSet<Value>
             bases.insert(tagged);
         }
     }
-    for object in
-        instructions.into_iter().filter(|&at| first_tag != 0 && calls::is_allocation(at) && at.is_used())
-    {
-        let builder = Builder::after(module, object);
-        let held = builder.offset(object, first_tag).named_after(object, ".tagged");
-        object.replace_uses(builder.offset(held, first_tag.wrapping_neg()).named_after(object, ".untagged"));
-        held.set_operand(0, object);
-        bases.insert(held);
-    }
+    let objects = instructions.into_iter().filter(|&at| calls::is_allocation(at) && at.is_used());
+    bases.extend(objects.filter_map(|object| tags::tag_new_object(module, &unit.tags, object)));
     bases
 }
 
 /// The first instruction that may hand on a pointer to the middle of an object. With tags, arithmetic on
 /// immediates looks the same, so what cannot be told here is checked as the program runs.
-pub fn find_interior_pointer(
-    unit: &Unit,
-    calls: &Calls,
-    function: Value,
-    bases: &FxHashSet<Value>,
-) -> Fallible<Option<Value>> {
+pub fn run(unit: &Unit, calls: &Calls, function: Value, bases: &FxHashSet<Value>) -> Fallible<Option<Value>> {
     let module = &unit.module;
     let graph = Graph::new(function, bases, |_| None);
     let inferred = Bases::new(&graph.function);
@@ -167,12 +155,7 @@ fn check_at_run_time(unit: &Unit, user: Value, value: Value) {
     for lane in 0..lanes {
         builder.go_before(user);
         let [word, base] = [value, bases].map(|vector| builder.bits(builder.lane(vector, lane)));
-        let tag = builder.binary(op::And, base, module.i64(unit.tags.mask()));
-        let is_reference =
-            unit.tags.reference_tags().map(|wanted| builder.compare(EQ, tag, module.i64(wanted)));
-        let is_reference =
-            is_reference.reduce(|any, next| builder.binary(op::Or, any, next)).expect("a scheme has a tag");
-        builder.only_if(user, is_reference, Odds::Rare);
+        builder.only_if(user, tags::is_reference(&builder, &unit.tags, base), Odds::Rare);
         module.mark(builder.call_named(symbol::ESCAPE, module.void(), &[word, base]), &["nounwind"]);
     }
 }

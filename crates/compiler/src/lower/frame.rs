@@ -24,7 +24,7 @@ pub struct Frame<'m> {
     /// The pinning slots that each safepoint lists, besides the lasting ones.
     pub pins: FxHashMap<Value, Vec<Range<u32>>>,
     /// The pinning slots that all list.
-    pub lasting_pins: Vec<Range<u32>>,
+    pub permanent_pins: Vec<Range<u32>>,
     first_slot: u32,
     words: u64,
 }
@@ -41,7 +41,7 @@ impl<'m> Frame<'m> {
             block,
             layout: record::Frame::default(),
             pins: FxHashMap::default(),
-            lasting_pins: Vec::new(),
+            permanent_pins: Vec::new(),
             first_slot: 0,
             words: 0,
         }
@@ -117,7 +117,7 @@ impl<'m> Frame<'m> {
         }
         self.block.set_operand(0, self.module.i64(self.words));
         let builder = Builder::before(self.module, self.function.entry().first_point());
-        let pins = self.lasting_pins.iter().map(|slots| slots.start.into()..slots.end.into());
+        let pins = self.permanent_pins.iter().map(|slots| slots.start.into()..slots.end.into());
         let memory =
             [self.layout.pinning_slots.into()..self.first_slot.into(), self.layout.slots.into()..self.words];
         for words in pins.chain(memory).filter(|words| !words.is_empty() && unit.takes(Step::ClearedMemory)) {

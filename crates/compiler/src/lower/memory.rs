@@ -25,7 +25,7 @@ const TRIM: &str = "rootward.trim_dynamic_roots";
 const MAX_PINNING_BYTES: u64 = 1024;
 
 /// Makes this memory ambiguous roots. What is too large for slots is left to [`gather`].
-pub fn gather_ambiguous(module: &Module, frame: &mut Frame, memory: &[Value]) {
+pub fn pin(module: &Module, frame: &mut Frame, memory: &[Value]) {
     for &memory in memory {
         let alloca = stack_roots::make_ambiguous(module, memory);
         let Some(bytes) = static_size(module, alloca).filter(|&bytes| bytes <= MAX_PINNING_BYTES) else {
@@ -35,7 +35,7 @@ pub fn gather_ambiguous(module: &Module, frame: &mut Frame, memory: &[Value]) {
         let slots = frame.add_pinning_slots(bytes, alloca.alignment());
         let builder = Builder::before(module, frame.function.entry().first_point());
         alloca.replace(frame.variable(&builder, slots.start.into()));
-        frame.lasting_pins.push(slots);
+        frame.permanent_pins.push(slots);
     }
 }
 
@@ -214,10 +214,7 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallib
     let restores =
         Vec::from_iter(instructions.iter().copied().filter(|call| call.calls("llvm.stackrestore")));
     let reentries = Vec::from_iter(instructions.iter().copied().filter(|&call| calls::returns_twice(call)));
-    edges::isolate_returns(
-        module,
-        &Vec::from_iter(reentries.iter().copied().filter(|call| call.is(op::Invoke))),
-    );
+    edges::isolate_returns(module, &reentries);
     for call in reentries {
         let (before, after) = (Builder::before(module, call), Builder::after(module, call));
         after.store(before.load(module.pointer(), frame.word(&before, head)), frame.word(&after, head));

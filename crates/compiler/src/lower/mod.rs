@@ -9,34 +9,33 @@ mod debugging;
 mod escapes;
 mod explain;
 mod frame;
+mod lower_first;
 mod memory;
 mod pins;
 mod reloads;
+mod roots;
 mod sites;
 mod threads;
 mod thunks;
-mod undefined;
 mod walking;
 
-use rootward_analysis::{Carry, Safepoint, Slots};
 use rootward_inspect::explain as report;
-use rootward_map::abi::{flag, symbol};
-use rustc_hash::FxHashSet;
+use rootward_map::abi::flag;
 
+use self::allocation::Plan;
+use self::barriers::Writes;
 use self::frame::Frame;
-pub use self::sites::{add_markers, freeze_callees, shield_blocks};
+use self::roots::Roots;
 use self::thunks::Thunks;
-pub use self::walking::keep_registers;
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::fast_paths::poll;
-use crate::ir::calls::{self, Calls, GcEffect};
+use crate::ir::calls::{self, Calls};
 use crate::ir::contents::{Form, Model, Words};
-use crate::ir::graph::Graph;
-use crate::llvm::{Builder, Position, Value};
+use crate::llvm::Value;
 use crate::maps::Maps;
 use crate::options::{Heap, Step};
-use crate::transform::rooted::Rooted;
-use crate::transform::{aggregates, attributes, derived_pointers, edges, exposure, placeholders, tail_calls};
+use crate::transform::{
+    aggregates, attributes, derived_pointers, edges, exposure, placeholders, tail_calls, undefined,
+};
 use crate::unit::Unit;
 
 /// One is enough to turn on the lookup of interior pointers, but the user must mend them all.
@@ -62,53 +61,129 @@ struct Lowering<'u> {
     result: Lowered,
 }
 
+/// The passes over the whole module. `explains` asks for [`Lowered::explanations`].
 pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
-    let module = &unit.module;
-    placeholders::restore(module);
+    let (module, options) = (&unit.module, &unit.options);
+
+    // First undo what was only for the optimizer, and clean up after it.
+    unit.pass("restore").run(|| placeholders::restore(module));
     let functions = module.emitted_functions();
     for &function in &functions {
-        edges::remove_unreachable(module, function)?;
-        edges::hoist_allocas(module, function);
+        unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
+        unit.pass("allocas").run(|| edges::hoist_allocas(module, function));
     }
+
+    // Polls are calls that may collect, so they must be in place before `Calls` is computed.
     let (model, mut thunks) = (Model::new(module), Thunks::new(module));
-    if unit.options.threads && unit.takes(Step::Transitions) {
-        threads::run(unit, &model, &functions, &mut thunks);
-    }
-    let calls = Calls::inferred(module, unit.options.threads);
-    for function in module.functions().into_iter().filter(|_| unit.takes(Step::StrippedAttributes)) {
-        attributes::strip_from_signature(function, calls.of_function(function).may_collect());
-    }
+    unit.pass(Step::Transitions)
+        .when(options.threads)
+        .run(|| threads::run(unit, &model, &functions, &mut thunks));
+    let calls = Calls::inferred(module, options.threads);
+    unit.pass(Step::StrippedAttributes).run(|| attributes::strip_from_signatures(module, &calls));
+
     let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result: Lowered::default() };
     for function in functions {
-        if calls::handles_references(function) || lowering.may_hide_references(function) {
+        if calls::handles_references(function) || lowering.has_ambiguous_roots(function) {
             lowering.lower(function)?;
         }
     }
-    pins::erase_marks(module);
-    for function in module.emitted_functions().into_iter().filter(|_| unit.takes(Step::UnwindTables)) {
-        walking::make_walkable(unit, function);
-    }
-    if unit.options.lowers_before_optimizer() && unit.takes(Step::NoInlining) {
-        // A safepoint belongs to its function's frame and map.
-        let calls = Calls::inferred(module, unit.options.threads);
-        for function in module
-            .definitions()
-            .into_iter()
-            .filter(|&function| calls.of_function(function) > GcEffect::Inferred)
-        {
-            for holder in function.users().filter(|user| user.is_call()).chain([function]) {
-                holder.remove_attributes(Position::Function, &["alwaysinline"]);
-            }
-            module.mark(function, &["noinline"]);
-        }
-    }
+    pins::erase_declarations(module);
+
+    // These come last, because they also apply to the thunks that lowering has added.
+    unit.pass(Step::UnwindTables).run(|| walking::make_all_walkable(unit));
+    let is_early = options.lowers_before_optimizer();
+    unit.pass(Step::NoInlining).when(is_early).run(|| lower_first::forbid_inlining(unit));
     Ok(lowering.result)
 }
 
+/// The passes whose work the optimizer would undo, so that they wait until it has run for the last time.
+pub fn after_optimizer(unit: &Unit) {
+    unit.pass(Step::Markers).run(|| sites::add_markers(&unit.module));
+    unit.pass("freeze-callees").run(|| sites::freeze_callees(&unit.module));
+}
+
+/// The workarounds for LLVM's back end. The verifier and `--emit=llvm-ir` see the IR without them.
+pub fn before_back_end(unit: &Unit) {
+    unit.pass("frame-registers").run(|| walking::keep_registers(unit));
+    unit.pass("launder-blocks").run(|| sites::launder_blocks(unit));
+}
+
 impl Lowering<'_> {
-    /// Whether a function with no reference of its own may keep another's over a safepoint, as a generic
-    /// sort does with the element that it is inserting.
-    fn may_hide_references(&self, function: Value) -> bool {
+    /// The passes over one function.
+    fn lower(&mut self, function: Value) -> Fallible {
+        let Self { unit, ref calls, model, ref mut thunks, explains, ref mut result } = *self;
+        let (module, options) = (&unit.module, &unit.options);
+        let is_tracing = options.heap == Heap::Tracing;
+
+        // 1. Make each reference a well-defined SSA value of its own. `prepare` has done most of this once, but
+        // the optimizer makes new cases. Exposure looks for raw pointers, which the next pass removes.
+        unit.pass("exposure").when(is_tracing).run(|| exposure::run(module, calls, function));
+        unit.pass(Step::DerivedPointers).run(|| derived_pointers::run(module, function));
+        unit.pass(Step::SplitAggregates).try_run(|| aggregates::split(module, function))?;
+        unit.pass("invoke-edges").run(|| edges::isolate_reference_edges(module, function));
+        unit.pass(Step::DefinedReferences).try_run(|| undefined::clear(module, function))?;
+        let may_collect = |call| calls.may_collect(call);
+        unit.pass(Step::StrippedAttributes).run(|| attributes::strip_from_body(function, may_collect));
+
+        // 2. Settle which values are bases, and then find the derived pointers that leave the function.
+        let bases = unit.pass(Step::TaggedObjects).run(|| escapes::tag_new_objects(unit, function));
+        let interior =
+            unit.pass(Step::InteriorPointers).try_run(|| escapes::run(unit, calls, function, &bases))?;
+        interior.into_iter().for_each(|instruction| result.note_interior_pointer(unit, instruction));
+
+        // 3. Find the ambiguous roots, which only our own collector has. This must come before the fast paths,
+        // whose loads and stores would be mistaken for the program's. Pinned arguments take the first slots.
+        let contents = model.of(function);
+        let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
+        let ambiguous = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
+        let pins_words =
+            unit.pass(Step::PinnedWords).run(|| pins::add_fake_uses(module, calls, function, &words));
+        let mut frame = Frame::new(module, function);
+        unit.pass(Step::PinnedArguments).try_run(|| pins::arguments(unit, calls, &words, &mut frame))?;
+
+        // 4. Change control flow. Barriers go first, as they need to see the allocation calls to know which
+        // objects are young. Tail calls go last, as a call with a pinned argument cannot be one.
+        let allocations = if is_tracing { Plan::new(unit, calls, function) } else { Plan::default() };
+        let writes = Writes { calls, contents: &contents, words: &words, allocations: &allocations };
+        unit.pass("barriers").when(is_tracing).try_run(|| barriers::run(unit, function, &writes))?;
+        let slow_paths = unit.pass("allocation").when(is_tracing).run(|| allocations.inline(unit, function));
+        let sorts = function.has_attribute(calls::SORTS);
+        unit.pass("tail-calls").run(|| tail_calls::secure(module, function, options.level > 0 && !sorts));
+        unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
+
+        // 5. The set of safepoints is now final. Lay out the block of roots, in the order that `frame` describes.
+        let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
+        unit.pass("pinning-slots").when(pins_words).try_run(|| pins::words(module, calls, &mut frame))?;
+        unit.pass(Step::AmbiguousMemory).when(has_sites).run(|| memory::pin(module, &mut frame, &ambiguous));
+        let pins = frame.layout.pinning_slots > 0 || has_sites && (sorts || !ambiguous.is_empty());
+        if pins && unit.takes(Step::PinningFlag) {
+            result.flags |= flag::PINNING_FRAMES;
+        }
+        let slots_last = (unit.target.processor().reaches_frame_from_above)(function);
+        unit.pass(Step::StackMemory)
+            .when(has_sites && slots_last)
+            .try_run(|| memory::gather(unit, &mut frame))?;
+        let roots = Roots { unit, calls, bases: &bases, slow_paths: &slow_paths, slots_last };
+        let explanations = explains.then_some(&mut result.explanations);
+        let sites = unit.pass("roots").try_run(|| roots.place(&mut frame, explanations))?;
+        unit.pass(Step::StackMemory)
+            .when(has_sites && !slots_last)
+            .try_run(|| memory::gather(unit, &mut frame))?;
+
+        // 6. Record the result. Recording replaces each safepoint's call, so no analysis may still refer to one.
+        unit.pass("keep-alives").run(|| placeholders::erase_keep_alives(function));
+        let is_early = options.lowers_before_optimizer();
+        unit.pass(Step::ExposedBlock).when(is_early).run(|| lower_first::let_block_escape(module, &frame));
+        let needs_map = sites::needs_map(calls, &frame);
+        unit.pass(Step::Maps)
+            .when(needs_map)
+            .try_run(|| sites.record(unit, &frame, &mut result.maps, thunks))?;
+        unit.pass("frame").try_run(|| frame.finish(unit))
+    }
+
+    /// Whether a function that has no value of reference type may still hold a reference over a safepoint. A
+    /// generic sort does so with the element that it is inserting.
+    fn has_ambiguous_roots(&self, function: Value) -> bool {
         let is_safepoint = |call| sites::is_safepoint(&self.calls, call);
         if self.unit.options.heap != Heap::Tracing || !function.instructions().into_iter().any(is_safepoint) {
             return false;
@@ -118,123 +193,17 @@ impl Lowering<'_> {
             || !contents.ambiguous_memory().is_empty()
             || !Words::new(&contents, form(self.unit)).uses.is_empty()
     }
+}
 
-    fn lower(&mut self, function: Value) -> Fallible {
-        let (unit, module, calls) = (self.unit, &self.unit.module, &self.calls);
-        let is_tracing = unit.options.heap == Heap::Tracing;
-        if is_tracing {
-            exposure::run(module, calls, function);
+impl Lowered {
+    fn note_interior_pointer(&mut self, unit: &Unit, instruction: Value) {
+        self.flags |= flag::INTERIOR_POINTERS;
+        if unit.options.gives_notes && self.notes.len() < MAX_NOTES {
+            self.notes.push(escapes::note(instruction));
         }
-        if unit.takes(Step::DerivedPointers) {
-            derived_pointers::run(module, function);
-        }
-        if unit.takes(Step::SplitAggregates) {
-            aggregates::split(module, function)?;
-        }
-        edges::isolate_reference_edges(module, function);
-        if unit.takes(Step::DefinedReferences) {
-            undefined::clear(module, function)?;
-        }
-        if unit.takes(Step::StrippedAttributes) {
-            attributes::strip_from_body(function, |call| calls.may_collect(call));
-        }
-
-        let bases = match unit.takes(Step::TaggedObjects) {
-            true => escapes::hold_new_objects_tagged(unit, function),
-            false => FxHashSet::default(),
-        };
-        if unit.takes(Step::InteriorPointers)
-            && let Some(instruction) = escapes::find_interior_pointer(unit, calls, function, &bases)?
-        {
-            self.result.flags |= flag::INTERIOR_POINTERS;
-            if unit.options.gives_notes && self.result.notes.len() < MAX_NOTES {
-                self.result.notes.push(escapes::note(instruction));
-            }
-        }
-        let contents = self.model.of(function);
-        // Only our own collector has ambiguous roots.
-        let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
-        let ambiguous_memory = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
-        let has_pinned_words =
-            unit.takes(Step::PinnedWords) && pins::mark_uses(module, calls, function, &words);
-        let mut frame = Frame::new(module, function);
-        if unit.takes(Step::PinnedArguments) {
-            pins::arguments(unit, calls, &words, &mut frame)?;
-        }
-        let mut slow_paths = FxHashSet::default();
-        if is_tracing {
-            let allocations = allocation::Plan::new(unit, calls, function);
-            let writes =
-                barriers::Writes { calls, contents: &contents, words: &words, allocations: &allocations };
-            barriers::place(unit, function, &writes)?;
-            slow_paths = allocations.inline(unit);
-            edges::isolate_reference_edges(module, function);
-        }
-        let sorts = function.has_attribute(calls::SORTS);
-        tail_calls::secure(module, function, unit.options.level > 0 && !sorts);
-        edges::remove_unreachable(module, function)?;
-
-        let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
-        if has_pinned_words {
-            pins::marked_words(module, calls, &mut frame)?;
-        }
-        if has_sites && unit.takes(Step::AmbiguousMemory) {
-            memory::gather_ambiguous(module, &mut frame, &ambiguous_memory);
-        }
-        let pins = frame.layout.pinning_slots > 0 || has_sites && (sorts || !ambiguous_memory.is_empty());
-        if pins && unit.takes(Step::PinningFlag) {
-            self.result.flags |= flag::PINNING_FRAMES;
-        }
-        let ends_in_slots = (unit.target.processor().reaches_frame_from_above)(function);
-        let gathers = has_sites && unit.takes(Step::StackMemory);
-        if gathers && ends_in_slots {
-            memory::gather(unit, &mut frame)?;
-        }
-        let safepoint = |call: Value| match () {
-            () if calls::returns_twice(call) => Some(Safepoint::Reentry),
-            () if !sites::is_safepoint(calls, call) => None,
-            // Unoptimized code keeps its variables in their slots, where a debugger finds them.
-            () if unit.options.level == 0 || call.is_terminator() => Some(Safepoint::Hot),
-            () if slow_paths.contains(&call) || poll::is_poll(call) => Some(Safepoint::Cold),
-            () => Some(Safepoint::Hot),
-        };
-        let mut rooted = Rooted::new(module, Graph::new(function, &bases, safepoint), Carry::Bases);
-        rooted.cuts_chains = true;
-        let mut slots = Slots::new(&rooted.roots);
-        if ends_in_slots {
-            slots.reverse(&rooted.roots);
-        }
-        frame.add_slots(&slots);
-        if self.explains {
-            self.result.explanations.push(explain::function(function, &rooted, &slots, calls));
-        }
-        let sites = sites::find(&rooted, &slots, &frame, calls);
-        reloads::run(unit, &mut rooted, &slots, &frame)?;
-        if gathers && !ends_in_slots {
-            memory::gather(unit, &mut frame)?;
-        }
-        erase_keep_alives(function);
-        if unit.options.lowers_before_optimizer() && frame.holds_roots() && unit.takes(Step::ExposedBlock) {
-            // To the optimizer, a bundle's operand is only read.
-            Builder::before(module, function.entry().first_point()).opaque(module.void(), "r", frame.block);
-        }
-        let trusts = |call: &Value| call.is_call() && calls.effect(*call).is_trusted();
-        if (frame.holds_roots() || function.instructions().iter().any(trusts)) && unit.takes(Step::Maps) {
-            sites::record(&mut self.result.maps, unit, &frame, sites, &mut self.thunks)?;
-        }
-        frame.finish(unit)
     }
 }
 
 fn form(unit: &Unit) -> Form {
     if unit.optimizes_first() { Form::Optimized } else { Form::Written }
-}
-
-fn erase_keep_alives(function: Value) {
-    for call in function.instructions().into_iter().filter(|call| call.calls_exactly(symbol::KEEP_ALIVE)) {
-        // An invoke of it stays, and does nothing.
-        if !call.is_terminator() {
-            call.erase();
-        }
-    }
 }

@@ -16,10 +16,10 @@ use std::ops::Range;
 use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::barriers;
 use super::frame::Frame;
 use super::sites::is_safepoint;
 use crate::diagnostic::{Fallible, refuse};
+use crate::fast_paths::barrier;
 use crate::ir::calls::{self, Calls};
 use crate::ir::contents::Words;
 use crate::ir::layout;
@@ -31,10 +31,10 @@ use crate::transform::{edges, rooted};
 use crate::unit::Unit;
 
 /// Calls of this say that a word must have stayed pinned until then.
-const USE: &str = "rootward.pinned.";
+const FAKE_USE: &str = "rootward.pinned.";
 
 /// What a callee gets where no map reaches.
-enum Hidden {
+enum Unmapped {
     /// A reference among variadic arguments.
     Reference(Value),
     /// A reference that is cast to a raw pointer.
@@ -47,8 +47,8 @@ pub fn arguments(unit: &Unit, calls: &Calls, words: &Words, frame: &mut Frame) -
     let (module, is_tracing) = (&unit.module, unit.options.heap == Heap::Tracing);
     let (mut filled, mut most) = (Vec::new(), 0);
     for call in frame.function.instructions().into_iter().filter(|&call| calls.may_collect(call)) {
-        let hidden = hidden_arguments(unit, words, call)?;
-        if hidden.is_empty() {
+        let unmapped = unmapped_arguments(unit, words, call)?;
+        if unmapped.is_empty() {
             continue;
         }
         match call.tail() {
@@ -60,13 +60,13 @@ pub fn arguments(unit: &Unit, calls: &Calls, words: &Words, frame: &mut Frame) -
             Tail::No => {}
         }
         let (builder, mut count) = (Builder::before(module, call), 0);
-        for hidden in hidden {
-            let value = match hidden {
-                Hidden::Exposed(object) if is_tracing && object.ty().kind() == Kind::Reference => {
-                    barriers::exposed_word(unit, &builder, object)
+        for unmapped in unmapped {
+            let value = match unmapped {
+                Unmapped::Exposed(object) if is_tracing && object.ty().kind() == Kind::Reference => {
+                    barrier::exposed_word(unit, &builder, object)
                 }
-                Hidden::Exposed(object) | Hidden::Reference(object) => rooted::base_of(&builder, object),
-                Hidden::Word(word) => word,
+                Unmapped::Exposed(object) | Unmapped::Reference(object) => rooted::base_of(&builder, object),
+                Unmapped::Word(word) => word,
             };
             builder.store(value, frame.word(&builder, count)).aligned(WORD as u32);
             count += match value.is_reference() {
@@ -85,9 +85,9 @@ pub fn arguments(unit: &Unit, calls: &Calls, words: &Words, frame: &mut Frame) -
     Ok(())
 }
 
-fn hidden_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<Hidden>> {
+fn unmapped_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<Unmapped>> {
     let module = &unit.module;
-    let (fixed, mut hidden) = (call.call_type().parameter_count(), Vec::new());
+    let (fixed, mut unmapped) = (call.call_type().parameter_count(), Vec::new());
     // A callee with a struct among its parameters makes that a root at once, unless it must first wait
     // for another thread. So a tail call can stay one.
     let may_jump = call.tail() == Tail::Must
@@ -100,38 +100,38 @@ fn hidden_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<Hid
             for run in runs {
                 let words = (0..run.count).map(|at| u64::from(run.offset + at * run.stride));
                 let load = |word| builder.load(module.reference(), builder.offset(argument, word * WORD));
-                hidden.extend(words.map(load).map(Hidden::Reference));
+                unmapped.extend(words.map(load).map(Unmapped::Reference));
             }
             continue;
         }
         let is_unprotected = is_variadic || argument.ty().kind() == Kind::Pointer;
         if words.is_passed_by(call, index) && (!may_jump || is_unprotected && call.tail() != Tail::Must) {
-            hidden.push(Hidden::Word(argument));
+            unmapped.push(Unmapped::Word(argument));
         }
         // On AArch64, C passes a struct of one reference as an integer.
         let may_wait = is_variadic || words.may_be_coerced(call, index) && unit.options.threads && !may_jump;
         let mut parts = vec![argument];
         while let Some(part) = parts.pop() {
             match part.opcode() {
-                _ if part.is_reference() => hidden.extend(is_variadic.then_some(Hidden::Reference(part))),
+                _ if part.is_reference() => unmapped.extend(is_variadic.then_some(Unmapped::Reference(part))),
                 Some(op::PtrToInt) if may_wait && part.operand(0).is_reference() => {
-                    hidden.push(Hidden::Reference(part.operand(0)))
+                    unmapped.push(Unmapped::Reference(part.operand(0)))
                 }
                 Some(op::InsertValue) => parts.extend(part.operands()),
                 Some(op::AddrSpaceCast) if part.operand(0).is_reference() => {
-                    hidden.push(Hidden::Exposed(part.operand(0)))
+                    unmapped.push(Unmapped::Exposed(part.operand(0)))
                 }
                 _ => {}
             }
         }
     }
-    hidden.retain(|hidden| match *hidden {
-        Hidden::Reference(value) | Hidden::Exposed(value) => {
+    unmapped.retain(|unmapped| match *unmapped {
+        Unmapped::Reference(value) | Unmapped::Exposed(value) => {
             !value.is_constant() && Place::of(module, value).may_be_heap()
         }
-        Hidden::Word(_) => true,
+        Unmapped::Word(_) => true,
     });
-    Ok(hidden)
+    Ok(unmapped)
 }
 
 fn size_of(module: &Module, word: Value) -> Fallible<u64> {
@@ -141,8 +141,8 @@ fn size_of(module: &Module, word: Value) -> Fallible<u64> {
 }
 
 /// Marks the uses of words that a safepoint may precede, and returns whether there were any. The marks
-/// outlast the changes of control flow that come before [`marked_words`].
-pub fn mark_uses(module: &Module, calls: &Calls, function: Value, words: &Words) -> bool {
+/// outlast the changes of control flow that come before [`words`].
+pub fn add_fake_uses(module: &Module, calls: &Calls, function: Value, words: &Words) -> bool {
     if words.uses.is_empty() {
         return false;
     }
@@ -152,13 +152,13 @@ pub fn mark_uses(module: &Module, calls: &Calls, function: Value, words: &Words)
         let word = user.operand(index);
         // The edge of an invoke has no room, so a phi's mark follows it, and stands for its operands.
         let (at, word) = if user.is(op::Phi) { (user.block().first_point(), user) } else { (user, word) };
-        Builder::before(module, at).call_named(&format!("{USE}{}", word.ty()), module.void(), &[word]);
+        Builder::before(module, at).call_named(&format!("{FAKE_USE}{}", word.ty()), module.void(), &[word]);
     }
     !stale.is_empty()
 }
 
 /// Gives each marked word a pinning slot, which the safepoints between its definition and its marks list.
-pub fn marked_words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallible {
+pub fn words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallible {
     let function = frame.function;
     let invokes = function.blocks().into_iter().map(Block::terminator);
     edges::isolate_returns(
@@ -174,8 +174,8 @@ pub fn marked_words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallib
     // After a `longjmp`, a word may be used although nothing leads there from the last safepoint.
     let reenters = instructions.iter().any(|&call| calls::returns_twice(call));
 
-    let marks = Vec::from_iter(instructions.iter().copied().filter(|call| call.calls(USE)));
-    for (word, ends) in live_ends(&marks, &positions) {
+    let fake_uses = Vec::from_iter(instructions.iter().copied().filter(|call| call.calls(FAKE_USE)));
+    for (word, ends) in live_ends(&fake_uses, &positions) {
         let crossed = crossed_safepoints(word, ends, &positions, &safepoints);
         if crossed.is_empty() && !reenters {
             continue;
@@ -184,12 +184,12 @@ pub fn marked_words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallib
         let builder = Builder::after(module, word);
         builder.store(word, frame.word(&builder, slots.start.into())).aligned(WORD as u32);
         if reenters {
-            frame.lasting_pins.push(slots);
+            frame.permanent_pins.push(slots);
         } else {
             crossed.into_iter().for_each(|call| join(frame.pins.entry(call).or_default(), slots.clone()));
         }
     }
-    marks.into_iter().for_each(Value::erase);
+    fake_uses.into_iter().for_each(Value::erase);
     Ok(())
 }
 
@@ -204,9 +204,10 @@ fn join(ranges: &mut Vec<Range<u32>>, next: Range<u32>) {
 type End = (Block, usize);
 
 /// Each marked word, in the order of the function, with where it is needed.
-fn live_ends(marks: &[Value], positions: &FxHashMap<Value, usize>) -> Vec<(Value, Vec<End>)> {
-    let mut pending =
-        Vec::from_iter(marks.iter().rev().map(|mark| (mark.operand(0), (mark.block(), positions[mark]))));
+fn live_ends(fake_uses: &[Value], positions: &FxHashMap<Value, usize>) -> Vec<(Value, Vec<End>)> {
+    let mut pending = Vec::from_iter(
+        fake_uses.iter().rev().map(|fake_use| (fake_use.operand(0), (fake_use.block(), positions[fake_use]))),
+    );
     let (mut index, mut words) = (FxHashMap::default(), Vec::<(Value, Vec<End>)>::new());
     while let Some((word, end)) = pending.pop() {
         if word.is_constant() {
@@ -244,11 +245,11 @@ fn crossed_safepoints(
     crossed.into_iter().collect()
 }
 
-/// Removes the declarations that [`mark_uses`] added.
-pub fn erase_marks(module: &Module) {
+/// Removes the declarations that [`add_fake_uses`] added.
+pub fn erase_declarations(module: &Module) {
     module
         .functions()
         .into_iter()
-        .filter(|function| function.name().starts_with(USE))
+        .filter(|function| function.name().starts_with(FAKE_USE))
         .for_each(Value::erase_global);
 }

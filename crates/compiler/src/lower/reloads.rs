@@ -16,7 +16,7 @@ struct Reloads<'a, 'm> {
     unit: &'a Unit,
     rooted: &'a mut Rooted<'m>,
     slots: &'a Slots,
-    frame: &'a Frame<'m>,
+    frame: &'a Frame<'a>,
     /// Where a reload for the top of each block goes: before the loops that have no safepoint.
     outside_loops: IndexVec<Block, Block>,
     /// The latest reload of a root in an epoch.
@@ -33,7 +33,7 @@ struct Point {
     before: Value,
 }
 
-pub fn run<'m>(unit: &Unit, rooted: &mut Rooted<'m>, slots: &Slots, frame: &Frame<'m>) -> Fallible {
+pub fn run(unit: &Unit, rooted: &mut Rooted, slots: &Slots, frame: &Frame) -> Fallible {
     let nodes = rooted.roots.function.nodes();
     let is_scalable = |value: &Value| value.ty().kind() == Kind::ScalableVector;
     if let Some(value) =

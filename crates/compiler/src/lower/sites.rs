@@ -43,7 +43,7 @@ pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sit
         let Some(set) = roots.liveness.over(node).filter(|_| is_safepoint(calls, call)) else { continue };
         let pins = frame.pins.get(&call).map_or(&[][..], Vec::as_slice);
         let index = *known.entry((set, pins)).or_insert_with(|| {
-            let pins = pins.iter().chain(&frame.lasting_pins).cloned().flatten();
+            let pins = pins.iter().chain(&frame.permanent_pins).cloned().flatten();
             sites
                 .live
                 .push(pins.chain(slots.reported(roots, set).map(|slot| frame.slot_word(slot))).collect());
@@ -54,61 +54,72 @@ pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sit
     sites
 }
 
-pub fn record(maps: &mut Maps, unit: &Unit, frame: &Frame, sites: Sites, thunks: &mut Thunks) -> Fallible {
-    let (module, function) = (&unit.module, frame.function);
-    if function.has_prefix() {
-        let cause =
-            "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
-        return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
-    }
-    let processor = unit.target.processor();
-    if frame.holds_roots() {
-        (processor.admit_roots)(function)?;
-    }
-    if !sites.calls.is_empty() {
-        (processor.allow_safepoints)(module, function, &unit.options.features);
-    }
-    let shifts_stack =
-        frame.holds_roots() && sites.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
-    if shifts_stack {
-        // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
-        let builder = Builder::before(module, function.entry().first_point());
-        let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
-        hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
-    }
-    let awkward =
-        Vec::from_iter(sites.calls.iter().map(|site| site.0).filter(|&call| thunks::needs_thunk(unit, call)));
-    edges::isolate_returns(module, &Vec::from_iter(awkward.into_iter().filter(|call| call.is(op::Invoke))));
-    let always_has_roots = !frame.layout.memory.is_empty() || frame.layout.dynamic_list.is_some();
-    for (mut call, live) in sites.calls {
-        if thunks::needs_thunk(unit, call) {
-            call = thunks.wrap(call, thunks::Purpose::Simplify);
+/// Whether a function needs a GC map. It does if it has roots, and also if it trusts a callee not to collect,
+/// because the runtime can then notice that the trust was misplaced.
+pub fn needs_map(calls: &Calls, frame: &Frame) -> bool {
+    let trusts = |call: Value| call.is_call() && calls.effect(call).is_trusted();
+    frame.holds_roots() || frame.function.instructions().into_iter().any(trusts)
+}
+
+impl Sites {
+    pub fn record(self, unit: &Unit, frame: &Frame, maps: &mut Maps, thunks: &mut Thunks) -> Fallible {
+        let (module, function) = (&unit.module, frame.function);
+        if function.has_prefix() {
+            let cause =
+                "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
+            return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
         }
-        let roots = Vec::from_iter((always_has_roots || !sites.live[live].is_empty()).then_some(frame.block));
-        let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", roots)));
-        let call = Call { bundles, ..Call::of(call) }.replace(module, call);
-        call.add_attribute(
-            Position::Function,
-            module.text_attribute("statepoint-id", &(maps.sites.len() + live).to_string()),
+        let processor = unit.target.processor();
+        if frame.holds_roots() {
+            (processor.admit_roots)(function)?;
+        }
+        if !self.calls.is_empty() {
+            (processor.allow_safepoints)(module, function, &unit.options.features);
+        }
+        let shifts_stack =
+            frame.holds_roots() && self.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
+        if shifts_stack {
+            // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
+            let builder = Builder::before(module, function.entry().first_point());
+            let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
+            hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
+        }
+        let through_thunks = Vec::from_iter(
+            self.calls.iter().map(|site| site.0).filter(|&call| thunks::needs_thunk(unit, call)),
         );
-        call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes"]);
-        if unit.options.lowers_before_optimizer() {
-            module.mark(call, &["noduplicate"]);
+        edges::isolate_returns(module, &through_thunks);
+        let always_has_roots = !frame.layout.memory.is_empty() || frame.layout.dynamic_list.is_some();
+        for (mut call, live) in self.calls {
+            if thunks::needs_thunk(unit, call) {
+                call = thunks.wrap(call, thunks::Purpose::Simplify);
+            }
+            let roots =
+                Vec::from_iter((always_has_roots || !self.live[live].is_empty()).then_some(frame.block));
+            let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", roots)));
+            let call = Call { bundles, ..Call::of(call) }.replace(module, call);
+            call.add_attribute(
+                Position::Function,
+                module.text_attribute("statepoint-id", &(maps.sites.len() + live).to_string()),
+            );
+            call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes"]);
+            if unit.options.lowers_before_optimizer() {
+                module.mark(call, &["noduplicate"]);
+            }
+            if call.is(op::Call) {
+                call.set_tail(Tail::No);
+            }
         }
-        if call.is(op::Call) {
-            call.set_tail(Tail::No);
-        }
+        let index = maps.functions.len();
+        function.add_attribute(Position::Function, module.text_attribute(MAP_INDEX, &index.to_string()));
+        let listed = |live| if unit.takes(Step::LiveSets) { live } else { SlotSet::default() };
+        maps.sites.extend(self.live.into_iter().map(|live| (index, listed(live))));
+        maps.functions.push(FunctionMap {
+            name: function.name().into_owned(),
+            frame: frame.layout.clone(),
+            shifts_stack,
+        });
+        Ok(())
     }
-    let index = maps.functions.len();
-    function.add_attribute(Position::Function, module.text_attribute(MAP_INDEX, &index.to_string()));
-    let listed = |live| if unit.takes(Step::LiveSets) { live } else { SlotSet::default() };
-    maps.sites.extend(sites.live.into_iter().map(|live| (index, listed(live))));
-    maps.functions.push(FunctionMap {
-        name: function.name().into_owned(),
-        frame: frame.layout.clone(),
-        shifts_stack,
-    });
-    Ok(())
 }
 
 /// Of a callee that was a struct's field, the back end would have a safepoint call the first field.
@@ -135,7 +146,7 @@ pub fn freeze_callees(module: &Module) {
 ///
 /// No analysis equates the two, so there is nothing to spell `%name` with. CodeGenPrepare, which
 /// follows those passes, puts the alloca back. Unoptimized code goes through none of them.
-pub fn shield_blocks(unit: &Unit) {
+pub fn launder_blocks(unit: &Unit) {
     let module = &unit.module;
     let is_optimized = |function: Value| unit.options.level > 0 && !function.has_attribute("optnone");
     let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(MAP_INDEX));

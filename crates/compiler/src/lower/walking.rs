@@ -19,8 +19,12 @@ pub fn may_shift_stack(call: Value) -> bool {
     call.is_call() && call.convention().guarantees_tail_calls() && call.tail() != Tail::Must
 }
 
+pub fn make_all_walkable(unit: &Unit) {
+    unit.module.emitted_functions().into_iter().for_each(|function| make_walkable(unit, function));
+}
+
 /// Lets the stack walker step over a function, whether or not it has roots.
-pub fn make_walkable(unit: &Unit, function: Value) {
+fn make_walkable(unit: &Unit, function: Value) {
     let module = &unit.module;
     if !function.has_attribute("uwtable") {
         function.add_attribute(Position::Function, module.attribute("uwtable", UNWIND_TABLE));
@@ -58,8 +62,7 @@ pub fn keep_registers(unit: &Unit) {
         if !losing.is_empty() && !instructions.iter().any(|at| at.is(op::Alloca) && !at.is_static_alloca()) {
             losing.retain(|&call| calls::may_lose_frame_register(call));
         }
-        let invokes = Vec::from_iter(losing.iter().copied().filter(|call| call.is(op::Invoke)));
-        edges::isolate_returns(module, &invokes);
+        edges::isolate_returns(module, &losing);
         for call in losing {
             make_walkable(unit, thunks.wrap(call, Purpose::Simplify).callee());
         }

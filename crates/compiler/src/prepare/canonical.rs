@@ -4,11 +4,22 @@
 //! parser does neither. Doing just that, with the builder itself, is the least that makes the two
 //! agree. It leaves alone the pairs of casts that tagged front ends rely on.
 
+use crate::diagnostic::Fallible;
 use crate::ir::timeline;
 use crate::llvm::{Builder, Module, Value, op};
+use crate::transform::edges;
+
+/// Folds every function of a module.
+pub fn run(module: &Module) -> Fallible {
+    for function in module.definitions() {
+        edges::remove_unreachable(module, function)?;
+        fold(module, function);
+    }
+    Ok(())
+}
 
 /// Folds what the builder would. Definitions come before their uses, as they do for a front end.
-pub fn fold(module: &Module, function: Value) {
+fn fold(module: &Module, function: Value) {
     for block in timeline::dominators_first(function) {
         for instruction in block.instructions().collect::<Vec<_>>() {
             let folded = match instruction.opcode() {

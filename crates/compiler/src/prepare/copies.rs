@@ -38,7 +38,7 @@ pub fn run(unit: &Unit, model: &Model, calls: &Calls, function: Value) -> Fallib
                     expand(module, instruction, typed, bytes)
                 }
                 _ if hides && instruction.operand(3).is_zero() => {
-                    placeholders::hide_copy(module, instruction)
+                    placeholders::replace_copy(module, instruction)
                 }
                 _ => {}
             }

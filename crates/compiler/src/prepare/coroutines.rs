@@ -16,10 +16,9 @@ use crate::llvm::{Builder, Machine, Module, Value, op};
 use crate::transform::rooted::Rooted;
 use crate::transform::{edges, regions};
 
-/// Returns whether there were any.
-pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
+pub fn split(module: &Module, machine: &Machine) -> Fallible {
     if !module.functions().iter().any(|function| function.name().starts_with("llvm.coro.")) {
-        return Ok(false);
+        return Ok(());
     }
     let is_managed = |function: &Value| {
         function.has_attribute("presplitcoroutine") && calls::handles_references(*function)
@@ -39,14 +38,14 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
         lifetime::mark(module, function, number)?;
     }
     machine.optimize(module, "coro-early,cgscc(coro-split),coro-cleanup").map_err(Diagnostic::from_llvm)?;
-    for marker in [BEGIN, END].into_iter().filter_map(|name| module.function(name)) {
-        for call in marker.users().collect::<Vec<_>>() {
+    for placeholder in [BEGIN, END].into_iter().filter_map(|name| module.function(name)) {
+        for call in placeholder.users().collect::<Vec<_>>() {
             let name = &frame_names[call.operand(1).integer().unwrap_or(0) as usize];
             let (builder, frame) = (Builder::before(module, call), call.operand(0));
             // The frame of a coroutine that never suspends becomes a variable, which is a root as such.
             let is_variable = |ty| frame.is(op::Alloca) && frame.allocated_type() == ty;
             match module.named_type(name).filter(|&ty| ty.holds_references() && !is_variable(ty)) {
-                Some(ty) if marker.name() == BEGIN => {
+                Some(ty) if placeholder.name() == BEGIN => {
                     regions::call_with(
                         &builder,
                         symbol::ADD_REGION,
@@ -59,9 +58,9 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible<bool> {
             }
             call.erase();
         }
-        marker.erase_global();
+        placeholder.erase_global();
     }
-    Ok(true)
+    module.definitions().into_iter().try_for_each(|function| edges::remove_unreachable(module, function))
 }
 
 fn carry_only_bases(module: &Module, function: Value) {

@@ -5,89 +5,60 @@ pub mod canonical;
 mod copies;
 mod coroutines;
 mod differences;
+mod hints;
 mod library_copies;
 pub mod overrides;
+mod stack_objects;
 mod wrappers;
 
 use crate::diagnostic::Fallible;
 use crate::ir::calls::Calls;
 use crate::ir::contents::Model;
-use crate::llvm::{Builder, Module, Value, op};
 use crate::options::{Heap, Step};
 use crate::transform::{attributes, derived_pointers, edges, exposure, placeholders, tail_calls};
 use crate::unit::Unit;
 
 pub fn run(unit: &Unit) -> Fallible {
-    let module = &unit.module;
-    let optimizes_first = unit.optimizes_first();
-    for function in module.definitions() {
-        admit::run(unit, function)?;
-        move_stack_objects(module, function);
-    }
-    library_copies::inline_fortified(unit)?;
-    match unit.options.heap {
-        Heap::Counted => wrappers::count_indirect_copies(module),
-        Heap::Tracing => wrappers::pin_sorted_elements(module),
-        Heap::External => {}
-    }
-    let declared = Calls::declared(module, unit.options.threads);
-    for function in module.definitions() {
-        library_copies::run(unit, &declared, function)?;
-        tail_calls::secure(module, function, false);
-        edges::remove_unreachable(module, function)?;
-        differences::run(module, function);
-        if unit.options.heap == Heap::Tracing {
-            exposure::run(module, &declared, function);
-        }
-        if unit.takes(Step::DerivedPointers) {
-            derived_pointers::run(module, function);
-        }
-    }
-    if coroutines::split(module, &unit.machine)? {
-        module
-            .definitions()
-            .into_iter()
-            .try_for_each(|function| edges::remove_unreachable(module, function))?;
-    }
-    let (model, calls) = (Model::new(module), Calls::inferred(module, unit.options.threads));
-    for function in module.definitions() {
-        copies::run(unit, &model, &calls, function)?;
-        if optimizes_first {
-            attributes::keep_clearing_stores(module, &calls, function);
-            placeholders::hide_casts(module, function, unit.tags.is_declared(), unit.options.threads);
-        }
-    }
-    if optimizes_first {
-        placeholders::hide_masks(module);
-        attributes::strip_before_optimizer(module, &Calls::inferred(module, unit.options.threads));
-        if unit.options.heap == Heap::Tracing {
-            attributes::describe_allocators(module);
-        }
-        // The optimizer must not split, retype or drop a root, whose stores keep objects alive.
-        let is_root = |variable: &Value| {
-            variable.is_local() && !variable.is_read_only() && variable.value_type().holds_references()
-        };
-        let roots = module.variables().into_iter().filter(is_root);
-        module.append_to_array(
-            "llvm.compiler.used",
-            &Vec::from_iter(roots.map(|root| root.constant_cast(module.pointer()))),
-        );
-    }
-    Ok(())
-}
+    let (module, threads) = (&unit.module, unit.options.threads);
+    let [is_tracing, is_counted] = [Heap::Tracing, Heap::Counted].map(|heap| unit.options.heap == heap);
 
-/// An object on the stack is an alloca among the references, which LLVM's passes do not expect.
-fn move_stack_objects(module: &Module, function: Value) {
-    for object in function.instructions().into_iter().filter(|at| at.is(op::Alloca) && at.is_reference()) {
-        object
-            .users()
-            .filter(|user| user.calls("llvm.lifetime"))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(Value::erase);
-        let builder = Builder::before(module, object);
-        let memory =
-            builder.array_alloca(object.allocated_type(), object.operand(0)).aligned(object.alignment());
-        object.replace(builder.convert(memory, object.ty()));
+    // 1. Refuse what is unsupported, before any other pass can trip over it.
+    for function in module.definitions() {
+        unit.pass("admit").try_run(|| admit::run(unit, function))?;
+        unit.pass("stack-objects").run(|| stack_objects::run(module, function));
     }
+
+    // 2. Bring the C library's copies into view. The wrappers are new functions, which the passes below must see.
+    unit.pass("fortified").try_run(|| library_copies::inline_fortified(unit))?;
+    unit.pass("copy-wrappers").when(is_counted).run(|| wrappers::wrap_indirect_copies(module));
+    unit.pass("sort-wrappers").when(is_tracing).run(|| wrappers::wrap_sorts(module));
+
+    // 3. Turn raw addresses back into references. `differences` and `exposure` look for the casts and raw
+    // pointers that `DerivedPointers` removes, and all three need every block to be reachable.
+    let declared = Calls::declared(module, threads);
+    for function in module.definitions() {
+        unit.pass("library-copies").try_run(|| library_copies::run(unit, &declared, function))?;
+        unit.pass("tail-calls").run(|| tail_calls::secure(module, function, false));
+        unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
+        unit.pass("differences").run(|| differences::run(module, function));
+        unit.pass("exposure").when(is_tracing).run(|| exposure::run(module, &declared, function));
+        unit.pass(Step::DerivedPointers).run(|| derived_pointers::run(module, function));
+    }
+
+    // 4. Split coroutines. After step 3, what lives over a suspension has reference type, and so becomes a root.
+    unit.pass("coroutines").try_run(|| coroutines::split(module, &unit.machine))?;
+
+    // 5. Protect the module from the optimizer. This comes last, as no analysis sees through a placeholder.
+    let (model, calls) = (Model::new(module), Calls::inferred(module, threads));
+    let optimizes = unit.optimizes_first();
+    for function in module.definitions() {
+        unit.pass("copies").try_run(|| copies::run(unit, &model, &calls, function))?;
+        unit.pass("null-stores").when(optimizes).run(|| hints::keep_null_stores(module, &calls, function));
+        unit.pass("casts").when(optimizes).run(|| placeholders::replace_casts(unit, function));
+    }
+    unit.pass("masks").when(optimizes).run(|| placeholders::replace_masks(module));
+    unit.pass("attributes").when(optimizes).run(|| attributes::strip_before_optimizer(module, threads));
+    unit.pass("allocators").when(optimizes && is_tracing).run(|| hints::describe_allocators(module));
+    unit.pass("global-roots").when(optimizes).run(|| hints::keep_global_roots(module));
+    Ok(())
 }

@@ -5,7 +5,7 @@ use crate::ir::calls::SORTS;
 use crate::llvm::{Builder, Kind, Linkage, Module, Position, Value, op};
 
 /// A pointer to `memcpy` would copy with no counts.
-pub fn count_indirect_copies(module: &Module) {
+pub fn wrap_indirect_copies(module: &Module) {
     for function in declared(module, &["memcpy", "memmove", "mempcpy", "bcopy", "memset", "bzero"]) {
         let calls =
             Vec::from_iter(function.users().filter(|user| user.is(op::Call) && user.callee() == function));
@@ -18,7 +18,7 @@ pub fn count_indirect_copies(module: &Module) {
 
 /// `qsort` keeps copies of the elements while the comparison runs, whether the array is in an object, on
 /// the stack or in a global.
-pub fn pin_sorted_elements(module: &Module) {
+pub fn wrap_sorts(module: &Module) {
     for function in declared(module, &["qsort", "qsort_r"]) {
         let types = Vec::from_iter(function.parameters().into_iter().take(3).map(Value::ty));
         if types == [module.pointer(), module.word(), module.word()] {

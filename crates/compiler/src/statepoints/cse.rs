@@ -8,6 +8,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::wrapping::set_live;
 use crate::ir::statepoint::{self, Statepoint};
 use crate::ir::timeline;
 use crate::llvm::{Block, Builder, Module, Value};
@@ -82,6 +83,6 @@ fn prune(module: &Module, point: Statepoint) {
         (1..).zip(pair).for_each(|(operand, entry)| relocate.set_operand(operand, module.i32(index[&entry])));
     }
     if point.call.bundle(statepoint::LIVE).unwrap_or_default() != entries {
-        statepoint::set_live(module, point.call, entries);
+        set_live(module, point.call, entries);
     }
 }

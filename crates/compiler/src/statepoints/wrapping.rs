@@ -61,7 +61,7 @@ impl<'m> Wrapper<'m> {
         let module = self.module;
         live.extend(statepoint::listed_memory(old));
         if statepoint::is_statepoint(old) {
-            return Wrapped { token: statepoint::set_live(module, old, live), result: None };
+            return Wrapped { token: set_live(module, old, live), result: None };
         }
         let builder = Builder::before(module, old);
         let mut call = Call::of(old);
@@ -149,4 +149,12 @@ fn flags(old: Value, call: &Call) -> u32 {
     let is_live_in =
         old.attribute(Position::Function, "deopt-lowering").is_some_and(|how| how.text() == "live-in");
     u32::from(is_transition) * TRANSITION_FLAG + u32::from(is_live_in) * LIVE_IN_FLAG
+}
+
+/// Builds a statepoint anew with other `gc-live` entries, and gives it.
+pub fn set_live(module: &Module, statepoint: Value, entries: Vec<Value>) -> Value {
+    let mut call = Call::of(statepoint);
+    call.take_bundle(LIVE);
+    call.bundles.extend((!entries.is_empty()).then(|| Bundle::new(LIVE, entries)));
+    call.replace(module, statepoint)
 }

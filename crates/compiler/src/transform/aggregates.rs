@@ -15,8 +15,8 @@ use crate::llvm::{Builder, Kind, Module, Tail, Type, Value, op};
 const MAX_PIECES: usize = 1 << 16;
 
 /// A reference, a vector of them, or a largest part that holds none.
-pub struct Piece {
-    pub path: Vec<u32>,
+struct Piece {
+    path: Vec<u32>,
     ty: Type,
     offset: u64,
 }
@@ -26,7 +26,7 @@ fn is_split(ty: Type) -> bool {
 }
 
 /// The pieces of the type of `value`, in the order of their paths.
-pub fn pieces(module: &Module, value: Value, user: Value) -> Fallible<Vec<Piece>> {
+fn pieces(module: &Module, value: Value, user: Value) -> Fallible<Vec<Piece>> {
     let (mut done, mut pending) = (Vec::new(), vec![Piece { path: Vec::new(), ty: value.ty(), offset: 0 }]);
     while let Some(piece) = pending.pop() {
         let length = match piece.ty.kind() {

@@ -1,7 +1,6 @@
 //! What the optimizer may believe about references and the calls that move them.
 
-use crate::ir::calls::{Allocation, Calls};
-use crate::ir::place::Place;
+use crate::ir::calls::Calls;
 use crate::llvm::{Module, Position, Value, op};
 
 /// Of a call or function that may collect, which reads, writes and frees any object.
@@ -12,11 +11,9 @@ const SPECULATION: [&str; 2] = ["dereferenceable", "dereferenceable_or_null"];
 const ALIASING: [&str; 8] =
     ["noalias", "nofree", "readnone", "readonly", "writeonly", "writable", "initializes", "returned"];
 
-/// `allockind("alloc,zeroed")`.
-const ZEROED_ALLOCATION: u64 = 0b1_0001;
-
 /// Before the optimizer, which still sees objects that never move.
-pub fn strip_before_optimizer(module: &Module, calls: &Calls) {
+pub fn strip_before_optimizer(module: &Module, threads: bool) {
+    let calls = Calls::inferred(module, threads);
     for function in module.functions() {
         strip(function, calls.of_function(function).may_collect(), &SPECULATION);
         for instruction in function.instructions() {
@@ -29,47 +26,9 @@ pub fn strip_before_optimizer(module: &Module, calls: &Calls) {
     }
 }
 
-/// Tells the optimizer that new objects are fresh, zeroed and removable. It is not told their size,
-/// or it would turn some into untyped globals. Nor is it told which memory an allocation leaves alone: that
-/// reads every root, and may run the out-of-memory hook.
-pub fn describe_allocators(module: &Module) {
-    for function in module
-        .functions()
-        .into_iter()
-        .filter(|function| function.users().any(|call| Allocation::of(call).is_some()))
-    {
-        function.add_attribute(Position::Function, module.attribute("allockind", ZEROED_ALLOCATION));
-        function.add_attribute(Position::Function, module.text_attribute("alloc-family", "rootward"));
-        for (name, number) in [("noalias", 0), ("nonnull", 0), ("align", 8)] {
-            function.add_attribute(Position::Result, module.attribute(name, number));
-        }
-    }
-}
-
-/// Keeps the stores that clear a reference before a call that may collect. To the optimizer, no call reads
-/// an object or a local array whose address has not escaped, but a collection does.
-///
-/// ```c
-/// cache->table = 0;                 // or the old table would be live during the allocation
-/// cache->table = allocate_table();
-/// ```
-pub fn keep_clearing_stores(module: &Module, calls: &Calls, function: Value) {
-    for block in function.blocks() {
-        let (mut newest, mut pending) = (None, Vec::<Value>::new());
-        for instruction in block.instructions() {
-            if calls.may_collect(instruction) {
-                pending.drain(..).for_each(|store| _ = store.volatile(true));
-                newest = Some(instruction);
-            } else if instruction.is(op::Store)
-                && instruction.operand(0).is_reference()
-                && instruction.operand(0).is_zero()
-            {
-                let place = Place::of(module, instruction.operand(1));
-                // A new object holds nothing yet, and a variable with no index will be in registers.
-                let is_needless = Some(place.root) == newest || place.is_fixed() && place.offset.is_some();
-                pending.extend((!is_needless).then_some(instruction));
-            }
-        }
+pub fn strip_from_signatures(module: &Module, calls: &Calls) {
+    for function in module.functions() {
+        strip_from_signature(function, calls.of_function(function).may_collect());
     }
 }
 

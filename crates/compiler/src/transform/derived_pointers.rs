@@ -98,7 +98,7 @@ impl Shadows<'_> {
         // A new object's tag bits are clear, so setting them adds.
         let sets_tag = || {
             calls::is_allocation(from)
-                && other().integer().is_some_and(|tag| tag & 0x0000_ffff_ffff_fff8 == 0)
+                && other().integer().is_some_and(|tag| tag & addresses::MOVING_BITS == 0)
         };
         match carrier.opcode() {
             Some(op::Select) => builder.select(

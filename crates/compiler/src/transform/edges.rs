@@ -38,9 +38,11 @@ fn fold_phis(block: Block) {
     block.phis().into_iter().for_each(|phi| phi.replace(phi.operand(0)));
 }
 
-/// Gives each invoke a block without phis that only its return leads to.
-pub fn isolate_returns(module: &Module, invokes: &[Value]) {
-    for (block, group) in by_successor(invokes, 0) {
+/// Makes sure that code can be inserted after each of these instructions. Each invoke among them gets a
+/// normal destination that has no phis and no other predecessor.
+pub fn isolate_returns(module: &Module, instructions: &[Value]) {
+    let invokes = Vec::from_iter(instructions.iter().copied().filter(|at| at.is(op::Invoke)));
+    for (block, group) in by_successor(&invokes, 0) {
         if has_one_predecessor(block) {
             fold_phis(block);
         } else {

@@ -84,7 +84,7 @@ fn moves_piece(store: Value) -> bool {
 }
 
 fn mark(builder: &Builder, object: Value) {
-    let marker = builder.call_named(PLACEHOLDER, builder.module.void(), &[object]).callee();
-    builder.module.mark(marker, &["nounwind", "willreturn"]);
-    builder.module.set_memory(marker, Memory::Inaccessible);
+    let placeholder = builder.call_named(PLACEHOLDER, builder.module.void(), &[object]).callee();
+    builder.module.mark(placeholder, &["nounwind", "willreturn"]);
+    builder.module.set_memory(placeholder, Memory::Inaccessible);
 }

@@ -12,4 +12,6 @@ pub mod promotion;
 pub mod regions;
 pub mod rooted;
 pub mod stack_roots;
+pub mod tags;
 pub mod tail_calls;
+pub mod undefined;

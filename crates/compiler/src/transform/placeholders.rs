@@ -4,20 +4,21 @@
 //! freely, and it turns small copies into integers. While it runs, a cast is a call that reads the
 //! memory which every collecting call writes, and a copy is a call that it does not know.
 
+use rootward_map::abi::symbol;
+
 use crate::ir::addresses;
 use crate::ir::place::Place;
 use crate::llvm::{Builder, Memory, Module, Position, Value, op};
+use crate::unit::Unit;
 
 const CAST: &str = "rootward.cast.";
 const INTRINSIC: &str = "rootward.hidden.";
 const IN_MEMORY: &str = "rootward.in_memory";
 
-/// The bits of a word that change when its object moves.
-const MOVING_BITS: i64 = 0x0000_ffff_ffff_fff8;
-
 /// Hides the casts to and from references. With `threads`, loops will get safepoints later, so the
 /// casts are not hoisted either.
-pub fn hide_casts(module: &Module, function: Value, has_tags: bool, threads: bool) {
+pub fn replace_casts(unit: &Unit, function: Value) {
+    let (module, has_tags, threads) = (&unit.module, unit.tags.is_declared(), unit.options.threads);
     for cast in function.instructions() {
         let from = match cast.opcode() {
             Some(op::PtrToInt | op::PtrToAddr | op::IntToPtr | op::AddrSpaceCast) => cast.operand(0),
@@ -29,16 +30,16 @@ pub fn hide_casts(module: &Module, function: Value, has_tags: bool, threads: boo
             (_, is_adopted) => is_adopted && !addresses::is_number(from),
         };
         if is_sensitive {
-            let marker = module
+            let placeholder = module
                 .declare(&format!("{CAST}{}.{}", from.ty(), cast.ty()), cast.ty().function(&[from.ty()]));
-            if !marker.is_used() {
-                module.mark(marker, &["nounwind", "willreturn"]);
+            if !placeholder.is_used() {
+                module.mark(placeholder, &["nounwind", "willreturn"]);
                 module.set_memory(
-                    marker,
+                    placeholder,
                     if threads { Memory::Inaccessible } else { Memory::ReadsInaccessible },
                 );
             }
-            cast.replace(Builder::before(module, cast).call(marker, &[from]));
+            cast.replace(Builder::before(module, cast).call(placeholder, &[from]));
         }
     }
 }
@@ -48,7 +49,7 @@ pub fn hide_casts(module: &Module, function: Value, has_tags: bool, threads: boo
 fn ignores_address(user: Value, has_tags: bool) -> bool {
     let constant = || user.operand(1).integer();
     match user.opcode() {
-        Some(op::And) => constant().is_some_and(|mask| mask & MOVING_BITS == 0),
+        Some(op::And) => constant().is_some_and(|mask| mask & addresses::MOVING_BITS == 0),
         Some(op::LShr | op::AShr) => constant().is_some_and(|bits| has_tags || bits >= 48),
         Some(op::ICmp) => constant().is_some(),
         Some(op::BitCast | op::Trunc) => has_tags,
@@ -56,14 +57,15 @@ fn ignores_address(user: Value, has_tags: bool) -> bool {
     }
 }
 
-pub fn hide_copy(module: &Module, copy: Value) {
-    let marker = module.declare(&format!("{INTRINSIC}{}", copy.callee().name()), copy.call_type());
-    module.mark(marker, &["nounwind", "willreturn"]);
-    module.set_memory(marker, Memory::Arguments);
-    (0..2)
-        .for_each(|index| marker.add_attribute(Position::Parameter(index), module.attribute("captures", 0)));
-    marker.add_attribute(Position::Parameter(1), module.attribute("readonly", 0));
-    copy.set_callee(marker);
+pub fn replace_copy(module: &Module, copy: Value) {
+    let placeholder = module.declare(&format!("{INTRINSIC}{}", copy.callee().name()), copy.call_type());
+    module.mark(placeholder, &["nounwind", "willreturn"]);
+    module.set_memory(placeholder, Memory::Arguments);
+    (0..2).for_each(|index| {
+        placeholder.add_attribute(Position::Parameter(index), module.attribute("captures", 0))
+    });
+    placeholder.add_attribute(Position::Parameter(1), module.attribute("readonly", 0));
+    copy.set_callee(placeholder);
 }
 
 /// Lets the address of stack memory escape, so that the optimizer leaves it there.
@@ -83,12 +85,12 @@ fn masks(module: &Module) -> Vec<Value> {
 }
 
 /// Hides the [`masks`] while lowering has yet to see them.
-pub fn hide_masks(module: &Module) {
+pub fn replace_masks(module: &Module) {
     for mask in masks(module) {
-        let marker = module.declare(&format!("{INTRINSIC}{}", mask.name()), mask.value_type());
-        module.mark(marker, &["nounwind", "willreturn", "speculatable"]);
-        module.set_memory(marker, Memory::None);
-        mask.replace_uses(marker);
+        let placeholder = module.declare(&format!("{INTRINSIC}{}", mask.name()), mask.value_type());
+        module.mark(placeholder, &["nounwind", "willreturn", "speculatable"]);
+        module.set_memory(placeholder, Memory::None);
+        mask.replace_uses(placeholder);
     }
 }
 
@@ -105,19 +107,27 @@ pub fn expand_masks(module: &Module) {
 
 /// Puts back all that was hidden.
 pub fn restore(module: &Module) {
-    for marker in module.functions().into_iter().filter(|function| function.is_declaration()) {
-        let name = marker.name().into_owned();
+    for placeholder in module.functions().into_iter().filter(|function| function.is_declaration()) {
+        let name = placeholder.name().into_owned();
         if let Some(intrinsic) = name.strip_prefix(INTRINSIC) {
-            marker.replace_uses(module.declare(intrinsic, marker.value_type()));
+            placeholder.replace_uses(module.declare(intrinsic, placeholder.value_type()));
         } else if name.starts_with(CAST) {
-            for call in marker.users().collect::<Vec<_>>() {
+            for call in placeholder.users().collect::<Vec<_>>() {
                 call.replace(Builder::before(module, call).convert(call.operand(0), call.ty()));
             }
         } else if name == IN_MEMORY {
-            marker.users().collect::<Vec<_>>().into_iter().for_each(Value::erase);
+            placeholder.users().collect::<Vec<_>>().into_iter().for_each(Value::erase);
         } else {
             continue;
         }
-        marker.erase_global();
+        placeholder.erase_global();
     }
+}
+
+/// Erases the calls of `rootward_keep_alive`, once liveness has been computed. An invoke of it stays, and
+/// does nothing at run time.
+pub fn erase_keep_alives(function: Value) {
+    let is_erasable =
+        |call: &Value| call.is(op::Call) && call.calls_exactly(symbol::KEEP_ALIVE) && !call.is_used();
+    function.instructions().into_iter().filter(is_erasable).for_each(Value::erase);
 }

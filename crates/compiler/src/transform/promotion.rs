@@ -6,19 +6,27 @@ use super::{aggregates, atomics, edges};
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::calls;
 use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::options::Options;
+use crate::pass::Pass;
 
 /// Puts references into SSA values wherever they can be, so that the checks and the analyses see them.
-pub fn run(module: &Module, keeps_variables: bool) -> Fallible {
+pub fn run(module: &Module, options: &Options, keeps_variables: bool) -> Fallible {
     for function in module.definitions() {
         edges::remove_unreachable(module, function)?;
-        atomics::run(module, function);
-        if function.entry().instructions().any(|instruction| instruction.is(op::Alloca)) {
-            if keeps_variables && function.has_debug_info() {
-                keep_variables_alive(module, function);
-            }
-            module.transform(function, "mem2reg").map_err(Diagnostic::from_llvm)?;
+        // Retyping an atomic lets its temporaries be promoted, and promotion makes aggregate values to split.
+        Pass::new(module, options, "atomics").run(|| atomics::run(module, function));
+        Pass::new(module, options, "variables").try_run(|| promote(module, function, keeps_variables))?;
+        Pass::new(module, options, "aggregates").try_run(|| aggregates::split(module, function))?;
+    }
+    Ok(())
+}
+
+fn promote(module: &Module, function: Value, keeps_variables: bool) -> Fallible {
+    if function.entry().instructions().any(|instruction| instruction.is(op::Alloca)) {
+        if keeps_variables && function.has_debug_info() {
+            keep_variables_alive(module, function);
         }
-        aggregates::split(module, function)?;
+        module.transform(function, "mem2reg").map_err(Diagnostic::from_llvm)?;
     }
     Ok(())
 }

@@ -20,9 +20,10 @@ const LAYERS: &[(&str, &[&str])] = &[
         &[
             "llvm maps options system",
             "diagnostic",
-            "ir job",
+            "ir job pass",
             "target",
-            "transform unit",
+            "unit",
+            "transform",
             "fast_paths",
             "check prepare lower counting statepoints registration verify object jit",
             "pipeline",

@@ -107,7 +107,7 @@ impl Coroutine<'_> {
         Ok(())
     }
 
-    fn marker(&self, builder: &Builder, name: &str, frame: Value) {
+    fn placeholder(&self, builder: &Builder, name: &str, frame: Value) {
         let call = builder.call_named(name, self.module.void(), &[frame, self.module.i64(self.number)]);
         self.module.mark(call, &["nounwind"]);
     }
@@ -126,7 +126,7 @@ impl Coroutine<'_> {
             builder.select(builder.compare(NE, memory, memory.ty().zero()), size, module.i64(0)),
         );
         let builder = Builder::after(module, self.handle);
-        self.marker(&builder, BEGIN, self.handle);
+        self.placeholder(&builder, BEGIN, self.handle);
         builder.store(self.handle, self.running);
     }
 
@@ -143,7 +143,7 @@ impl Coroutine<'_> {
         } else {
             builder.load(self.module.pointer(), self.running)
         };
-        self.marker(&builder, END, frame);
+        self.placeholder(&builder, END, frame);
         builder.store(self.null(), self.running);
     }
 
@@ -158,7 +158,7 @@ impl Coroutine<'_> {
             ends = builder.binary(op::And, ends, is_wanted);
         }
         builder.only_if(at, ends, Odds::Unlikely);
-        self.marker(&builder, END, frame);
+        self.placeholder(&builder, END, frame);
     }
 
     /// Has every exception leave by a `resume`.

@@ -1,8 +1,8 @@
 //! Makes undefined references null. Otherwise a root could hold whatever a register last did.
 
+use super::aggregates;
 use crate::diagnostic::Fallible;
 use crate::llvm::{Builder, Kind, Module, Value, op};
-use crate::transform::aggregates;
 
 pub fn clear(module: &Module, function: Value) -> Fallible {
     for instruction in function.instructions() {

@@ -1,20 +1,50 @@
 //! Writes a plan's retains and releases into the function.
 
+use rootward_analysis::checker::check_ownership;
 use rootward_analysis::ownership::{Ownership, Step};
-use rootward_analysis::{self as analysis, IndexVec, Op};
+use rootward_analysis::{self as analysis, Carry, IndexVec, Op};
 use rustc_hash::FxHashMap;
 
+use super::effects::Effects;
 use super::frame::Frame;
 use super::runtime::{release, retain};
-use super::{stores, tail_calls};
-use crate::diagnostic::{Fallible, refuse};
+use super::stores::{self, Stores};
+use super::{roles, tail_calls, unwinding};
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::llvm::{Block, Builder, Type, Value, op};
+use crate::transform::landing_pads;
 use crate::transform::rooted::Rooted;
+use crate::unit::Unit;
 
 /// An edge's source, and its steps.
 type Edge<'a> = (analysis::Block, &'a [Step]);
 
-pub fn place_at_nodes(rooted: &Rooted, plan: &Ownership, frame: &mut Frame) -> Fallible {
+pub fn count(
+    unit: &Unit,
+    effects: &Effects,
+    frame: &mut Frame,
+    stores: &Stores,
+    function: Value,
+) -> Fallible {
+    let module = &unit.module;
+    let (graph, mut roles) = roles::assign(unit, effects, frame, stores, function);
+    let mut rooted = Rooted::new(module, graph, Carry::Counts);
+    rooted.finish(&mut |rooted, root, _| rooted.values[root]);
+    roles.resize(rooted.values.len(), Default::default());
+    let plan = Ownership::new(&rooted.roots, &roles);
+
+    place_at_nodes(&rooted, &plan, frame)?;
+    check_ownership(&rooted.roots, &roles, &plan)
+        .map_err(|fault| Diagnostic::broken_rule(fault.violation.rule()).at(rooted.values[fault.node]))?;
+    let detours = place_on_edges(&rooted, &plan);
+    let cleanups = unwinding::build_cleanups(&rooted, &plan, frame.holds_references());
+    rooted.resolve_base_queries();
+    detours.into_iter().for_each(|(block, detours)| block.add_detours(module, &detours));
+    cleanups.into_iter().for_each(|(call, pad)| landing_pads::redirect(module, call, pad));
+    Ok(())
+}
+
+fn place_at_nodes(rooted: &Rooted, plan: &Ownership, frame: &mut Frame) -> Fallible {
     let module = rooted.module;
     for (node, &value) in rooted.values.iter_enumerated() {
         for &step in &plan.before[node] {
@@ -54,7 +84,7 @@ fn place(rooted: &Rooted, builder: &Builder, steps: &[Step]) {
 
 /// Returns the new blocks that edges must yet be sent through, by their targets. That rebuilds phis,
 /// so it has to wait until nothing needs the graph's values.
-pub fn place_on_edges(rooted: &Rooted, plan: &Ownership) -> Vec<(Block, Vec<(Block, Block)>)> {
+fn place_on_edges(rooted: &Rooted, plan: &Ownership) -> Vec<(Block, Vec<(Block, Block)>)> {
     let (module, function) = (rooted.module, &rooted.roots.function);
     let mut by_target: IndexVec<analysis::Block, Vec<Edge>> = function.block_table(Vec::new());
     plan.edges.iter().for_each(|(from, to, steps)| by_target[*to].push((*from, steps)));

@@ -1,0 +1,6 @@
+; options: --gc=rc -O2 --tags=low:1
+define void @f(ptr addrspace(1) %object, ptr addrspace(1) %new) {
+entry:
+  store ptr addrspace(1) %new, ptr addrspace(1) %object
+  ret void
+}

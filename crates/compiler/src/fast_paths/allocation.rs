@@ -1,0 +1,140 @@
+//! Bump allocation from the thread's allocation buffer.
+
+use std::mem::offset_of;
+
+use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
+use rootward_map::abi::{MAX_REFILL_BYTES, Thread, WORD, symbol};
+
+use super::thread_state::{self, State};
+use crate::ir::calls::Allocation;
+use crate::llvm::{Block, Builder, Odds, UGT, ULT, Value, op};
+use crate::unit::Unit;
+
+/// The most bytes that [`inline_group`] can take at once.
+pub const MAX_GROUP_BYTES: u64 = MAX_REFILL_BYTES;
+
+/// An allocation whose header is known.
+#[derive(Clone, Copy)]
+pub struct Object {
+    pub call: Value,
+    header: u64,
+    /// With the header.
+    pub bytes: u64,
+}
+
+impl Object {
+    /// `None` if the size or the mask is not constant, or the object is too large for the fast path.
+    pub fn of(call: Value, allocation: Allocation) -> Option<Self> {
+        let bytes = u64::try_from(allocation.bytes()?).ok()?;
+        let words = bytes.div_ceil(WORD);
+        let (stored, fits) = (words.max(1), words <= MAX_RECORD_WORDS);
+        let header = match allocation {
+            _ if !fits => return None,
+            // A part of a word is no reference.
+            Allocation::Record { mask, .. } => {
+                header::record(stored, mask.integer()? as u64 & ((1 << (bytes / WORD)) - 1))
+            }
+            Allocation::Refs { .. } => header::array(header::KIND_REFS, stored),
+            Allocation::Bytes { .. } => header::array(header::KIND_BYTES, stored),
+        };
+        Some(Self { call, header, bytes: (stored + 1) * WORD })
+    }
+}
+
+/// Whether this is an array whose length is known only at run time.
+pub fn has_dynamic_length(allocation: Allocation) -> bool {
+    !matches!(allocation, Allocation::Record { .. }) && allocation.bytes().is_none()
+}
+
+/// Ends the builder's block by trying to take so many bytes. It goes to `slow` if they are not there,
+/// and otherwise goes on in a new block before `join`. Returns where they start.
+fn bump(unit: &Unit, builder: &Builder, bytes: Value, slow: Block, join: Block) -> Value {
+    let (pointer, state) = (unit.module.pointer(), State::new(unit, builder));
+    let start = state.load(pointer, offset_of!(Thread, cursor));
+    let end = builder.advance(start, bytes);
+    let limit = state.load(pointer, offset_of!(Thread, limit));
+    let fast = join.add_before();
+    builder.branch(builder.compare(UGT, end, limit), Odds::Rare, slow, fast);
+    builder.go_to(fast);
+    builder.store(end, state.field(offset_of!(Thread, cursor)));
+    start
+}
+
+/// Writes a header and gives the object's reference.
+fn initialize(builder: &Builder, start: Value, header: Value) -> Value {
+    builder.store(header, start);
+    builder.convert(builder.offset(start, WORD), builder.module.reference())
+}
+
+/// Replaces the calls by one limit check, and returns the call that refills the buffer on the slow path.
+pub fn inline_group(unit: &Unit, group: &[Object]) -> Value {
+    let (module, first) = (&unit.module, group[0].call);
+    let bytes = module.i64(group.iter().map(|object| object.bytes).sum());
+    let builder = Builder::at_end(module, Block::split_before(module, first)).located_like(first);
+    let (join, slow) = (first.block(), first.block().add_before());
+    let taken = (bump(unit, &builder, bytes, slow, join), builder.block());
+    builder.jump(join);
+    builder.go_to(slow);
+    let refill = thread_state::call_cold(unit, &builder, symbol::REFILL, module.pointer(), &[bytes]);
+    builder.jump(join);
+
+    let start = Builder::phi_at_top(module, join, module.pointer());
+    [taken, (refill, slow)].into_iter().for_each(|(value, from)| start.add_incoming(value, from));
+    builder.go_before(first);
+    let mut offset = 0;
+    for object in group {
+        let reference = initialize(&builder, builder.offset(start, offset), module.i64(object.header));
+        object.call.replace_uses(reference.named_after(object.call, ".new"));
+        offset += object.bytes;
+    }
+    group.iter().for_each(|object| object.call.erase());
+    refill
+}
+
+/// Puts a fast path in front of `call`, which stays as the slow path. The allocation is an [`Object`], or
+/// [`has_dynamic_length`].
+pub fn inline_with_fallback(unit: &Unit, call: Value, allocation: Allocation) {
+    let module = &unit.module;
+    let after = call.first_point_of_use();
+    let slow_end = Block::split_before(module, after);
+    let join = after.block();
+    Builder::at_end(module, slow_end).located_like(call).jump(join);
+    let builder = Builder::at_end(module, Block::split_before(module, call)).located_like(call);
+    let slow = call.block();
+
+    let (bytes, header) = match Object::of(call, allocation) {
+        Some(object) => (module.i64(object.bytes), module.i64(object.header)),
+        None => {
+            let (kind, unit_bytes) = if let Allocation::Refs { .. } = allocation {
+                (header::KIND_REFS, WORD)
+            } else {
+                (header::KIND_BYTES, 1)
+            };
+            // Zero and negative lengths wrap around, and are the runtime's to deal with.
+            let last = builder.binary(op::Sub, call.operand(0), module.i64(1));
+            let small = slow.add_before();
+            builder.branch(
+                builder.compare(ULT, last, module.i64(MAX_RECORD_WORDS * WORD / unit_bytes)),
+                Odds::Usual,
+                small,
+                slow,
+            );
+            builder.go_to(small);
+            let last_word = builder.binary(op::LShr, last, module.i64((WORD / unit_bytes).ilog2().into()));
+            let scaled = |shift: u32, first: u64| {
+                builder.binary(
+                    op::Add,
+                    builder.binary(op::Shl, last_word, module.i64(shift.into())),
+                    module.i64(first),
+                )
+            };
+            (scaled(WORD.ilog2(), 2 * WORD), scaled(header::BODY_SHIFT, header::array(kind, 1)))
+        }
+    };
+    let reference = initialize(&builder, bump(unit, &builder, bytes, slow, join), header);
+    builder.jump(join);
+    let object = Builder::phi_at_top(module, join, module.reference());
+    call.replace_uses(object.named_after(call, ".new"));
+    object.add_incoming(reference, builder.block());
+    object.add_incoming(call, slow_end);
+}

@@ -1,0 +1,6 @@
+declare ghccc void @g()
+
+define void @f() {
+  call ghccc void @g()
+  ret void
+}

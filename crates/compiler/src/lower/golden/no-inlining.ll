@@ -1,0 +1,7 @@
+; options: -O2 --lower-first
+declare void @work()
+
+define ptr addrspace(1) @f(ptr addrspace(1) %a) {
+  call void @work()
+  ret ptr addrspace(1) %a
+}

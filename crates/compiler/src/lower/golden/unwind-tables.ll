@@ -1,0 +1,6 @@
+declare void @work()
+
+define void @f() {
+  call void @work()
+  ret void
+}

@@ -1,0 +1,6 @@
+; options: --gc=rc
+declare ptr @memcpy(ptr, ptr, i64)
+
+define ptr @f() {
+  ret ptr @memcpy
+}
