@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::llvm::Value;
 
-/// An instruction is cut off after so many characters.
+/// An instruction is cut off after this many characters.
 const MAX_QUOTE: usize = 300;
 
 /// Whether a diagnostic stops the compilation.

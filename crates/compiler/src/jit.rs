@@ -8,13 +8,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::llvm::{Builder, Linkage, Module, Position, Value, op};
-use crate::target::Target;
+use crate::target::{self, Target};
 use crate::unit::Unit;
 
 pub use crate::llvm::{Group, Loader};
 
 /// The local symbol by which the JIT finds the descriptor that a module will register.
 pub const DESCRIPTOR: &str = "rootward.jit.module";
+
+/// A loader for the host's processor.
+pub fn loader() -> Result<Loader, String> {
+    target::initialize_back_ends();
+    Loader::new()
+}
 
 pub(crate) fn adapt(unit: &Unit) -> Fallible {
     let module = &unit.module;

@@ -1,8 +1,18 @@
-//! From LLVM IR with references to objects with GC maps. Internal to Rootward: any release may
-//! change this interface.
+//! Compiles LLVM IR with references to objects with GC maps. Internal to Rootward: any release may change
+//! this interface.
 //!
-//! Modules come in and go out as bytes, and each job has an LLVM context and a thread of its own.
-//! [`pipeline`] lists the stages.
+//! Modules come in and go out as bytes, and each job has an LLVM context and a thread of its own. Imports go
+//! only down this table, and no stage imports another.
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | the order of the stages | `pipeline` |
+//! | the stages, each a list of passes (see `pass`) | `check`, `prepare`, `lower`, `counting`, `statepoints`, `registration`, `verify`, `object`, `jit` |
+//! | what the heap has inlined | `fast_paths` |
+//! | shared transformations | `transform` |
+//! | processors | `target` |
+//! | shared analyses | `ir` |
+//! | LLVM, and operating systems | `llvm`, `system` |
 
 #![deny(unsafe_code)]
 

@@ -15,6 +15,7 @@ pub struct Maps {
 pub struct FunctionMap {
     pub name: String,
     pub frame: record::Frame,
-    /// Whether its roots cannot be found from the stack pointer.
+    /// Whether a callee may move the stack pointer, so that the roots must be addressed from another
+    /// register.
     pub shifts_stack: bool,
 }

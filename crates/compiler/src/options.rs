@@ -68,7 +68,7 @@ pub enum Stage {
     Canonicalize,
     /// Looking for lost roots.
     Check,
-    /// Hiding from the optimizer what it would break.
+    /// Protecting references from the optimizer.
     Prepare,
     /// LLVM's optimizer.
     Optimize,

@@ -17,7 +17,7 @@ use crate::{check, counting, jit, object, registration, statepoints, verify};
 pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
     let keeps_names = job.options.emit != Emit::Object;
     match compiled(job, keeps_names) {
-        // The message will quote an instruction, so it is worth having it again with its names.
+        // The message quotes an instruction, so compile again with the names of values kept.
         Err(error)
             if !keeps_names
                 && ["unsupported", verify::CODE].contains(&error.code)
@@ -33,7 +33,8 @@ pub fn compile(job: &mut Job) -> Fallible<Vec<u8>> {
 fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     let (unit, lowered) = lowered(job, keeps_names, false)?;
     let module = &unit.module;
-    // The verifier knows the forms that lowering gives, and not all that the optimizer can make of them.
+    // The verifier knows the forms that lowering produces, but not all that the optimizer can make of them.
+    // So if the optimizer runs after lowering, the verifier runs before it.
     let (verify, mut expected) = (|| verify::lowered(&unit, &lowered.maps), None);
     if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {
         expected = Some(job.interpose(Stage::Verify, verify)?);
@@ -65,11 +66,11 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     }
     let object = object::write_maps(&code, &lowered.maps, &unit)?;
     job.finish_stage(Stage::Map, None);
-    job.interpose(Stage::Verify, || expected.check_object(module, &code, &object))?;
+    job.interpose(Stage::Verify, || expected.check_object(&unit, &code, &object))?;
     Ok(object)
 }
 
-/// Goes as far as `compile` can refuse or warn, so that the two agree.
+/// Runs every stage in which `compile` can refuse or warn, so that the two commands agree.
 pub fn check_only(job: &mut Job) -> Fallible {
     let module = job.parse()?;
     let is_for_compile = !job.options.checks_for_rewrite
@@ -104,7 +105,7 @@ pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {
     Ok(lowered(job, true, true)?.1.explanations)
 }
 
-/// The stages up to lowering, and that.
+/// The stages up to and including lowering.
 fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, Lowered)> {
     let unit = prepared(job, keeps_names)?;
     let level = unit.options.level;
@@ -139,7 +140,8 @@ fn prepared(job: &mut Job, keeps_names: bool) -> Fallible<Unit> {
     let mut unit = Unit::new(job.parse()?, &job.options)?;
     if unit.options.canonicalize {
         unit.pass("fold").try_run(|| canonical::run(&unit.module))?;
-        // Bitcode holds no use lists, so those of its reader follow from the instructions alone.
+        // Bitcode does not record the order of use lists, so after reading it back, that order depends only
+        // on the instructions.
         unit.module = Module::parse(&unit.module.to_bitcode(), "").map_err(Diagnostic::from_llvm)?;
     }
     unit.module.forget_source_file_name();

@@ -1,4 +1,16 @@
-//! Tells the runtime of a module and its global roots, and keeps unlike modules from linking.
+//! Registers a module and its global roots with the runtime, and keeps modules with different configurations
+//! from linking.
+//!
+//! - Needs: the module is lowered or counted, so that its flags are known.
+//! - Ensures: the module's first constructor registers its descriptor. It defines one symbol in a comdat
+//!   that is named after its configuration, so two configurations give a duplicate symbol.
+//!
+//! ```diff
+//!  @root = global ptr addrspace(1) null
+//! +@rootward.globals = private constant [{ ptr @root, ... }]
+//! +@rootward.module = private constant { i32 VERSION, i32 FLAGS, ..., ptr @rootward.globals, ... }
+//! +@llvm.global_ctors = appending global [{ i32 0, ptr @rootward.register, ptr null }]
+//! ```
 
 use rootward_map::abi::{self, WORD, flag, symbol};
 
@@ -90,7 +102,8 @@ fn list_thread_locals(module: &Module, variables: &[Value]) -> Fallible<Value> {
     Ok(function)
 }
 
-/// A function that passes the descriptor to the runtime. The user's own collector may not want it.
+/// Makes a function that passes the descriptor to the runtime's function `name`. An external collector need
+/// not define that, so there the call is made only if it exists.
 fn caller_of(unit: &Unit, name: &str, descriptor: Value) -> Value {
     let module = &unit.module;
     let callee = module.declare(name, module.void().function(&[module.pointer()]));

@@ -1,4 +1,4 @@
-//! A module with all that has been settled about how to compile it.
+//! A module, together with the target and the options that it is compiled with.
 
 use rootward_map::Tags;
 
@@ -7,7 +7,7 @@ use crate::llvm::{self, Machine, Module};
 use crate::options::{Heap, Options, Step};
 use crate::pass::{Name, Pass};
 use crate::system;
-use crate::target::{Target, hardening};
+use crate::target::{self, Target, hardening};
 
 /// The global C string in which a module may spell its tag scheme.
 const TAGS: &str = "rootward_tags";
@@ -16,12 +16,12 @@ pub struct Unit {
     pub module: Module,
     pub machine: Machine,
     pub target: Target,
-    /// As it was asked for.
+    /// The triple as the user gave it.
     triple: String,
     pub tags: Tags,
     /// Whether the front end asked for position-independent code.
     pub is_marked_pic: bool,
-    /// With `native` resolved.
+    /// The options, with the processor `native` replaced by the host's.
     pub options: Options,
 }
 
@@ -40,13 +40,14 @@ impl Unit {
             (options.cpu, options.features) = (cpu, format!("{features},{}", options.features));
         }
         let cpu = if options.cpu.is_empty() { target.processor().baseline_cpu } else { &options.cpu };
+        target::initialize_back_ends();
         let machine = Machine::new(&target.triple(), cpu, &options.features, options.level)
             .map_err(Diagnostic::from_llvm)?;
         module.set_target(&target.triple(), &format!("{}-ni:1", machine.data_layout()));
         let is_marked_pic = module.flag("PIC Level") > 0;
         module.mark_position_independent();
         let tags = tags(&module, options.tags)?;
-        // Every module of a program may have its own.
+        // Every module of a program may define this variable, so it must not reach the linker.
         module
             .variable(TAGS)
             .filter(|scheme| !scheme.is_used())
@@ -58,7 +59,8 @@ impl Unit {
         Ok(Self { module, machine, target, triple, tags, is_marked_pic, options })
     }
 
-    /// Refuses or respells what the back end would get wrong, and leaves the linker what it must know.
+    /// Refuses or rewrites what the back end would miscompile. If the target has no runtime, records its
+    /// triple, so that `build` can refuse to link the object.
     pub fn prepare_for_back_end(&self) -> Fallible {
         let module = &self.module;
         self.target.avoid_back_end_faults(module)?;
@@ -80,7 +82,8 @@ impl Unit {
         Pass::new(&self.module, &self.options, name)
     }
 
-    /// Whether to take a safety step that is only part of a pass. This is false only in tests of the verifier.
+    /// Whether to take a safety step that is only part of a pass. This is false only in tests of the
+    /// verifier.
     pub fn takes(&self, step: Step) -> bool {
         self.options.omitted != Some(step)
     }

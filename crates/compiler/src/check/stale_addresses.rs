@@ -14,10 +14,9 @@ use super::address_state::{AddressState, AddressStates, is_multiword, learn};
 use super::findings::{Findings, Loss, Rule, name_or};
 use super::function_info::FunctionInfo;
 use super::words;
-use crate::ir::accesses;
-use crate::ir::addresses;
 use crate::ir::contents::{self, Model};
 use crate::ir::place::{self, Place};
+use crate::ir::{accesses, addresses};
 use crate::llvm::{Kind, Module, Value, op};
 
 const STALE: Rule = Rule {

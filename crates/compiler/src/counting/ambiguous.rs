@@ -1,7 +1,17 @@
-//! Keeps alive what a word may refer to, while it is in no reference word of an object or a root.
+//! Keeps alive the objects that ambiguous words may refer to. The three passes here deal with memory, with
+//! SSA values, and with calls that write to such memory.
 //!
-//! Where something may be freed before such a word is used, it waits in an ambiguous root, whose counts
-//! the runtime keeps. So do the unions and buffers of the program's own.
+//! - Needs: no counting has been inserted yet.
+//! - Ensures: unions and buffers are ambiguous roots, whose counts the runtime keeps. If something may be
+//!   freed between a word's definition and its use, the word is copied to an ambiguous root for that time.
+//!
+//! ```diff
+//!  %word = load i64, ptr addrspace(1) %from
+//! +call void @rootward_abi_counted_copy(ptr %ambiguous, ptr %copy_of_word, i64 8)
+//!  call void @may_free()
+//!  store i64 %word, ptr addrspace(1) %to
+//! +call void @rootward_abi_counted_copy(ptr %ambiguous, ptr null, i64 8)
+//! ```
 
 use rootward_map::abi::{WORD, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,7 +35,7 @@ fn may_release(module: &Module, instruction: Value) -> bool {
         }
         None => {
             instruction.is_call() && (!instruction.calls("llvm.") || instruction.calls("llvm.mem"))
-                // This may be the last use of what holds the word's object.
+                // This may be the last use of the reference that keeps the word's object alive.
                 || instruction.operands().any(Value::is_reference)
         }
     }
@@ -35,7 +45,8 @@ pub fn make_ambiguous_roots(model: &Model, function: Value) {
     let module = model.module;
     isolate_returns(module, function);
     let ambiguous = model.of(function).ambiguous_memory();
-    // A union that only turns a number into its bits stays in a register.
+    // If nothing can be released, no root is needed. So a union that only reinterprets a number can stay in
+    // a register.
     if !ambiguous.is_empty() && function.instructions().into_iter().any(|at| may_release(module, at)) {
         for memory in ambiguous {
             let root = stack_roots::make_ambiguous(module, memory);
@@ -95,7 +106,8 @@ pub fn hold_words(module: &Module, words: &Words) {
         let mut between = std::iter::successors(Some(first), |at| at.next()).take(MAX_DISTANCE);
         between.find(|&at| at == user || !at.is(op::Gep) && may_release(module, at)) == Some(user)
     };
-    // Of the pointers into an object, the one that a call returned holds it for all.
+    // A pointer that is derived from a call's result needs no root, because the result's root keeps the
+    // object alive.
     let is_derived = |word: Value| {
         !words.may_be_copy(word)
             && (!word.is_call()
@@ -108,13 +120,13 @@ pub fn hold_words(module: &Module, words: &Words) {
         if leaves {
             defer_release_of_words(&Builder::before(module, user), word);
         }
-        // A caller holds what it passes.
+        // An argument is kept alive by the caller.
         if word.is_argument() || is_derived(word) || module.size_of(word.ty()).is_none() {
             continue;
         }
         let is_safe = user.is(op::Store) && !words.is_interior(word) && is_next_to(word, user);
         if is_safe && let Some(source) = place::read(word).filter(|source| source.is_reference()) {
-            // The source holds what the words refer to, until they have their own counts.
+            // The source object keeps the word's object alive until the store has counted it.
             call_runtime(&Builder::after(module, user), symbol::KEEP_ALIVE, &[source]);
         } else if !is_safe {
             order.extend((!held.contains_key(&word)).then_some(word));
@@ -124,8 +136,8 @@ pub fn hold_words(module: &Module, words: &Words) {
     order.into_iter().for_each(|word| hold(module, words, word, &held[&word]));
 }
 
-/// Copies a word to an ambiguous root of its own. That lets go after the last user if all are in the word's
-/// block, and otherwise when the word is next defined or the function ends.
+/// Copies a word to an ambiguous root of its own. If all users are in the word's block, the root is cleared
+/// after the last one. Otherwise it holds the word until the word is next defined, or the function ends.
 fn hold(module: &Module, words: &Words, word: Value, users: &[Value]) {
     let (entry, builder) = (Builder::at_entry(module, word.function()), Builder::after(module, word));
     let (root, bytes) = (
@@ -166,8 +178,8 @@ fn is_object(module: &Module, value: Value) -> bool {
     !value.is_constant() && Place::of(module, value).may_be_heap()
 }
 
-/// A callee that gets an object and an ambiguous root may leave an address of the one in the other, as
-/// `strtol` does. So the root's words are counted again when it returns.
+/// A callee that gets an object and an ambiguous root may store an address of the object in the root, as
+/// `strtol` does. So the root's words are counted again after the call.
 pub fn recount_after_calls(module: &Module, function: Value) {
     for call in function.instructions().into_iter().filter(|&call| call.is_call() && !call.calls("llvm.")) {
         if call.calls(symbol::PREFIX)
@@ -190,7 +202,7 @@ pub fn recount_after_calls(module: &Module, function: Value) {
     }
 }
 
-/// Makes room after the invokes that may be followed by the counting of words.
+/// Gives each invoke that words may have to be counted after a normal destination of its own.
 fn isolate_returns(module: &Module, function: Value) {
     let ends = function.blocks().into_iter().map(|block| block.terminator());
     let moves_words = |end: &Value| {

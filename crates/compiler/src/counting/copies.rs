@@ -1,6 +1,14 @@
-//! Copies and fills, which may change references without saying so. They become stores of references
-//! where the memory's type is known. Otherwise the runtime does them, and goes by the layout of the
-//! object or root.
+//! Counts the references that copies and fills overwrite and create. If the memory's type is known, the
+//! compiler does so. Otherwise the runtime does the copy, and counts by the layout of the object or root.
+//!
+//! - Needs: copies are LLVM intrinsics, and the ambiguous words are known.
+//! - Ensures: no copy, fill or store of a raw address changes a reference word without counting. Other
+//!   intrinsics that would are refused.
+//!
+//! ```diff
+//! -call void @llvm.memcpy(ptr addrspace(1) %to, ptr addrspace(1) %from, i64 %n, i1 false)
+//! +call void @rootward_abi_counted_copy(ptr %to.raw, ptr %from.raw, i64 %n)
+//! ```
 
 use rootward_map::abi::{WORD, symbol};
 
@@ -41,7 +49,8 @@ pub fn count(model: &Model, words: &Words, function: Value) -> Fallible {
     Ok(())
 }
 
-/// Whether the front end has its references as `ptr`, and so has counted its own stores.
+/// Whether the front end declares the runtime's functions with plain `ptr`. Such a front end inserts its own
+/// retains and releases.
 pub fn counts_for_itself(module: &Module) -> bool {
     let names = [symbol::RETAIN, symbol::RELEASE, symbol::ALLOC, symbol::ALLOC_REFS, symbol::ALLOC_BYTES];
     let mut declared = names.into_iter().filter_map(|name| module.function(name));
@@ -114,7 +123,8 @@ fn count_copy(model: &Model, call: Value) -> Fallible {
             }
         }
         _ if is_fill(call) && !from.is_zero() => copy(&builder, to, null, bytes),
-        // The result's memory may be native code's, which is no root and still gets its counts.
+        // An `sret` result may be in native code's memory, which the runtime has no layout for, and which
+        // must still get its counts.
         (Some(ty), Some(size))
             if !place.is_fixed()
                 && !is_fill(call)

@@ -1,5 +1,5 @@
-//! Which calls may free an object. One that cannot lets its caller use loaded references without
-//! counting them, so code that only reads a structure touches no count.
+//! Finds which calls may free an object. Across a call that cannot, a caller may use a loaded reference
+//! without retaining it. So code that only reads a structure changes no count.
 
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
@@ -42,7 +42,8 @@ impl Effects {
         };
         let may_be_non_freeing = |function: &Value| match function.name().strip_prefix(symbol::PREFIX) {
             Some(name) if function.is_declaration() => READERS.contains(&name),
-            // Nothing would stop an override that frees what its caller has not counted.
+            // An interposed function could free an object that its caller has not retained, and nothing
+            // would notice.
             _ => function.is_exact_definition() && !function.has_attribute(calls::INTERPOSABLE),
         };
         let mut effects = Self {
@@ -53,7 +54,7 @@ impl Effects {
             let frees = |instruction: Value| {
                 instruction.is(op::Store) && instruction.operand(0).is_reference()
                     || instruction.is_call() && effects.may_free(instruction)
-                    || tail_calls::needs_holder(instruction)
+                    || tail_calls::needs_buffer(instruction)
             };
             tail_calls::owns_arguments(function) && calls::passes_references(function)
                 || function.instructions().into_iter().any(frees)
@@ -65,7 +66,7 @@ impl Effects {
         effects
     }
 
-    /// Whether the callee neither counts nor unwinds, and so gives no count with its result.
+    /// Whether the callee neither counts nor unwinds. The result of such a call is not owned.
     pub fn is_foreign(&self, call: Value) -> bool {
         call.callee().is_inline_assembly()
             || self.foreign.contains(&call.callee()) && !calls::is_not_library(call)
@@ -75,7 +76,8 @@ impl Effects {
         !self.is_foreign(call) && !self.non_freeing.contains(&call.callee())
     }
 
-    /// Any function may now change counts and run destructors, whatever its front end said of it.
+    /// Strips the attributes that counting makes false: any function may now change counts and run
+    /// destructors.
     pub fn strip_attributes(&self, module: &Module) {
         for function in module.functions().into_iter().filter(|function| !self.foreign.contains(function)) {
             attributes::strip_from_signature(function, true);

@@ -1,5 +1,16 @@
-//! Stack memory that holds references. It starts as null, and is released as its frame or scope ends.
-//! If its address escapes it is also listed with the runtime, for the sake of stores through that.
+//! Counts the references in stack memory.
+//!
+//! - Needs: SSA values are counted, so that every exception leaves through a `resume`.
+//! - Ensures: the memory starts as null, and is released when its scope or its frame ends. If its address
+//!   escapes, it is also registered with the runtime, so that stores through that address are counted.
+//!
+//! ```diff
+//!  %variable = alloca ptr addrspace(1)
+//! +call void @llvm.memset(ptr %variable, i8 0, i64 8, i1 false)
+//! +call void @rootward_abi_push_region(ptr %region)       ; describes %variable
+//!  call void @take_raw(ptr %variable)
+//! +call void @rootward_abi_pop_region(ptr %variable)
+//! ```
 
 use rootward_map::abi::{WORD, symbol};
 use rustc_hash::FxHashMap;
@@ -12,7 +23,8 @@ use crate::ir::{calls, layout};
 use crate::llvm::{Builder, Module, Position, Type, Value, op};
 use crate::transform::regions;
 
-/// Memory with up to so many references is counted word by word, so it can still become registers.
+/// Memory with at most this many references is counted word by word, so that the optimizer can still promote
+/// it.
 const MAX_INLINE_WORDS: usize = 8;
 
 /// An alloca or a `byval` parameter.
@@ -21,8 +33,8 @@ struct Area {
     start: Value,
     ty: Type,
     count: Value,
-    is_listed: bool,
-    /// Its words only may be references, so the runtime keeps their counts.
+    is_registered: bool,
+    /// Whether it is an ambiguous root, whose counts the runtime keeps.
     is_ambiguous: bool,
 }
 
@@ -36,7 +48,8 @@ pub struct Frame {
 impl Frame {
     pub fn new(module: &Module, function: Value) -> Self {
         let instructions = function.instructions();
-        // After a `longjmp` only memory is as it was left, and the optimizer keeps what is listed there.
+        // After a `longjmp`, only values in memory are reliable. Registering the memory keeps the optimizer
+        // from promoting it.
         let reenters = instructions.iter().any(|&instruction| calls::returns_twice(instruction));
         let copied = function.parameters().into_iter().enumerate().filter_map(|(index, parameter)| {
             Some((parameter, function.attribute(Position::Parameter(index), "byval")?.ty(), module.i64(1)))
@@ -52,7 +65,7 @@ impl Frame {
                 start,
                 ty,
                 count,
-                is_listed: is_ambiguous || reenters || escapes(module, start),
+                is_registered: is_ambiguous || reenters || escapes(module, start),
                 is_ambiguous,
             })
             .collect();
@@ -78,7 +91,7 @@ impl Frame {
 
     pub fn add_slot(&mut self, module: &Module, ty: Type) -> Value {
         let start = Builder::at_entry(module, self.function).alloca(ty);
-        self.fixed.push(Area { start, ty, count: module.i64(1), is_listed: true, is_ambiguous: false });
+        self.fixed.push(Area { start, ty, count: module.i64(1), is_registered: true, is_ambiguous: false });
         start
     }
 
@@ -95,12 +108,13 @@ impl Frame {
         self.fixed.iter().try_for_each(|area| area.begin(&entry))?;
         let top = (!self.dynamic.is_empty()).then(|| stack_pointer(&entry));
         for area in &self.dynamic {
-            // Were the size to become constant, the memory could move above `top`.
+            // The size is made opaque. If it became constant, the memory could move into the fixed frame,
+            // above `top`.
             let builder = Builder::before(module, area.start);
             let count = builder.opaque(module.word(), "=r,0", builder.bits(area.count));
             module.mark(count, &["nounwind"]);
             area.start.set_operand(0, count);
-            Area { count, is_listed: true, ..*area }.begin(&Builder::after(module, area.start))?;
+            Area { count, is_registered: true, ..*area }.begin(&Builder::after(module, area.start))?;
         }
         for instruction in instructions {
             let builder = || Builder::before(module, instruction);
@@ -134,11 +148,11 @@ impl Area {
             self.start.aligned(self.start.alignment().max(WORD as u32));
             builder.clear(self.start, builder.multiply(builder.bits(self.count), size));
         }
-        if self.is_listed { self.pass(builder, symbol::PUSH_REGION) } else { Ok(()) }
+        if self.is_registered { self.pass(builder, symbol::PUSH_REGION) } else { Ok(()) }
     }
 
     fn end(&self, builder: &Builder) -> Fallible {
-        if self.is_listed {
+        if self.is_registered {
             call_runtime(builder, symbol::POP_REGION, &[self.start]);
             return Ok(());
         }
@@ -182,7 +196,7 @@ fn stack_pointer(builder: &Builder) -> Value {
     builder.call(builder.module.intrinsic("llvm.stacksave", &[builder.module.pointer()]), &[])
 }
 
-/// Ends the listed memory below `top`.
+/// Releases and unregisters the memory below `top`.
 fn trim(builder: &Builder, top: Value) {
     call_runtime(builder, symbol::TRIM_REGIONS, &[stack_pointer(builder), top]);
 }

@@ -1,5 +1,13 @@
-//! With tags, most words are immediates. A test before each retain and release spares them the call,
-//! and lets the optimizer drop it where the program has looked at the tag itself.
+//! Tests the tag before each retain and release. With tags most words are immediates, so this saves most
+//! calls. The optimizer also removes the test where the program has already looked at the tag.
+//!
+//! - Needs: all retains and releases are in place.
+//! - Ensures: a word whose tag is outside the range of reference tags causes no call.
+//!
+//! ```diff
+//! +; only if the tag of %x may be that of a reference:
+//!  call void @rootward_release(ptr addrspace(1) %x)
+//! ```
 
 use rootward_map::abi::symbol;
 

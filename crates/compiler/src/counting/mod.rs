@@ -1,7 +1,8 @@
-//! Places reference counting, before the optimizer, which then sees ordinary calls.
+//! Inserts reference counting. It runs before the optimizer, which then sees ordinary calls. [`normalize`]
+//! and [`count`] list the passes.
 //!
-//! Arguments are borrowed, except in `tailcc`, and results are owned. Every reference word of an
-//! object, a variable or stack memory owns a count of what it holds.
+//! Arguments are borrowed, except in `tailcc`, and results are owned. Every reference word of an object, a
+//! global variable or stack memory owns a count of the object that it refers to.
 
 mod ambiguous;
 mod copies;
@@ -80,11 +81,12 @@ fn count(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
     Ok(())
 }
 
-/// What was inserted into an aggregate to build it, or the value itself.
+/// The values that were inserted to build an aggregate, or the value itself if it was not built so.
 fn parts_of(value: Value) -> Vec<Value> {
     let (mut found, mut pending) = (Vec::new(), vec![value]);
     while let Some(part) = pending.pop() {
-        // A nested part that is extracted to be added to is also in the chain that it came from.
+        // A nested part may be extracted in order to insert into it. Its earlier contents are found in the
+        // chain that it came from.
         if part.is(op::InsertValue) { pending.extend(part.operands()) } else { found.push(part) }
     }
     found

@@ -1,7 +1,20 @@
-//! References that travel as integers or raw pointers, as C's unions and calling conventions make them.
+//! Deals with references that are moved as integers or raw pointers, as C's unions and calling conventions
+//! do.
 //!
-//! Such a value has no count. It gets one when it is stored to a reference word, and where it goes out
-//! of sight its object lingers until the next allocation.
+//! Such a value owns no count. Where it goes out of the compiler's sight, the release of its object is
+//! *deferred*: the runtime holds the object until the next allocation.
+//!
+//! - Needs: the ambiguous roots are marked.
+//! - Ensures: a word that is known to be a reference is loaded as one. A store of a word that may be one
+//!   goes through the runtime, which counts it if the destination is a reference word.
+//!
+//! ```diff
+//! -%word = load i64, ptr @root
+//! +%reference = load ptr addrspace(1), ptr @root
+//! +%word = ptrtoint ptr addrspace(1) %reference to i64
+//! -store i64 %word, ptr addrspace(1) %to
+//! +call void @rootward_abi_counted_copy(ptr %to.raw, ptr %copy_of_word, i64 8)
+//! ```
 
 use rootward_map::abi::{WORD, symbol};
 
@@ -12,7 +25,7 @@ use crate::ir::place::Place;
 use crate::llvm::{Builder, Kind, Module, Type, Value, op};
 use crate::transform::rooted::base_of;
 
-/// No calling convention makes a longer array of a struct.
+/// No calling convention passes a struct as a longer array.
 const MAX_COERCED_WORDS: u64 = 8;
 
 /// The length of an array that may stand for a struct in registers.
@@ -21,7 +34,7 @@ pub fn coerced_words(module: &Module, ty: Type) -> Option<u32> {
     (ty.element(0) == module.word()).then_some(length as u32)
 }
 
-/// Has the words that are known to be references loaded as such.
+/// Gives reference type to the loads of words that are known to be references.
 pub fn retype_loads(module: &Module, function: Value) {
     function
         .instructions()
@@ -30,7 +43,7 @@ pub fn retype_loads(module: &Module, function: Value) {
         .for_each(|load| retype_load(module, load));
 }
 
-/// Has the stores of words that may be references counted.
+/// Makes the stores of words that may be references count them.
 pub fn retype_stores(model: &Model, contents: &Contents, words: &Words, function: Value) {
     let module = model.module;
     for store in function.instructions().into_iter().filter(|at| at.is(op::Store)) {
@@ -58,8 +71,8 @@ pub fn retype_stores(model: &Model, contents: &Contents, words: &Words, function
     }
 }
 
-/// Whether there is evidence that word `index` behind a pointer is a reference. An ambiguous root holds
-/// numbers too.
+/// Whether there is evidence that word `index` behind a pointer is a reference. For an ambiguous root there
+/// never is, since it holds numbers too.
 fn is_reference_word(module: &Module, pointer: Value, index: u32) -> bool {
     let place = Place::of(module, pointer).further(i64::from(index) * WORD as i64);
     !place.is_ambiguous() && contents::by_layout_or_use(module, &place, Some(WORD as i64)) == Holds::Yes
@@ -126,14 +139,14 @@ fn store_by_layout(module: &Module, store: Value) {
     store.erase();
 }
 
-/// Deals with an instruction that may put an address where it is no longer followed.
+/// Keeps an object alive if an instruction stores or returns its raw address.
 pub fn count(model: &Model, addresses: &Addresses, instruction: Value) {
     let module = model.module;
     match instruction.opcode() {
         Some(op::Store) => count_store(model, addresses, instruction),
         Some(op::Ret | op::InsertValue) => {
-            let carriers = instruction.operands().filter(|&operand| addresses.contains(operand));
-            carriers.for_each(|address| defer_release(&Builder::before(module, instruction), address));
+            let leaving = instruction.operands().filter(|&operand| addresses.contains(operand));
+            leaving.for_each(|address| defer_release(&Builder::before(module, instruction), address));
         }
         _ => {}
     }
@@ -153,7 +166,7 @@ fn count_store(model: &Model, addresses: &Addresses, store: Value) {
         return store.set_operand(0, Builder::before(module, store).convert(value, module.reference()));
     }
     let is_address = addresses.contains(value);
-    // An integer that is put anywhere but on the stack is taken for a hash.
+    // An address that is stored as an integer anywhere but on the stack is assumed to be a hash.
     if addresses.is_raw(value) || is_address && place.root.is(op::Alloca) {
         defer_release(&builder, value);
     } else if is_address && !is_plain {
@@ -169,8 +182,8 @@ fn defer_release(builder: &Builder, address: Value) {
     call_runtime(builder, symbol::DEFER_RELEASE, &[base_of(builder, reference)]);
 }
 
-/// Whether any word of so many bytes at a place may own a count. A union in a result's memory may be in
-/// an ambiguous root of the caller's.
+/// Whether any word in `bytes` at a place may own a count. A union in `sret` memory may, because that memory
+/// may be an ambiguous root of the caller.
 pub fn may_own(model: &Model, place: &Place, bytes: Option<i64>) -> bool {
     contents::by_layout(model.module, place, bytes) != Holds::No
         || bytes.is_none_or(|bytes| bytes >= WORD as i64)

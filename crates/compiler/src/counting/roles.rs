@@ -1,4 +1,4 @@
-//! Tells the analysis what each instruction does with references.
+//! Tells the ownership analysis what each instruction does with references.
 
 use rootward_analysis::ownership::{Effect, Role, SourceKind};
 use rootward_analysis::{IndexVec, Node, Op, Safepoint};
@@ -25,8 +25,8 @@ struct Roles<'a> {
     tagged: FxHashSet<Value>,
 }
 
-/// The graph of a function, in which an instruction's operands are all the references that must live
-/// until it, and the role of each node.
+/// Builds a function's graph and the role of each node. An instruction's operands in the graph are all the
+/// references that must be alive at it.
 pub fn assign(
     unit: &Unit,
     effects: &Effects,
@@ -69,14 +69,14 @@ pub fn assign(
     (graph, table)
 }
 
-/// An allocator gives an untagged address, which the runtime may take for an immediate. So the tagged
-/// word becomes the base, and the program's address is derived from it.
+/// Tags each new object, whose plain address the runtime could take for an immediate. The tagged word is the
+/// base.
 fn tag_allocations(unit: &Unit, function: Value) -> FxHashSet<Value> {
     let objects = function.instructions().into_iter().filter(|&value| calls::is_allocation(value));
     objects.filter_map(|object| tags::tag_new_object(&unit.module, &unit.tags, object)).collect()
 }
 
-/// The references that an instruction takes a count of, and the others that it needs.
+/// The references whose counts an instruction consumes, and the other references that it needs alive.
 fn operands(module: &Module, instruction: Value) -> (Vec<Value>, Vec<Value>) {
     let takes = match instruction.opcode() {
         Some(op::Store | op::Ret) => instruction.operand_count().min(1),

@@ -1,5 +1,15 @@
-//! Reduces the ways in which a function can handle references to those that counting knows, and
+//! Reduces the ways in which a function handles references to those that the ownership analysis knows, and
 //! refuses the rest.
+//!
+//! - Needs: copies are counted.
+//! - Ensures: references are written only by plain stores, none is undefined or inside an aggregate value,
+//!   and each `tail` call that is left is a guaranteed one.
+//!
+//! ```diff
+//! -%old = atomicrmw xchg ptr addrspace(1) %field, ptr addrspace(1) %new seq_cst
+//! +%old = load ptr addrspace(1), ptr addrspace(1) %field
+//! +store ptr addrspace(1) %new, ptr addrspace(1) %field
+//! ```
 
 use super::tail_calls;
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
@@ -77,7 +87,7 @@ fn check(instruction: Value) -> Fallible {
     refuse(instruction, format!("--gc=rc cannot count {cause}"), remedy)
 }
 
-/// With one thread, nothing can come between a load and a store.
+/// The counted heap has one thread, so a load and a store are as good as an atomic operation.
 fn expand_atomic(module: &Module, atomic: Value) {
     let Some((address, mut new)) = place::written(atomic) else { return };
     let builder = Builder::before(module, atomic);

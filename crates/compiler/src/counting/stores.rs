@@ -1,4 +1,14 @@
-//! Stores of references. Each is handed a count, and releases the one that its word held.
+//! Counts the stores of references.
+//!
+//! - Needs: each stored value comes with a count (`values`).
+//! - Ensures: each store releases the reference that it overwrites. If only the runtime can tell whether the
+//!   word owns a count, the runtime does the store.
+//!
+//! ```diff
+//! +%old = load ptr addrspace(1), ptr addrspace(1) %field
+//!  store ptr addrspace(1) %new, ptr addrspace(1) %field
+//! +call void @rootward_release(ptr addrspace(1) %old)
+//! ```
 
 use rootward_map::abi::{WORD, symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,7 +26,8 @@ pub struct Stores {
 }
 
 impl Stores {
-    /// Leaves out the first store to each word of a new object, as long as only its block has seen it.
+    /// Leaves out the first store to each word of a new object, if it is in the allocation's block and the
+    /// object has not escaped yet.
     pub fn new(module: &Module, function: Value) -> Self {
         let mut in_order = Vec::new();
         for block in function.blocks() {
@@ -76,7 +87,8 @@ fn escaping(instruction: Value) -> impl Iterator<Item = Value> {
         .map(|(_, operand)| operand)
 }
 
-/// Whether a store's word is sure to own a count. Of any other, only the runtime can tell.
+/// Whether the word that a store overwrites certainly owns a count. For any other word, only the runtime can
+/// tell.
 pub fn is_known_owner(module: &Module, store: Value) -> bool {
     let place = Place::of(module, store.operand(1));
     place.may_be_heap()

@@ -1,9 +1,21 @@
-//! Tail calls, after which no caller is left to release the arguments.
+//! Counts the arguments of tail calls, after which no caller is left to release them.
 //!
-//! In `tailcc` the callee owns them. Any other convention is shared with C and must borrow, so the
-//! first `musttail` call of a chain becomes an ordinary one, whose frame stays as the chain's *holder*.
-//! Each later call swaps its arguments for those in the holder, and jumps. A callee learns of the holder
-//! from [`symbol::TAIL_CALL`], so a chain takes one more frame, however long it is.
+//! In `tailcc` the callee owns its arguments. Any other convention is shared with C, and so must borrow
+//! them. There the first `musttail` call of a chain becomes an ordinary call, whose frame has a buffer that
+//! owns the arguments. Each later call replaces the buffer's contents by its own arguments, and then jumps.
+//! A callee finds the buffer through the variable [`symbol::TAIL_CALL`], the *mailbox*.
+//!
+//! - Needs: each such call has been given a count of its arguments (`values`).
+//! - Ensures: those counts are released, and a chain takes one extra frame however long it is.
+//!
+//! ```diff
+//! +; if no buffer came with this call: make one, call @g normally, release the buffer's contents and return
+//! +%old = load ptr addrspace(1), ptr %buffer
+//! +store ptr addrspace(1) %a, ptr %buffer
+//! +call void @rootward_release(ptr addrspace(1) %old)
+//! +store { @g, %buffer }, ptr @rootward_abi_tail_call
+//!  musttail call void @g(ptr addrspace(1) %a)
+//! ```
 
 use rootward_map::abi::{WORD, symbol};
 
@@ -13,9 +25,9 @@ use crate::ir::calls;
 use crate::llvm::{Builder, EQ, Linkage, Module, Odds, Tail, Value, op};
 use crate::transform::{landing_pads, regions};
 
-/// Of a function or a call.
-pub fn owns_arguments(holder: Value) -> bool {
-    holder.convention().guarantees_tail_calls()
+/// Whether the convention makes the callee own its arguments.
+pub fn owns_arguments(function_or_call: Value) -> bool {
+    function_or_call.convention().guarantees_tail_calls()
 }
 
 /// Whether a call must reuse the frame, which therefore ends before it.
@@ -25,7 +37,7 @@ pub fn is_jump(call: Value) -> bool {
         && call.next().is_some_and(|next| next.is(op::Ret))
 }
 
-pub fn needs_holder(call: Value) -> bool {
+pub fn needs_buffer(call: Value) -> bool {
     is_jump(call)
         && !owns_arguments(call)
         && !call.call_type().is_variadic()
@@ -34,32 +46,32 @@ pub fn needs_holder(call: Value) -> bool {
 
 /// Whether a call is handed a count of each argument.
 pub fn takes_arguments(call: Value) -> bool {
-    owns_arguments(call) || needs_holder(call)
+    owns_arguments(call) || needs_buffer(call)
 }
 
-/// Finds a place for the counts that the function's `musttail` calls were handed.
+/// Gives the buffer the counts that the function's `musttail` calls were handed.
 pub fn hand_over_arguments(module: &Module, function: Value) {
-    let jumps: Vec<Value> = function.instructions().into_iter().filter(|&call| needs_holder(call)).collect();
+    let jumps: Vec<Value> = function.instructions().into_iter().filter(|&call| needs_buffer(call)).collect();
     if jumps.is_empty() {
         return;
     }
     let builder = Builder::before(module, function.entry().first_point());
-    let (notice, null) = (notice(module), module.pointer().zero());
-    let is_for_us = builder.compare(EQ, builder.load(module.pointer(), notice), function);
-    let holder =
-        builder.select(is_for_us, builder.load(module.pointer(), builder.offset(notice, WORD)), null);
-    builder.store(null, notice);
+    let (mailbox, null) = (mailbox(module), module.pointer().zero());
+    let is_for_us = builder.compare(EQ, builder.load(module.pointer(), mailbox), function);
+    let buffer =
+        builder.select(is_for_us, builder.load(module.pointer(), builder.offset(mailbox, WORD)), null);
+    builder.store(null, mailbox);
     for jump in jumps {
         let builder = Builder::before(module, jump);
         let references = passed_references(&builder, jump);
-        builder.only_if(jump, builder.compare(EQ, holder, null), Odds::Unlikely);
+        builder.only_if(jump, builder.compare(EQ, buffer, null), Odds::Unlikely);
         start_chain(&builder, jump, &references);
 
         builder.go_before(jump);
-        let previous = read(&builder, holder, references.len());
-        regions::store(&builder, &references, holder);
+        let previous = read(&builder, buffer, references.len());
+        regions::store(&builder, &references, buffer);
         previous.into_iter().for_each(|reference| release(&builder, reference));
-        announce(&builder, jump, holder);
+        send_buffer(&builder, jump, buffer);
     }
 }
 
@@ -67,14 +79,14 @@ pub fn hand_over_arguments(module: &Module, function: Value) {
 fn start_chain(builder: &Builder, jump: Value, references: &[Value]) {
     let (module, function) = (builder.module, jump.function());
     let rejoin = builder.block().terminator();
-    let holder =
+    let buffer =
         Builder::at_entry(module, function).alloca(module.reference().array(references.len() as u64));
     let end_chain = || {
-        builder.store(module.pointer().zero(), notice(module));
-        read(builder, holder, references.len()).into_iter().for_each(|reference| release(builder, reference));
+        builder.store(module.pointer().zero(), mailbox(module));
+        read(builder, buffer, references.len()).into_iter().for_each(|reference| release(builder, reference));
     };
-    regions::store(builder, references, holder);
-    announce(builder, jump, holder);
+    regions::store(builder, references, buffer);
+    send_buffer(builder, jump, buffer);
     let call = builder.copy(jump);
     call.set_tail(Tail::No);
     end_chain();
@@ -91,12 +103,13 @@ fn start_chain(builder: &Builder, jump: Value, references: &[Value]) {
     }
 }
 
-/// All the calls of a chain have one prototype, and so as many of these.
+/// The references among a call's arguments. All calls of a chain have the same prototype, and so the same
+/// number of these.
 fn passed_references(builder: &Builder, call: Value) -> Vec<Value> {
     let words = |argument: Value| {
         let mut found: Vec<Value> =
             references_in(argument).into_iter().flat_map(|part| lanes(builder, part)).collect();
-        // Constant parts are not spelled out.
+        // Constant parts have no instruction, and are padded with null.
         let size = builder.module.size_of(argument.ty()).filter(|_| argument.ty().holds_references());
         found.resize((size.unwrap_or(0) / WORD) as usize, builder.module.reference().zero());
         found
@@ -104,17 +117,17 @@ fn passed_references(builder: &Builder, call: Value) -> Vec<Value> {
     call.arguments().flat_map(words).collect()
 }
 
-fn read(builder: &Builder, holder: Value, count: usize) -> Vec<Value> {
+fn read(builder: &Builder, buffer: Value, count: usize) -> Vec<Value> {
     (0..count as u64)
-        .map(|index| builder.load(builder.module.reference(), builder.offset(holder, index * WORD)))
+        .map(|index| builder.load(builder.module.reference(), builder.offset(buffer, index * WORD)))
         .collect()
 }
 
-fn announce(builder: &Builder, call: Value, holder: Value) {
-    regions::store(builder, &[call.callee(), holder], notice(builder.module));
+fn send_buffer(builder: &Builder, call: Value, buffer: Value) {
+    regions::store(builder, &[call.callee(), buffer], mailbox(builder.module));
 }
 
-fn notice(module: &Module) -> Value {
+fn mailbox(module: &Module) -> Value {
     module.variable(symbol::TAIL_CALL).unwrap_or_else(|| {
         let ty = module.pointer().array(2);
         let variable = module.add_variable(symbol::TAIL_CALL, ty);

@@ -1,4 +1,4 @@
-//! Has an exception release what the frames that it leaves were holding.
+//! Builds the cleanups that release a frame's references when an exception passes through it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,15 +12,17 @@ use crate::llvm::{Block, Builder, Value};
 use crate::transform::rooted::Rooted;
 use crate::transform::{landing_pads, regions};
 
-/// Chains of releases cost nothing until an exception, but grow with the square of the references if
-/// those die in the order of their birth. Past both of these limits a table takes their place.
+/// A chain of cleanup blocks costs nothing until an exception is thrown. But the chains grow quadratically
+/// if references die in the order in which they were defined. If both of these limits are exceeded, a table
+/// is used instead.
 const MAX_CHAINED: usize = 256;
 const MAX_BLOCKS_PER_REFERENCE: usize = 4;
-/// So does it past this one, since the back end pays for each reference in each block of a chain.
+/// A table is also used beyond this many references, since the back end's time grows with references times
+/// blocks.
 const MAX_CHAINED_REFERENCES: usize = 512;
 
-/// Builds the plan's cleanups, and returns the landing pad for each call that needs one. With
-/// `always`, so do those over which the frame holds only memory.
+/// Builds the plan's cleanups, and returns the landing pad for each call that needs one. With `always`,
+/// every call that may unwind gets a pad, so that stack memory can be released there.
 pub fn build_cleanups(rooted: &Rooted, plan: &Ownership, always: bool) -> Vec<(Value, Block)> {
     let calls = plan.unwinding.iter().filter(|(_, cleanup)| always || cleanup.is_some());
     let calls: Vec<_> = calls.map(|&(call, cleanup)| (rooted.values[call], cleanup)).collect();
@@ -58,7 +60,8 @@ fn held(plan: &Ownership) -> BTreeSet<Node> {
     plan.cleanups.iter().map(|&(head, _)| head).collect()
 }
 
-/// Builds a block for each list, which releases its head and goes on to its tail's. Returns what ends a pad.
+/// Builds a block for each list of references, which releases the head and jumps to the tail's block.
+/// Returns a function that ends a landing pad with the jump into such a chain.
 fn release_in_chains(
     rooted: &Rooted,
     plan: &Ownership,
@@ -75,7 +78,8 @@ fn release_in_chains(
     move |cleanup| _ = builder.jump(blocks[cleanup])
 }
 
-/// Copies each reference to an array as it is defined. A pad only names the runs of it that are held.
+/// Copies each reference to an array where it is defined. A landing pad then only names the runs of the
+/// array to release.
 fn release_by_table(rooted: &Rooted, plan: &Ownership, builder: &Builder, end: Block) -> impl FnMut(Cleanup) {
     let (module, function) = (rooted.module, end.terminator().function());
     let (mut words_of, mut length) = (BTreeMap::new(), 0);

@@ -1,4 +1,16 @@
-//! Writes a plan's retains and releases into the function.
+//! Inserts the retains and releases of SSA values, as the ownership analysis plans them.
+//!
+//! - Needs: the function is normalized, and each edge of an invoke that carries a reference has its own
+//!   block.
+//! - Ensures: each object is alive at its uses, and each count is released on every path, including those of
+//!   exceptions.
+//!
+//! ```diff
+//!  %field = load ptr addrspace(1), ptr addrspace(1) %a
+//! +call void @rootward_retain(ptr addrspace(1) %field)
+//!  call void @may_free(ptr addrspace(1) %field)
+//! +call void @rootward_release(ptr addrspace(1) %field)
+//! ```
 
 use rootward_analysis::checker::check_ownership;
 use rootward_analysis::ownership::{Ownership, Step};
@@ -82,8 +94,8 @@ fn place(rooted: &Rooted, builder: &Builder, steps: &[Step]) {
     }
 }
 
-/// Returns the new blocks that edges must yet be sent through, by their targets. That rebuilds phis,
-/// so it has to wait until nothing needs the graph's values.
+/// Returns the new blocks that edges still have to be sent through, grouped by target. Doing that rebuilds
+/// phis, so it must wait until nothing needs the graph's values.
 fn place_on_edges(rooted: &Rooted, plan: &Ownership) -> Vec<(Block, Vec<(Block, Block)>)> {
     let (module, function) = (rooted.module, &rooted.roots.function);
     let mut by_target: IndexVec<analysis::Block, Vec<Edge>> = function.block_table(Vec::new());
@@ -112,13 +124,13 @@ fn place_on_edges(rooted: &Rooted, plan: &Ownership) -> Vec<(Block, Vec<(Block, 
     detours
 }
 
-/// For edges that cannot be split: the target counts whatever some phis bring, which is null on the
-/// edges that have nothing to count.
+/// Handles the edges that cannot be split. New phis bring the values to the target, which counts them. On an
+/// edge with nothing to count, the phis get null.
 fn place_behind_phis(rooted: &Rooted, target: Block, edges: &[Edge]) {
     let module = rooted.module;
     let builder = Builder::before(module, target.first_point());
     for retains in [true, false] {
-        // The n-th value of a type, on each edge.
+        // Each column becomes a phi, and has at most one value for each edge.
         let mut columns: Vec<(Type, FxHashMap<Block, Value>)> = Vec::new();
         for &(from, steps) in edges {
             let from = rooted.blocks[from];

@@ -18,7 +18,7 @@ pub const MAX_GROUP_BYTES: u64 = MAX_REFILL_BYTES;
 pub struct Object {
     pub call: Value,
     header: u64,
-    /// With the header.
+    /// The size, including the header.
     pub bytes: u64,
 }
 
@@ -30,7 +30,7 @@ impl Object {
         let (stored, fits) = (words.max(1), words <= MAX_RECORD_WORDS);
         let header = match allocation {
             _ if !fits => return None,
-            // A part of a word is no reference.
+            // A partial word at the end is not a reference.
             Allocation::Record { mask, .. } => {
                 header::record(stored, mask.integer()? as u64 & ((1 << (bytes / WORD)) - 1))
             }
@@ -46,8 +46,8 @@ pub fn has_dynamic_length(allocation: Allocation) -> bool {
     !matches!(allocation, Allocation::Record { .. }) && allocation.bytes().is_none()
 }
 
-/// Ends the builder's block by trying to take so many bytes. It goes to `slow` if they are not there,
-/// and otherwise goes on in a new block before `join`. Returns where they start.
+/// Ends the builder's block with the limit check for `bytes`, and returns where they start. If they do not
+/// fit, control goes to `slow`. Otherwise the builder continues in a new block before `join`.
 fn bump(unit: &Unit, builder: &Builder, bytes: Value, slow: Block, join: Block) -> Value {
     let (pointer, state) = (unit.module.pointer(), State::new(unit, builder));
     let start = state.load(pointer, offset_of!(Thread, cursor));
@@ -110,7 +110,7 @@ pub fn inline_with_fallback(unit: &Unit, call: Value, allocation: Allocation) {
             } else {
                 (header::KIND_BYTES, 1)
             };
-            // Zero and negative lengths wrap around, and are the runtime's to deal with.
+            // Subtracting 1 makes zero and negative lengths huge, so that they take the slow path.
             let last = builder.binary(op::Sub, call.operand(0), module.i64(1));
             let small = slow.add_before();
             builder.branch(

@@ -12,7 +12,7 @@ use crate::unit::Unit;
 /// The words that one instruction stores.
 #[derive(Clone, Copy)]
 pub struct Store {
-    /// Of the first, or a vector with that of each.
+    /// The address of the first word, or a vector with the address of each.
     pub address: Value,
     pub value: Value,
     pub mask: Option<Value>,
@@ -57,7 +57,7 @@ impl Write {
         Self::Bytes { address, length: builder.multiply(add_lanes(&builder, lanes), module.i64(lane_bytes)) }
     }
 
-    /// The same with a value that is one word or a vector of words, or else as bytes.
+    /// The same write with a value that is a word or a vector of words. Any other value is treated as bytes.
     fn simplified(self, builder: &Builder) -> Self {
         let module = builder.module;
         let Self::Words(words @ Store { address, value, .. }) = self else { return self };
@@ -108,7 +108,7 @@ impl Barrier<'_> {
 
     fn is_young(&self, word: Value) -> Value {
         let (builder, mut bits) = (&self.builder, self.builder.bits(word));
-        // Low tags leave a word inside its object.
+        // A word with a low tag still points into its object, so only high tags are stripped.
         if self.unit.tags.mask() >= WORD {
             bits = tags::strip(builder, &self.unit.tags, bits);
         }
@@ -123,7 +123,7 @@ impl Barrier<'_> {
         self.remember(address, value);
     }
 
-    /// One test for all lanes, and then a loop, which also suits scalable vectors.
+    /// Tests all lanes at once, and then loops over them. The loop also works for scalable vectors.
     fn after_vector(&self, Store { address, value, mask }: Store) {
         let (builder, module) = (&self.builder, &self.unit.module);
         let is_scattered = address.ty() != address.ty().lane();
@@ -138,7 +138,7 @@ impl Barrier<'_> {
 
         let (start, done) = (builder.block(), self.next.block());
         let (test, step) = (done.add_before(), done.add_before());
-        // Not the type's size, which may be padded by further lanes.
+        // The type's size would be wrong here, as it may include padding.
         let bytes = match value.ty().kind() {
             Kind::Vector(lanes) => module.i64(u64::from(lanes) * WORD),
             _ => add_lanes(builder, builder.splat_like(module.i64(WORD), value)),

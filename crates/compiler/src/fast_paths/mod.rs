@@ -1,7 +1,7 @@
 //! The fast paths that the tracing heap has the compiler inline: allocation, the write barrier and the poll.
 //!
-//! This folder knows *what* they are: the fields of the thread's state, object headers, and which functions of
-//! the runtime the slow paths call. The passes of `lower` decide *where* they go, and know none of that.
+//! This folder knows *what* they are: the fields of the thread's state, object headers, and which functions
+//! of the runtime the slow paths call. The passes of `lower` decide *where* they go, and know none of that.
 
 pub mod allocation;
 pub mod barrier;

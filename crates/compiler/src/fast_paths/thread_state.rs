@@ -1,4 +1,4 @@
-//! How compiled code reaches the runtime: its thread's [`Thread`], and the cold calls.
+//! How compiled code reaches its thread's [`Thread`], and calls the runtime on a slow path.
 
 use rootward_map::abi::{Thread, WORD, symbol};
 
@@ -6,7 +6,7 @@ use crate::llvm::{Builder, Call, Convention, Type, Value};
 use crate::options::Destination;
 use crate::unit::Unit;
 
-/// The running thread's state, good until the next safepoint.
+/// Access to the running thread's state, valid until the next safepoint.
 pub struct State<'a> {
     unit: &'a Unit,
     builder: &'a Builder<'a>,
@@ -16,7 +16,8 @@ pub struct State<'a> {
 
 impl<'a> State<'a> {
     pub fn new(unit: &'a Unit, builder: &'a Builder<'a>) -> Self {
-        // A fiber may wake on another thread, so an address that was found before a call may be wrong after it.
+        // A fiber may wake on another thread, so an address that was found before a call may be wrong after
+        // it.
         let afresh = unit.target.processor().thread_state_afresh.filter(|_| unit.options.threads);
         let address = afresh.map(|afresh| afresh(builder, known_offset(unit).map(|it| unit.module.i64(it))));
         Self { unit, builder, address }
@@ -53,7 +54,8 @@ fn find(unit: &Unit, builder: &Builder) -> Value {
     builder.call(module.intrinsic("llvm.threadlocal.address", &[module.pointer()]), &[variable])
 }
 
-/// Calls one of the runtime's functions that keep the caller's registers.
+/// Calls a function of the runtime in the `preserve_most` convention, so that the fast path keeps its
+/// registers.
 pub fn call_cold(unit: &Unit, builder: &Builder, name: &str, result: Type, arguments: &[Value]) -> Value {
     let module = &unit.module;
     let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));

@@ -1,4 +1,4 @@
-//! Who reads and writes the memory behind a pointer.
+//! Finds the instructions that read and write the memory behind a pointer.
 
 use super::{calls, place};
 use crate::llvm::{Module, Value, op};
@@ -7,7 +7,7 @@ use crate::llvm::{Module, Value, op};
 pub enum Effect {
     Reads,
     Writes,
-    /// The pointer goes to a call, or is swapped through.
+    /// The pointer is passed to a call, or used by an atomic operation.
     Both,
 }
 
@@ -21,7 +21,7 @@ pub struct Access {
 }
 
 impl Access {
-    /// Whether it surely has the word at `offset`, or `None` if that is not known.
+    /// Whether the access includes the word at `offset`, or `None` if that is not known.
     pub fn covers(&self, offset: Option<i64>) -> Option<bool> {
         let distance = offset?.wrapping_sub(self.offset?);
         if distance < 0 { Some(false) } else { Some(distance < self.bytes?) }
@@ -37,7 +37,7 @@ pub fn users(root: Value) -> impl Iterator<Item = (Value, Value)> {
     walk(root, (), |(), _| ()).map(|(user, pointer, ())| (user, pointer))
 }
 
-/// The same with something that each `step` from one pointer to the next updates.
+/// Like [`users`], but also carries a value, which `step` updates at each offset or cast.
 fn walk<T: Copy>(
     root: Value,
     start: T,

@@ -1,7 +1,8 @@
 //! Follows the addresses of objects through integers and raw pointers.
 //!
-//! A *carrier* is an integer or raw pointer that comes from one reference by steps that keep it
-//! pointing at that object: offsets, masks, tags, phis. A *sink* makes a reference of one again.
+//! A *raw address* is an integer or raw pointer that is computed from one reference, by steps that keep it
+//! pointing at the same object: offsets, masks, tags and phis. A *sink* is an instruction that turns one
+//! back into a reference.
 
 use rustc_hash::FxHashSet;
 
@@ -17,7 +18,7 @@ pub const MOVING_BITS: i64 = 0x0000_ffff_ffff_fff8;
 
 #[derive(Default)]
 pub struct Addresses {
-    /// Each after those it is computed from, but for phis.
+    /// The raw addresses. Apart from phis, each comes after those that it is computed from.
     pub values: Vec<Value>,
     members: FxHashSet<Value>,
 }
@@ -66,7 +67,7 @@ pub fn is_number(integer: Value) -> bool {
     true
 }
 
-/// Whether a shift goes back by as much as its operand went, which only masks.
+/// Whether a shift undoes the shift that made its operand, so that the pair only masks bits.
 fn undoes_shift(shift: Value) -> bool {
     let first = shift.operand(0);
     let is_opposite =
@@ -75,7 +76,7 @@ fn undoes_shift(shift: Value) -> bool {
 }
 
 impl Addresses {
-    /// `arriving` says which arguments and call results are carriers from another function.
+    /// `arriving` says which arguments and call results are raw addresses from another function.
     pub fn new(module: &Module, function: Value, arriving: impl Fn(Value) -> bool) -> Self {
         let is_seed = |value: Value| arriving(value) || value.is_instruction() && exposes(module, value);
         let values = || function.parameters().into_iter().chain(function.instructions());
@@ -86,7 +87,7 @@ impl Addresses {
         }
         let order: Vec<Value> =
             timeline::dominators_first(function).into_iter().flat_map(|block| block.instructions()).collect();
-        // Only phis can close a cycle, and they never leave the set, so this ends.
+        // Only phis can close a cycle, and a phi is never removed from the set, so this loop ends.
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {
             for &instruction in &order {
@@ -118,7 +119,7 @@ impl Addresses {
         self.contains(value) && value.ty().kind() == Kind::Pointer
     }
 
-    /// The carriers whose address an instruction passes on: one, or for a phi or select any number.
+    /// The raw addresses that an instruction is computed from: one, or any number for a phi or select.
     pub fn parents(&self, instruction: Value) -> Vec<Value> {
         if !matches!(instruction.ty().kind(), Kind::Integer(64) | Kind::Pointer | Kind::Float) {
             return Vec::new();
@@ -134,7 +135,7 @@ impl Addresses {
                 among(0, 1)
             }
             Some(op::Call) if instruction.calls("llvm.ptrmask") => among(0, 1),
-            // The sum or difference of two addresses is none.
+            // The sum or difference of two addresses is not an address.
             Some(op::Add | op::Or | op::Xor | op::And | op::Sub) if among(0, 2).len() != 1 => Vec::new(),
             Some(op::And) if !instruction.operands().all(keeps_address) => Vec::new(),
             Some(op::Add | op::Or | op::Xor | op::And) => among(0, 2),
@@ -146,24 +147,24 @@ impl Addresses {
         }
     }
 
-    /// The operands of an instruction that are carriers used as addresses: by a sink, or as raw
-    /// pointers by anything that is not itself a raw carrier.
+    /// The operands through which an instruction uses a raw address as an address. That is the operand of a
+    /// sink, or any raw pointer, unless the instruction only computes another raw pointer.
     pub fn address_uses(&self, instruction: Value) -> Vec<usize> {
-        let carriers =
+        let addresses =
             (0..instruction.operand_count()).filter(|&index| self.contains(instruction.operand(index)));
         match sink_operand(instruction) {
-            Some(sunk) => carriers.filter(|&index| index == sunk).collect(),
+            Some(sunk) => addresses.filter(|&index| index == sunk).collect(),
             None if self.is_raw(instruction) => Vec::new(),
-            None => carriers.filter(|&index| self.is_raw(instruction.operand(index))).collect(),
+            None => addresses.filter(|&index| self.is_raw(instruction.operand(index))).collect(),
         }
     }
 
-    /// The carriers that some of `used` are computed from, those included.
+    /// `used`, and all the raw addresses that they are computed from.
     pub fn ancestors(&self, used: impl Iterator<Item = Value>) -> FxHashSet<Value> {
         let (mut found, mut pending) = (FxHashSet::default(), Vec::from_iter(used));
-        while let Some(carrier) = pending.pop() {
-            if found.insert(carrier) {
-                pending.extend(self.parents(carrier));
+        while let Some(address) = pending.pop() {
+            if found.insert(address) {
+                pending.extend(self.parents(address));
             }
         }
         found

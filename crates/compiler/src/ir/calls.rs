@@ -7,12 +7,13 @@ use super::call_graph;
 use super::library::{self, Behavior};
 use crate::llvm::{Convention, Kind, Module, Position, Tail, Value, op};
 
-/// Names of functions that exist only between two of our stages start so. They never collect.
+/// The prefix of placeholders: functions that exist only between two of our passes. They never collect.
 pub const PLACEHOLDER_PREFIX: &str = "rootward.";
 pub const LEAF: &str = "gc-leaf-function";
-/// On a call that is not taken to be of the C library, whatever its callee's name.
-pub const NOT_LIBRARY: &str = "rootward-doubted";
-/// On a definition that the dynamic linker may override. What its body says is only trusted.
+/// The attribute of a call that is not assumed to go to the C library, whatever its callee's name.
+pub const NOT_LIBRARY: &str = "rootward-not-library";
+/// The attribute of a definition that the dynamic linker may override. What is inferred from its body is
+/// trusted, but not certain.
 pub const INTERPOSABLE: &str = "rootward-interposable";
 /// The attribute of a function whose first three arguments give an array, its length and the size of an
 /// element. The words of that array are ambiguous roots during its calls.
@@ -32,15 +33,16 @@ const CALLING_INTRINSICS: [&str; 7] = [
     "llvm.coro.await.suspend",
 ];
 
-/// How far a call may get towards a collection, and why.
+/// Whether a call may collect, and why. A function has the greatest effect of any call that it makes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GcEffect {
     Intrinsic,
     Inferred,
-    /// From here on we go by a promise, so the caller gets a map and a broken one stops loudly.
+    /// This and the next are trusted not to collect. The caller still gets a map, so that the program stops
+    /// with a message if they do.
     Library,
     DeclaredLeaf,
-    /// From here on it may collect.
+    /// This and the next may collect.
     Collects,
     Unknown,
 }
@@ -66,20 +68,21 @@ impl GcEffect {
     }
 }
 
-/// The reach of every function of a module. Functions added later count as unknown.
+/// The effect of every function of a module. Functions that are added later count as unknown.
 pub struct Calls {
     effects: FxHashMap<Value, GcEffect>,
-    /// Whether the library's functions are told as LLVM's own pass tells them.
+    /// Whether library functions are recognized as LLVM's own statepoint pass recognizes them.
     is_like_llvm: bool,
 }
 
 impl Calls {
-    /// Goes by declarations and attributes alone.
+    /// Looks only at declarations and attributes.
     pub fn declared(module: &Module, threads: bool) -> Self {
         Self::new(module, threads, false)
     }
 
-    /// The same for `rewrite`. As in LLVM, `exit` and `operator new` are leaves, and no doubtful call is.
+    /// Like [`Self::declared`], for `rewrite`. As in LLVM, `exit` and `operator new` are leaves, and a call
+    /// that may be of the user's own function is not.
     pub fn like_llvm(module: &Module, threads: bool) -> Self {
         Self::new(module, threads, true)
     }
@@ -118,7 +121,7 @@ impl Calls {
     /// Also follows the bodies of the module's functions, in time linear in its calls.
     pub fn inferred(module: &Module, threads: bool) -> Self {
         let mut calls = Self::declared(module, threads);
-        // The body that a header gives to a library's function may be inlined, so it counts too.
+        // A header may give a library function a body. It may be inlined, so its calls count too.
         let has_known_body = |function: &Value| match calls.effects[function] {
             GcEffect::Unknown => function.is_exact_definition(),
             effect => effect == GcEffect::Library && !function.is_declaration(),
@@ -182,7 +185,7 @@ pub fn is_not_library(call: Value) -> bool {
     call.own_attribute(Position::Function, NOT_LIBRARY).is_some()
 }
 
-/// Intrinsics, our markers, and the runtime's calls that never collect.
+/// Intrinsics, placeholders, and the runtime's functions that never collect.
 fn never_collects(function: Value) -> bool {
     let name = function.name();
     name.starts_with("llvm.")
@@ -193,15 +196,15 @@ fn never_collects(function: Value) -> bool {
 
 /// Whether a function takes or returns a reference, or a call passes or gets one, also in memory
 /// that belongs to the call.
-pub fn passes_references(holder: Value) -> bool {
-    let (result, values) = match holder.is_function() {
-        true => (holder.value_type().result(), holder.parameters()),
-        false => (holder.ty(), holder.arguments().collect()),
+pub fn passes_references(function_or_call: Value) -> bool {
+    let (result, values) = match function_or_call.is_function() {
+        true => (function_or_call.value_type().result(), function_or_call.parameters()),
+        false => (function_or_call.ty(), function_or_call.arguments().collect()),
     };
     let in_memory = |index| {
         let types = ["byval", "sret"]
             .into_iter()
-            .filter_map(|name| holder.attribute(Position::Parameter(index), name));
+            .filter_map(|name| function_or_call.attribute(Position::Parameter(index), name));
         types.map(|attribute| attribute.ty()).any(|ty| ty.holds_references())
     };
     result.holds_references()
@@ -244,7 +247,7 @@ pub fn return_after(call: Value) -> Option<Value> {
     (next.is(op::Ret) && returns_it()).then_some(next)
 }
 
-/// Whether the language of the IR promises that a call reuses its caller's frame.
+/// Whether the IR guarantees that a call reuses its caller's frame.
 pub fn is_guaranteed_tail_call(call: Value) -> bool {
     let convention = || Some(call.convention()).filter(|convention| convention.guarantees_tail_calls());
     match call.tail() {
@@ -268,7 +271,7 @@ pub fn is_allocation(value: Value) -> bool {
     value.calls(symbol::ALLOC) && value.callee().is_declaration() && value.ty().kind() == Kind::Reference
 }
 
-/// One of the contract's three allocation calls, declared as the contract has it.
+/// A call of one of the three allocators in `docs/input-rules.md`, with the prototype that is given there.
 #[derive(Clone, Copy)]
 pub enum Allocation {
     Record { bytes: Value, mask: Value },
@@ -313,7 +316,7 @@ pub fn may_lose_frame_register(call: Value) -> bool {
         || call.has_attribute("no_callee_saved_registers")
 }
 
-/// The same for that register or the base register.
+/// Whether a callee may overwrite the frame register or the base register without saving it.
 pub fn may_lose_registers(call: Value) -> bool {
     may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
 }

@@ -1,7 +1,7 @@
-//! Copies a function's references and safepoints into the analyses' graph.
+//! Copies a function's references and safepoints into the graph of `rootward_analysis`.
 //!
-//! The function has no unreachable block, no reference in an aggregate value that outlives its
-//! neighbours, and room on the edges of its invokes.
+//! The function must have no unreachable block, its aggregates must be split, and each edge of an invoke
+//! that carries a reference must have a block of its own.
 
 use rootward_analysis::{self as analysis, Function, IndexVec, Node, Op, Safepoint};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,10 +12,10 @@ use crate::llvm::{Block, Value, op};
 /// Intrinsics that return the reference they are given.
 const IDENTITIES: [&str; 3] =
     ["llvm.launder.invariant.group", "llvm.strip.invariant.group", "llvm.ptr.annotation"];
-/// Those of these intrinsics that give references only pick lanes of their operands.
+/// If one of these intrinsics returns references, it only picks lanes of its operands.
 const SHUFFLES: [&str; 2] = ["llvm.vector.", "llvm.experimental.vector."];
 
-/// The blocks and edges alone.
+/// A function's control flow graph, with no nodes in its blocks.
 pub struct Skeleton {
     pub function: Function,
     pub blocks: IndexVec<analysis::Block, Block>,

@@ -1,4 +1,4 @@
-//! Where the references of a type lie.
+//! Finds where the references of a type are, as runs of equally spaced words.
 
 use rootward_map::abi::{Run, WORD};
 
@@ -26,7 +26,8 @@ pub fn runs(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
     walk(module, ty, owner)
 }
 
-/// Works out the nested structs, innermost first, so that many deep types take linear time together.
+/// Caches the runs of the nested structs, innermost first, so that many deeply nested types take linear time
+/// in all.
 fn remember_structs(module: &Module, ty: Type, owner: Value) {
     let inner = |ty: Type| {
         let fields = if let Kind::Struct(fields) = ty.kind() { fields.into() } else { 0 };
@@ -107,7 +108,7 @@ fn walk(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
             _ => return Err(scalable()),
         };
         let (ty, size) = (ty.element(0), module.size_of(ty.element(0)).ok_or_else(scalable)?);
-        // Two dimensions become one if they are contiguous. Otherwise the shorter is spelled out.
+        // Two dimensions become one if they are contiguous. Otherwise the shorter one is unrolled.
         if count == 1 || length.checked_mul(size) == Some(stride) {
             pending.push(Row { ty, offset, count: count.saturating_mul(length), stride: size });
         } else if (count.min(length) as usize).saturating_add(pending.len() + runs.len()) > MAX_RUNS {

@@ -14,7 +14,7 @@ use crate::llvm::{Kind, Linkage, Type, Value};
 /// The back end calls these for copies and comparisons, so even a freestanding program keeps their meaning.
 const REQUIRED: [&str; 5] = ["memcpy", "memmove", "memset", "memcmp", "bcmp"];
 
-/// What a library function may do to a collector.
+/// How a library function matters to a collector.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Behavior {
     Leaf,
@@ -82,7 +82,7 @@ impl Entry {
     }
 }
 
-/// The behavior of the library's function of this name, unless the module defines its own.
+/// The behavior of the library function with this name, unless the module defines its own.
 pub fn behavior(function: Value) -> Option<Behavior> {
     entry(function).map(|entry| entry.behavior)
 }
@@ -92,18 +92,18 @@ pub fn has_name(name: &str) -> bool {
     ENTRIES.contains_key(name)
 }
 
-/// Whether a call of a function with a library's name may be of another: its prototype is not C's,
-/// or the front end says that the name has no special meaning.
+/// Whether a call of a function with a library name may be meant for the user's own function. It may if the
+/// prototype is not C's, or if the front end says that the name is not a builtin.
 pub fn may_be_user_defined(call: Value) -> bool {
     let Some(callee) = call.called_function() else { return true };
     let name = callee.name();
-    let is_disowned = || {
+    let is_no_builtin = || {
         let attributes = ["no-builtins", &format!("no-builtin-{name}")];
         call.has_attribute("nobuiltin")
             || attributes.iter().any(|name| call.has_attribute(name) || call.function().has_attribute(name))
     };
     !entry(callee).is_some_and(|entry| entry.fits(callee.value_type()))
-        || !REQUIRED.contains(&&*name) && !call.has_attribute("builtin") && is_disowned()
+        || !REQUIRED.contains(&&*name) && !call.has_attribute("builtin") && is_no_builtin()
 }
 
 /// Whether a call may write a reference through an argument. Text and numbers do not count.

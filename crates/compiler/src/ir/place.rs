@@ -1,4 +1,4 @@
-//! What memory a pointer points into, as far as its own definition tells.
+//! Finds what memory a pointer points into, by following its offsets and casts.
 
 use crate::llvm::{Kind, Module, Position, Type, Value, op};
 
@@ -63,7 +63,7 @@ impl Place {
         function.attribute(Position::Parameter(index), attribute).map(|attribute| attribute.ty())
     }
 
-    /// The place so many bytes further on.
+    /// The place `bytes` further on.
     pub fn further(self, bytes: i64) -> Self {
         Self { offset: self.offset.map(|offset| offset.wrapping_add(bytes)), ..self }
     }

@@ -1,4 +1,7 @@
-//! The epoch of every instruction, for values that the analyses do not track, such as integers.
+//! The epoch of every instruction, for values that `rootward_analysis` does not track, such as integers.
+//!
+//! Each safepoint starts a new epoch. So two points have the same epoch exactly if no safepoint may come
+//! between them.
 
 use rootward_analysis::{Epoch, Epochs, Flow, Node, Op, Safepoint};
 use rustc_hash::FxHashMap;
@@ -62,7 +65,7 @@ impl Timeline {
         !value.is_constant() && self.of_use(user, operand) != self.after(value)
     }
 
-    /// Words for the safepoint that starts an epoch.
+    /// Describes the safepoint that starts an epoch, for a message.
     pub fn describe(&self, epoch: Epoch) -> String {
         let call = if let Epoch::After(node) = epoch { self.safepoints.get(&node) } else { None };
         match call

@@ -6,7 +6,7 @@ use llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp};
 use super::{Builder, Type, Value, op};
 
 impl Value {
-    /// Whether this is an atomic load, store, exchange or `cmpxchg`, which computes nothing of a value.
+    /// Whether this is an atomic operation that only moves a value: a load, store, exchange or `cmpxchg`.
     pub fn is_atomic_move(self) -> bool {
         match self.opcode() {
             Some(op::Load | op::Store) => unsafe {
@@ -21,7 +21,7 @@ impl Value {
 }
 
 impl Builder<'_> {
-    /// The atomic move `like`, at `address` and on `values` of type `ty`.
+    /// Builds the same operation as `like`, but at `address` and on `values` of type `ty`.
     pub fn atomic_move(&self, like: Value, ty: Type, address: Value, values: &[Value]) -> Value {
         let ordered = |access: Value| unsafe {
             LLVMSetOrdering(access.0, LLVMGetOrdering(like.0));

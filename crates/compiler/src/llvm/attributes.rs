@@ -63,8 +63,10 @@ impl Module {
     }
 
     /// Adds keywords that take no number to a function or call.
-    pub fn mark(&self, holder: Value, keywords: &[&str]) {
-        keywords.iter().for_each(|name| holder.add_attribute(Position::Function, self.attribute(name, 0)));
+    pub fn mark(&self, function_or_call: Value, keywords: &[&str]) {
+        keywords
+            .iter()
+            .for_each(|name| function_or_call.add_attribute(Position::Function, self.attribute(name, 0)));
     }
 
     pub fn set_memory(&self, function: Value, memory: Memory) {
@@ -251,7 +253,7 @@ impl Value {
         (!text.is_null()).then(|| String::from_utf8_lossy(unsafe { bytes(text, len as usize) }).into_owned())
     }
 
-    /// A metadata node with the first so many operands of this one.
+    /// A metadata node with the first few operands of this one.
     pub fn metadata_prefix(self, count: usize) -> Value {
         let mut operands: Vec<_> =
             self.operands().take(count).map(|operand| unsafe { LLVMValueAsMetadata(operand.0) }).collect();

@@ -14,7 +14,7 @@ impl Block {
         Value(unsafe { LLVMGetBasicBlockParent(self.0) })
     }
 
-    /// Looks one instruction ahead, so collect it before erasing any.
+    /// The iterator looks one instruction ahead, so collect it before erasing any.
     pub fn instructions(self) -> impl Iterator<Item = Value> {
         std::iter::successors(Value::new(unsafe { LLVMGetFirstInstruction(self.0) }), |at| at.next())
     }
@@ -50,23 +50,24 @@ impl Block {
         Block(unsafe { LLVMInsertBasicBlockInContext(self.as_value().context(), self.0, UNNAMED) })
     }
 
-    /// Moves what precedes `at` into a new block that takes this one's place and edges in, and
-    /// returns it without a terminator. This block keeps its edges out, so no phi changes.
+    /// Moves the instructions before `at` into a new block, which takes over this block's predecessors, and
+    /// returns it without a terminator. This block keeps its successors, so no phi changes.
     pub fn split_before(module: &Module, at: Value) -> Block {
         let tail = at.block();
         let head = tail.add_before();
         let builder = Builder::at_end(module, head);
         let moved: Vec<Value> = tail.instructions().take_while(|&instruction| instruction != at).collect();
         moved.into_iter().for_each(|instruction| instruction.move_to(&builder));
-        // Replacing a block also rewrites the phis of its successors, unless it seems to have none.
-        let disguise = Builder::at_end(module, tail).unreachable();
+        // Replacing a block's uses also rewrites the phis of its successors. A temporary terminator hides
+        // the successors from LLVM.
+        let stand_in = Builder::at_end(module, tail).unreachable();
         tail.as_value().replace_uses(head.as_value());
-        disguise.erase();
+        stand_in.erase();
         head
     }
 
-    /// Sends all edges from each key of `detours` into this block through its value instead, a
-    /// block with no terminator yet.
+    /// For each pair in `detours`, sends the edges from the first block to this one through the second,
+    /// which has no terminator yet.
     pub fn add_detours(self, module: &Module, detours: &[(Block, Block)]) {
         for &(from, detour) in detours {
             let jump = from.terminator();
@@ -83,7 +84,8 @@ impl Block {
         self.rename_edges(module, &FxHashMap::from_iter([(from, None)]));
     }
 
-    /// Builds each phi anew, with the edges from each key made into one from its value, or none.
+    /// Rebuilds each phi. The entries for a key of `renamed` become one entry for its value, or are dropped
+    /// if that is `None`.
     fn rename_edges(self, module: &Module, renamed: &FxHashMap<Block, Option<Block>>) {
         for old in self.phis() {
             let new = Builder::before(module, old).phi(old.ty());

@@ -41,7 +41,8 @@ impl<'m> Builder<'m> {
         builder.unlocated()
     }
 
-    /// What has no source location at the start of a function counts as its prologue.
+    /// Builds without a source location. At the start of a function, a debugger counts such code as the
+    /// prologue.
     pub fn unlocated(self) -> Self {
         unsafe { LLVMSetCurrentDebugLocation2(self.raw, std::ptr::null_mut()) };
         self
@@ -138,7 +139,7 @@ impl<'m> Builder<'m> {
         unsafe { LLVMBuildMemCpy(self.raw, to.0, 1, from.0, 1, bytes.0) };
     }
 
-    /// `pointer` plus so many bytes, which may leave its object.
+    /// `pointer` plus an offset in bytes. The result may be outside the object.
     pub fn advance(&self, pointer: Value, bytes: Value) -> Value {
         self.index(self.module.int(8), pointer, &[bytes])
     }
@@ -232,7 +233,7 @@ impl<'m> Builder<'m> {
         Value(unsafe { LLVMBuildExtractElement(self.raw, vector.0, index.0, UNNAMED) })
     }
 
-    /// `scalar` in as many lanes as `like` has, or itself if that is no vector.
+    /// Splats `scalar` to as many lanes as `like` has. If `like` is not a vector, returns `scalar`.
     pub fn splat_like(&self, scalar: Value, like: Value) -> Value {
         let ty = like.ty().with_lane(scalar.ty());
         if ty == scalar.ty() {
@@ -259,8 +260,8 @@ impl<'m> Builder<'m> {
         Value(unsafe { LLVMBuildCall2(self.raw, ty, function.0, array(arguments), count, UNNAMED) })
     }
 
-    /// The same word, of which LLVM knows nothing.
-    pub fn hidden(&self, word: Value) -> Value {
+    /// A copy of a word that LLVM cannot trace back to the original.
+    pub fn opaque_copy(&self, word: Value) -> Value {
         self.opaque(word.ty(), "=r,0", word)
     }
 
@@ -269,7 +270,7 @@ impl<'m> Builder<'m> {
         self.assembly(result, "", constraints, &[argument])
     }
 
-    /// Runs assembly each time that control gets here.
+    /// Inline assembly with side effects, so that LLVM neither merges nor removes it.
     pub fn assembly(&self, result: Type, text: &str, constraints: &str, arguments: &[Value]) -> Value {
         let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
         let code = unsafe {

@@ -78,7 +78,7 @@ impl DebugWriter {
         !record.is_declaration && record.expression == self.expression(&mut [])
     }
 
-    /// Says that from `at` on, the variable is the word so many bytes into `memory`.
+    /// Says that from `at` on, the variable is the word at a byte offset in `memory`.
     pub fn place_in_memory(&self, record: &DebugValue, memory: Value, offset: u64, at: Value) {
         self.add(record, memory, self.expression(&mut [DW_OP_PLUS_UCONST, offset, DW_OP_DEREF]), at);
     }

@@ -40,7 +40,8 @@ impl Value {
         matches!(self.linkage(), Linkage::LLVMInternalLinkage | Linkage::LLVMPrivateLinkage)
     }
 
-    /// The optimizer infers this of most functions, and front ends do not write it.
+    /// Whether a function is `local_unnamed_addr`. The optimizer adds that to most functions and front ends
+    /// do not, so it shows that a module has been optimized.
     pub fn has_local_unnamed_address(self) -> bool {
         unsafe { LLVMGetUnnamedAddress(self.0) == llvm_sys::LLVMUnnamedAddr::LLVMLocalUnnamedAddr }
     }
@@ -132,7 +133,7 @@ impl Value {
         }
     }
 
-    /// Whether something already lies just before a function's entry.
+    /// Whether a function already has data just before its entry.
     pub fn has_prefix(self) -> bool {
         let mut count = 0;
         let entries = unsafe { LLVMGlobalCopyAllMetadata(self.0, &mut count) };
@@ -196,7 +197,7 @@ impl Value {
     /// Erases a function or variable that nothing uses.
     #[track_caller]
     pub fn erase_global(self) {
-        // A constant may linger as a user after its own last use.
+        // An unused constant expression may still be among the users.
         assert!(!self.users().any(Value::is_instruction), "an erased global still has users");
         unsafe { if self.is_function() { LLVMDeleteFunction(self.0) } else { LLVMDeleteGlobal(self.0) } }
     }

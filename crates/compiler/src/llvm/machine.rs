@@ -19,27 +19,20 @@ pub fn host_cpu() -> (String, String) {
     unsafe { (take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())) }
 }
 
-pub(super) fn initialize_targets() {
+/// LLVM's five `LLVMInitialize` functions for one processor. They may be called at any time, and no other
+/// function may be listed here.
+pub type BackEnd = [unsafe extern "C" fn(); 5];
+
+/// Only the first call has an effect, because LLVM's registry must not change while another thread reads it.
+pub fn initialize_back_ends<'a>(back_ends: impl Iterator<Item = &'a BackEnd>) {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| unsafe {
-        LLVMInitializeX86TargetInfo();
-        LLVMInitializeX86Target();
-        LLVMInitializeX86TargetMC();
-        LLVMInitializeX86AsmPrinter();
-        LLVMInitializeX86AsmParser();
-        LLVMInitializeAArch64TargetInfo();
-        LLVMInitializeAArch64Target();
-        LLVMInitializeAArch64TargetMC();
-        LLVMInitializeAArch64AsmPrinter();
-        LLVMInitializeAArch64AsmParser();
-    });
+    ONCE.call_once(|| back_ends.flatten().for_each(|initialize| unsafe { initialize() }));
 }
 
 impl Machine {
     /// A machine for position-independent code at an optimization level from 0 to 3.
     pub fn new(triple: &str, cpu: &str, features: &str, level: u8) -> Result<Self, String> {
         use LLVMCodeGenOptLevel::*;
-        initialize_targets();
         let (triple, cpu, features) = (c_string(triple), c_string(cpu), c_string(features));
         let effort = match level {
             0 => LLVMCodeGenLevelNone,

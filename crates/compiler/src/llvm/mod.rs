@@ -40,7 +40,7 @@ pub use llvm_sys::LLVMIntPredicate::{
     LLVMIntEQ as EQ, LLVMIntNE as NE, LLVMIntUGE as UGE, LLVMIntUGT as UGT, LLVMIntULT as ULT,
 };
 pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};
-pub use machine::{Machine, host_cpu};
+pub use machine::{BackEnd, Machine, host_cpu, initialize_back_ends};
 pub use module::bitcode_of;
 pub use orc::{Group, Loader};
 pub use types::Kind;

@@ -89,7 +89,8 @@ impl Module {
         unsafe { LLVMSetDataLayout(self.raw, c_string(layout).as_ptr()) };
     }
 
-    /// Without this flag, the back end takes the C library's variables to be in the same image.
+    /// Sets the module's `PIC Level`. Without it, the back end addresses the C library's variables, such as
+    /// the stack guard, as if they were in the same image.
     pub fn mark_position_independent(&self) {
         const KEY: &str = "PIC Level";
         let key = KEY.as_ptr().cast();
@@ -111,19 +112,6 @@ impl Module {
 
     pub(super) fn layout(&self) -> LLVMTargetDataRef {
         unsafe { LLVMGetModuleDataLayout(self.raw) }
-    }
-
-    /// Tells the back end that code is position-independent. Otherwise it addresses variables that it
-    /// brings in itself, such as the stack guard, as if they were in the same image.
-    pub fn declare_position_independent(&self) {
-        const FLAG: &str = "PIC Level";
-        let (name, behaviour) =
-            (FLAG.as_ptr().cast(), llvm_sys::LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorWarning);
-        unsafe {
-            if LLVMGetModuleFlag(self.raw, name, FLAG.len()).is_null() {
-                LLVMAddModuleFlag(self.raw, behaviour, name, FLAG.len(), LLVMValueAsMetadata(self.i32(2).0));
-            }
-        }
     }
 
     pub fn forget_source_file_name(&self) {

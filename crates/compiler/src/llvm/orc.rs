@@ -9,7 +9,6 @@ use llvm_sys::error::LLVMErrorRef;
 use llvm_sys::orc2::lljit::*;
 use llvm_sys::orc2::*;
 
-use super::machine::initialize_targets;
 use super::{c_string, take_error};
 
 /// Links objects into this process and registers their unwind tables. It runs none of their code.
@@ -34,8 +33,7 @@ extern "C" fn on_error(causes: *mut c_void, error: LLVMErrorRef) {
 
 impl Loader {
     /// A loader that knows only the symbols that the process exports.
-    pub fn new() -> Result<Self, String> {
-        initialize_targets();
+    pub(crate) fn new() -> Result<Self, String> {
         let mut raw = null_mut();
         unsafe {
             take_error(LLVMOrcCreateLLJIT(&mut raw, null_mut()))?;

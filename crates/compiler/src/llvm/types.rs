@@ -17,7 +17,7 @@ thread_local! {
     static CONTAINS: RefCell<FxHashMap<(Type, usize), bool>> = RefCell::default();
 }
 
-/// A context is going, and the next one may reuse the addresses of its types.
+/// Clears the cache when a context is disposed of, since the next one may reuse the addresses of its types.
 pub(super) fn forget_all() {
     CONTAINS.take();
 }
@@ -171,7 +171,7 @@ impl Type {
 
     /// A reference or a vector of them.
     pub fn is_reference(self) -> bool {
-        // Not through `lane`, which would ask LLVM twice for the kind of nearly every operand.
+        // Calling `lane` here would ask LLVM twice for the kind of nearly every operand.
         match self.kind() {
             Kind::Vector(_) | Kind::ScalableVector => self.element(0).kind() == Kind::Reference,
             kind => kind == Kind::Reference,

@@ -42,7 +42,7 @@ impl Value {
         unsafe { LLVMSetValueName2(self.0, name.as_ptr().cast(), name.len()) }
     }
 
-    /// Calls this value after `other` with a suffix, if `other` has a name.
+    /// Names this value after `other`, with a suffix, if `other` has a name.
     pub fn named_after(self, other: Value, suffix: &str) -> Value {
         let stem = other.name_bytes();
         if !stem.is_empty() && self.is_instruction() {
@@ -150,7 +150,7 @@ impl Value {
         unsafe { LLVMSetOperand(self.live().0, index as u32, value.live().0) }
     }
 
-    /// A user for each use.
+    /// The users. One that uses the value twice comes twice.
     pub fn users(self) -> impl Iterator<Item = Value> {
         list(unsafe { LLVMGetFirstUse(self.0) }, LLVMGetNextUse)
             .map(|used| Value(unsafe { LLVMGetUser(used) }))

@@ -1,6 +1,17 @@
-//! Inline bump allocation.
+//! Decides which allocations get an inline fast path. Objects of constant size with no safepoint between
+//! them share one limit check.
 //!
-//! Objects of constant size that follow one another, with no safepoint between, share one check.
+//! - Needs: barriers are placed, as they need to see the allocation calls.
+//! - Ensures: an allocation in the plan is a safepoint only on its slow path.
+//!
+//! ```diff
+//! -%object = call ptr addrspace(1) @rootward_alloc(i64 8, i64 0)
+//! +%end = getelementptr i8, ptr %cursor, i64 16
+//! +%is_full = icmp ugt ptr %end, %limit
+//! +br i1 %is_full, label %refill, label %bump
+//! +...
+//! +store i64 HEADER, ptr %start
+//! ```
 
 use rustc_hash::FxHashSet;
 
@@ -15,7 +26,7 @@ use crate::unit::Unit;
 #[derive(Default)]
 pub struct Plan {
     groups: Vec<Vec<Object>>,
-    /// Those that fall back on the call as it was written: invokes, and arrays of any length.
+    /// The allocations that keep their call as the slow path: invokes, and arrays of dynamic length.
     others: Vec<(Value, Allocation)>,
     /// The calls of `groups`, whose objects are always young.
     young: FxHashSet<Value>,
@@ -65,13 +76,13 @@ impl Plan {
         plan
     }
 
-    /// Whether `object` is an allocation that no collection can have seen by the time of `user`.
+    /// Whether `object` is a new object, with no safepoint between its allocation and `user`.
     pub fn is_young_at(&self, object: Value, user: Value) -> bool {
         self.young.contains(&object)
             && self.timeline.as_ref().is_some_and(|timeline| timeline.before(user) == timeline.after(object))
     }
 
-    /// Returns the calls that are left, on the slow paths.
+    /// Emits the fast paths, and returns the calls on the slow paths.
     pub fn inline(self, unit: &Unit, function: Value) -> FxHashSet<Value> {
         edges::isolate_returns(&unit.module, &Vec::from_iter(self.others.iter().map(|other| other.0)));
         let refills = Vec::from_iter(self.groups.iter().map(|group| allocation::inline_group(unit, group)));

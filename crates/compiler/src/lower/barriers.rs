@@ -1,8 +1,16 @@
-//! Write barriers: the runtime is told of each young reference that is stored outside the nursery.
+//! Decides which writes get a write barrier, which tells the runtime of a young reference that is stored
+//! outside the nursery.
 //!
-//! Every write meets one of three rules. It is proved to write no reference, or not to write to an old
-//! object. Or it has a barrier, which tests the value, and so also suits a word that only may be a
-//! reference. Or the object is exposed to code whose writes we cannot see, and is remembered whole.
+//! - Needs: allocations are still calls, and the ambiguous words are known.
+//! - Ensures: one of three things holds for every write. It provably writes no reference, or not to an old
+//!   object. Or it has a barrier, which tests the value and so also works for an ambiguous word. Or its
+//!   object is *exposed* to code whose writes we cannot see, and is remembered as a whole.
+//!
+//! ```diff
+//!  store ptr addrspace(1) %value, ptr addrspace(1) %field
+//! +; if %field is outside the nursery and %value is inside:
+//! +call preserve_mostcc void @rootward_abi_remember(i64 %field.bits)
+//! ```
 
 use rustc_hash::FxHashSet;
 
@@ -45,9 +53,9 @@ pub fn run(unit: &Unit, function: Value, known: &Writes) -> Fallible {
         exposures.extend(exposed.map(|object| (instruction, object)));
     }
     edges::isolate_returns(module, &Vec::from_iter(writes.iter().map(|write| write.0)));
-    let crowded = crowded(writes.iter().map(|write| write.0));
+    let too_many_to_inline = too_many_to_inline(writes.iter().map(|write| write.0));
     for (instruction, write) in writes {
-        barrier::after_write(unit, instruction, write, !crowded.contains(&instruction));
+        barrier::after_write(unit, instruction, write, !too_many_to_inline.contains(&instruction));
     }
     for (next, object) in exposures.into_iter().filter(|_| unit.takes(Step::Exposures)) {
         barrier::expose_before(unit, next, object);
@@ -89,7 +97,7 @@ impl Writes<'_> {
                 !(value.is(op::IntToPtr) && addresses::is_number(value.operand(0))
                     || Place::of(module, value).is_fixed())
             }
-            // Behind a raw pointer, the object has been exposed.
+            // A store through a raw pointer needs no barrier, because its object has been exposed.
             false => {
                 addresses.contains(value)
                     || self.words.is_stored_by(instruction) && words.address.is_reference()
@@ -101,8 +109,8 @@ impl Writes<'_> {
         Ok(may_be_young.then_some(Write::Words(words)))
     }
 
-    /// The references to the objects that an instruction lets others write with no barrier: by handing on
-    /// a raw address, or by being an intrinsic, assembly or a library function that we know nothing more of.
+    /// The objects that an instruction lets other code write without a barrier. It may pass on a raw
+    /// address, or it may call an intrinsic, inline assembly or a library function that we have no model of.
     fn exposed_by(&self, module: &Module, instruction: Value) -> Vec<Value> {
         let handed_on = match instruction.opcode() {
             _ if instruction.calls_exactly(exposure::PLACEHOLDER) => {
@@ -112,24 +120,25 @@ impl Writes<'_> {
             Some(op::Store | op::AtomicRmw | op::CmpXchg) => {
                 Vec::from_iter(place::written(instruction).map(|it| it.1))
             }
-            Some(op::Call | op::Invoke | op::CallBr) if !is_understood(instruction) => {
-                let is_blind = || {
+            Some(op::Call | op::Invoke | op::CallBr) if !is_handled(instruction) => {
+                let has_no_barriers = || {
                     instruction.calls("llvm.")
                         || instruction.callee().is_inline_assembly()
                         || self.calls.effect(instruction) == GcEffect::Library
                 };
-                let is_kept = |index| {
+                let is_captured = |index| {
                     let captures = instruction.attribute(Position::Parameter(index), "captures");
-                    !is_blind()
+                    !has_no_barriers()
                         && captures.is_none_or(|captures| captures.number() != 0)
                         && instruction.attribute(Position::Parameter(index), "byval").is_none()
                 };
                 let arguments = instruction.arguments().enumerate().filter(|&(index, argument)| {
-                    (argument.is(op::AddrSpaceCast) || argument.ty().kind() == Kind::Reference && is_blind())
-                        && (contents::may_write_through(instruction, index) || is_kept(index))
+                    (argument.is(op::AddrSpaceCast)
+                        || argument.ty().kind() == Kind::Reference && has_no_barriers())
+                        && (contents::may_write_through(instruction, index) || is_captured(index))
                 });
                 let object = |argument: Value| {
-                    if argument.is_reference() && is_blind() {
+                    if argument.is_reference() && has_no_barriers() {
                         Some(argument)
                     } else {
                         cast_reference(argument)
@@ -160,7 +169,7 @@ fn cast_reference(raw: Value) -> Option<Value> {
 }
 
 /// Whether a call has a barrier of its own if it needs one, or writes no object.
-fn is_understood(call: Value) -> bool {
+fn is_handled(call: Value) -> bool {
     const HARMLESS: [&str; 7] = [
         "llvm.memset.p",
         "llvm.memset.inline",
@@ -170,8 +179,8 @@ fn is_understood(call: Value) -> bool {
         "llvm.launder",
         "llvm.experimental.gc.",
     ];
-    let is_marker = call.calls(calls::PLACEHOLDER_PREFIX) && call.callee().is_declaration();
-    is_marker
+    let is_placeholder = call.calls(calls::PLACEHOLDER_PREFIX) && call.callee().is_declaration();
+    is_placeholder
         || calls::is_copy(call)
         || calls::is_masked_store(call)
         || HARMLESS.iter().any(|name| call.calls(name))
@@ -187,8 +196,9 @@ fn is_other_vector_store(call: Value) -> bool {
         && call.arguments().any(|value| value.is_reference() && value.ty() != value.ty().lane())
 }
 
-/// Those of these stores, which come block by block, that are too many for a barrier to be inlined.
-fn crowded(stores: impl Iterator<Item = Value>) -> FxHashSet<Value> {
+/// The stores in blocks that have too many of them for inline barriers. `stores` come in the order of the
+/// function.
+fn too_many_to_inline(stores: impl Iterator<Item = Value>) -> FxHashSet<Value> {
     let is_fixed_width =
         |store: &Value| store.is(op::Store) && store.operand(0).ty().kind() != Kind::ScalableVector;
     let stores = Vec::from_iter(stores.filter(is_fixed_width));

@@ -1,4 +1,4 @@
-//! Tells a debugger that a variable's reference is in its slot, which collections keep up to date.
+//! Tells the debugger that a variable's reference is in its slot, which collections keep up to date.
 
 use rootward_analysis::{Block, Home, IndexVec, Slots};
 use rootward_map::abi::WORD;
@@ -7,7 +7,7 @@ use super::frame::Frame;
 use crate::llvm::{DebugValue, DebugWriter, Kind, Value};
 use crate::transform::rooted::Rooted;
 
-/// Each record of a variable that holds a reference, and the instruction that it precedes.
+/// Each debug record of a function, and the instruction that it precedes.
 pub struct Variables(Vec<(DebugValue, Value)>);
 
 impl Variables {
@@ -19,7 +19,8 @@ impl Variables {
         Self(records.collect())
     }
 
-    /// Adds a record after each one whose value has a slot. `tops` follow the stores that start blocks.
+    /// Adds a record after each one whose value has a slot. `tops` has each block's first instruction after
+    /// the slot stores at its top.
     pub fn follow(self, rooted: &Rooted, slots: &Slots, frame: &Frame, tops: &IndexVec<Block, Value>) {
         if self.0.is_empty() {
             return;
@@ -38,7 +39,8 @@ impl Variables {
             let at = match slots.home[root] {
                 Some(Home::Merged) => at,
                 Some(Home::Stored(block)) if rooted.roots.flow.dominates(block, index[&at.block()]) => at,
-                // The slot is filled later. The variable is still this value there if it never changes.
+                // The slot is filled in a later block. The record can go there only if the variable is never
+                // assigned again.
                 Some(Home::Stored(block)) if assignments[&record.identity()] == 1 => tops[block],
                 _ => continue,
             };

@@ -1,7 +1,19 @@
-//! Derived pointers that leave their function: as arguments, as results, or into memory.
+//! Deals with derived pointers that leave their function: as arguments, as results, or by being stored.
 //!
-//! There they are taken for bases, so the collector must find their objects from them alone. That
-//! works for a pointer into its object or one past it, which with tags also has a reference's tag.
+//! The receiver treats such a pointer as a base, so the collector must find the object from the pointer
+//! alone. It can if the pointer is inside the object or one past its end, and, with tags, has a reference's
+//! tag.
+//!
+//! - Needs: each reference is an SSA value of its own.
+//! - Ensures: a pointer that certainly breaks this rule is refused, and the module is flagged if it may make
+//!   interior pointers. With tags, what cannot be decided here is checked at run time.
+//!
+//! ```diff
+//!  %next = getelementptr i8, ptr addrspace(1) %a, i64 8
+//! +; if %a has the tag of a reference:
+//! +call void @rootward_abi_escape(i64 %next.bits, i64 %a.bits)
+//!  ret ptr addrspace(1) %next
+//! ```
 
 use rootward_analysis::{Bases, Op};
 use rootward_map::abi::symbol;
@@ -20,8 +32,18 @@ use crate::unit::Unit;
 /// No object is this large, so a constant offset of this size is a tag or a mistake.
 const FAR: u64 = 1 << 40;
 
-/// With tags, a new object's address may look like an immediate. So it is tagged at once, and the
-/// front end's address is derived from that word. Returns the words that count as bases.
+/// Tags each new object at once, because its plain address may look like an immediate.
+///
+/// - Needs: allocations are still calls.
+/// - Ensures: the tagged words that are returned count as bases, so they are the roots.
+///
+/// ```diff
+///  %object = call ptr addrspace(1) @rootward_alloc(i64 8, i64 0)
+/// +%object.tagged = getelementptr i8, ptr addrspace(1) %object, i64 1
+/// +%object.untagged = getelementptr i8, ptr addrspace(1) %object.tagged, i64 -1
+/// -store i64 0, ptr addrspace(1) %object
+/// +store i64 0, ptr addrspace(1) %object.untagged
+/// ```
 pub fn tag_new_objects(unit: &Unit, function: Value) -> FxHashSet<Value> {
     let (module, mut bases) = (&unit.module, FxHashSet::default());
     if !unit.tags.is_declared() {
@@ -39,8 +61,8 @@ pub fn tag_new_objects(unit: &Unit, function: Value) -> FxHashSet<Value> {
     bases
 }
 
-/// The first instruction that may hand on a pointer to the middle of an object. With tags, arithmetic on
-/// immediates looks the same, so what cannot be told here is checked as the program runs.
+/// Returns the first instruction that may pass on an interior pointer. With tags, arithmetic on an immediate
+/// looks the same as on a reference, hence the check at run time.
 pub fn run(unit: &Unit, calls: &Calls, function: Value, bases: &FxHashSet<Value>) -> Fallible<Option<Value>> {
     let module = &unit.module;
     let graph = Graph::new(function, bases, |_| None);
@@ -89,12 +111,13 @@ pub fn note(instruction: Value) -> Diagnostic {
     }
 }
 
-/// Whether a reference is made of an address that may be any of its object's: a raw pointer, or an integer
-/// that another function has computed.
+/// Whether `source` makes a reference from an address that may point anywhere in its object: a raw pointer,
+/// or an integer that another function computed.
 fn adopts_any_address(unit: &Unit, calls: &Calls, source: Value) -> bool {
     match addresses::sink_operand(source).map(|index| source.operand(index)) {
         Some(address) if address.ty().kind() == Kind::Pointer => !Place::of(&unit.module, source).is_fixed(),
-        // With tags, what this function computes is an immediate: it does the rest on references.
+        // With tags, an integer that this function computes is an immediate, since its arithmetic on
+        // addresses has become derived pointers.
         Some(integer) if unit.tags.is_declared() => {
             integer.is_argument() || integer.is_call() && !integer.calls("llvm.")
         }
@@ -124,7 +147,7 @@ fn escapes(calls: &Calls, user: Value, index: usize) -> bool {
     }
 }
 
-/// Refuses a pointer from which its object surely cannot be found.
+/// Whether a pointer may be interior. Refuses one from which its object certainly cannot be found.
 fn is_interior(unit: &Unit, user: Value, place: Place) -> Fallible<bool> {
     let Some(word) = place.offset else { return Ok(true) };
     let Some(offset) = unit.tags.address(word as u64).map(|offset| offset as i64) else {

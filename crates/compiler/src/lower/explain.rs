@@ -1,4 +1,4 @@
-//! Describes a function's root plan for people.
+//! Describes a function's safepoints, live references and slots, for `rootward explain`.
 
 use rootward_analysis::{Function, Home, Node, Op, Slots};
 use rootward_inspect::explain::{self, Line, Reference};
@@ -72,8 +72,8 @@ pub fn function(function: Value, rooted: &Rooted, slots: &Slots, calls: &Calls) 
     explain::Function { name: function.name().into_owned(), lines, references }
 }
 
-/// The function's lines, and that of each instruction. It is printed once, since printing one
-/// instruction numbers all of them.
+/// The function's lines, and the line of each instruction. The function is printed once, since printing a
+/// single instruction takes as long.
 fn listing(function: Value) -> (Vec<Line>, FxHashMap<Value, usize>) {
     let (mut lines, mut line_of) = (Vec::<Line>::new(), FxHashMap::default());
     let mut instructions = function.instructions().into_iter();

@@ -1,7 +1,17 @@
-//! The one block of stack memory that holds a function's roots.
+//! The *block of roots*: the one alloca that holds all of a function's roots.
 //!
-//! Its words are, in order: the pinning slots of [`super::pins`], shared slots, lasting slots, and the memory that
-//! [`super::memory`] moves in. Where the block's end is cheaper to reach, that memory comes second.
+//! Its words are, in order: the pinning slots of [`super::pins`], the shared slots, which each safepoint
+//! lists if they are live, the slots that are always roots, and the memory that [`super::memory`] moves in.
+//! If the end of the block is cheaper to address, that memory comes second instead.
+//!
+//! - Needs: for [`Frame::finish`], all slots and memory have been added.
+//! - Ensures: the block has its size, and each word that is a root at every safepoint starts as null.
+//!
+//! ```diff
+//! -%roots = alloca ptr addrspace(1), i64 0
+//! +%roots = alloca ptr addrspace(1), i64 1
+//! +call void @llvm.memset(ptr %roots, i8 0, i64 8, i1 false)
+//! ```
 
 use std::ops::Range;
 
@@ -21,9 +31,9 @@ pub struct Frame<'m> {
     /// The alloca, which gets its size in [`Self::finish`].
     pub block: Value,
     pub layout: record::Frame,
-    /// The pinning slots that each safepoint lists, besides the lasting ones.
+    /// The pinning slots that each safepoint lists, besides the permanent ones.
     pub pins: FxHashMap<Value, Vec<Range<u32>>>,
-    /// The pinning slots that all list.
+    /// The pinning slots that every safepoint lists.
     pub permanent_pins: Vec<Range<u32>>,
     first_slot: u32,
     words: u64,
@@ -33,7 +43,7 @@ impl<'m> Frame<'m> {
     pub fn new(module: &'m Module, function: Value) -> Self {
         let block = Builder::at_entry(module, function).array_alloca(module.reference(), module.i64(0));
         block.set_name("roots");
-        // The verifier finds it by this.
+        // The verifier recognizes the block by this metadata.
         block.set_metadata("rootward.roots", Some(module.empty_node()));
         Self {
             module,
@@ -51,8 +61,8 @@ impl<'m> Frame<'m> {
         builder.field(self.block, index * WORD)
     }
 
-    /// The address of a variable in the block. Even at word 0 it is not the block itself, so that the
-    /// verifier can tell an index past the variable's end, in code that never runs, from a slot.
+    /// The address of a variable in the block. Even for word 0 this is a `getelementptr`. Dead code may
+    /// index past the variable's end, and the verifier must not mistake that for an access to a slot.
     pub fn variable(&self, builder: &Builder, first: u64) -> Value {
         if first == 0 { builder.advance(self.block, self.module.i64(0)) } else { self.word(builder, first) }
     }
@@ -70,10 +80,10 @@ impl<'m> Frame<'m> {
         self.words > 0
     }
 
-    /// Adds pinning slots for so many bytes. All of them come before any other word.
+    /// Adds pinning slots for `bytes`. All pinning slots come before any other word.
     pub fn add_pinning_slots(&mut self, bytes: u64, alignment: u32) -> Range<u32> {
         debug_assert_eq!(self.words, u64::from(self.layout.pinning_slots));
-        // A frame that is too large is refused in the end.
+        // Clamping is harmless, as `finish` refuses a frame of this size.
         let word = |index: u64| index.min(MAX_FRAME_WORDS.into()) as u32;
         let first = word(self.add_memory(bytes, alignment, &[]));
         self.layout.pinning_slots = word(self.words);
@@ -81,7 +91,7 @@ impl<'m> Frame<'m> {
     }
 
     pub fn add_slots(&mut self, slots: &Slots) {
-        // A frame that is too large is refused in the end.
+        // Clamping is harmless, as `finish` refuses a frame of this size.
         self.first_slot = self.words.min(MAX_FRAME_WORDS.into()) as u32;
         self.layout.slots = self.slot_word(slots.shared);
         self.words += u64::from(slots.shared);
@@ -102,7 +112,7 @@ impl<'m> Frame<'m> {
         first
     }
 
-    /// Gives the block its size, and clears what is always reported.
+    /// Gives the block its size, and clears the words that are roots at every safepoint.
     pub fn finish(self, unit: &Unit) -> Fallible {
         if self.words > MAX_FRAME_WORDS.into() {
             return refuse(

@@ -1,8 +1,8 @@
 //! For `--lower-first`: keeps LLVM's optimizer, which runs after lowering, from breaking frames and maps.
 //!
-//! Needs: the function is lowered.
-//! Ensures: the optimizer assumes that any call may write the block of roots, and it inlines no function that
-//! has safepoints, since a safepoint belongs to its own function's frame and map.
+//! - Needs: the function is lowered.
+//! - Ensures: the optimizer assumes that any call may write the block of roots, and it inlines no function
+//!   that has safepoints, since a safepoint belongs to its own function's frame and map.
 //!
 //! ```diff
 //! -define void @f() {
@@ -27,8 +27,8 @@ pub fn forbid_inlining(unit: &Unit) {
     let (module, calls) = (&unit.module, Calls::inferred(&unit.module, unit.options.threads));
     for function in module.definitions().into_iter().filter(|&it| calls.of_function(it) > GcEffect::Inferred)
     {
-        for holder in function.users().filter(|user| user.is_call()).chain([function]) {
-            holder.remove_attributes(Position::Function, &["alwaysinline"]);
+        for function_or_call in function.users().filter(|user| user.is_call()).chain([function]) {
+            function_or_call.remove_attributes(Position::Function, &["alwaysinline"]);
         }
         module.mark(function, &["noinline"]);
     }

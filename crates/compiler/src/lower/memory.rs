@@ -1,7 +1,14 @@
-//! Stack memory that holds references: allocas, and arguments passed by value.
+//! Makes roots of the stack memory that holds references: allocas and `byval` parameters.
 //!
-//! What has a fixed size moves into the frame's block of roots. Each allocation of variable size
-//! goes on a list that starts there. Memory whose words only may be references becomes pinning slots.
+//! - Needs: the function has a safepoint.
+//! - Ensures: memory of fixed size is part of the block of roots. Each allocation of variable size is on a
+//!   linked list whose head is in the block. Memory with ambiguous words has become pinning slots, or is on
+//!   that list.
+//!
+//! ```diff
+//! -%variable = alloca ptr addrspace(1)
+//! +%variable.root = getelementptr i8, ptr %roots, i64 0
+//! ```
 
 use std::collections::BTreeSet;
 
@@ -21,10 +28,11 @@ use crate::unit::Unit;
 
 const TRIM: &str = "rootward.trim_dynamic_roots";
 
-/// Ambiguous memory of up to this size has slots, each of which its safepoints list. Larger goes on the list.
+/// Ambiguous memory up to this size becomes pinning slots, which every safepoint must list. Larger memory
+/// goes on the linked list.
 const MAX_PINNING_BYTES: u64 = 1024;
 
-/// Makes this memory ambiguous roots. What is too large for slots is left to [`gather`].
+/// Makes this memory ambiguous roots. Memory that is too large for pinning slots is left to [`gather`].
 pub fn pin(module: &Module, frame: &mut Frame, memory: &[Value]) {
     for &memory in memory {
         let alloca = stack_roots::make_ambiguous(module, memory);
@@ -93,8 +101,9 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     Ok(())
 }
 
-/// A root is scanned for as long as its frame lasts. So it must never become undefined, and once its
-/// variable's lifetime has ended it must keep nothing alive.
+/// Erases an alloca's lifetime intrinsics, because a root is scanned for as long as its frame exists, and so
+/// must never be undefined. Where the lifetime ends, the memory is cleared instead, so that it keeps nothing
+/// alive.
 fn end_lifetimes(module: &Module, alloca: Value, bytes: Option<u64>) {
     for marker in Vec::from_iter(alloca.users().filter(|user| user.calls("llvm.lifetime"))) {
         if let Some(bytes) =
@@ -106,7 +115,7 @@ fn end_lifetimes(module: &Module, alloca: Value, bytes: Option<u64>) {
     }
 }
 
-/// Looks only so far ahead, which is enough for the ends of scopes that lead to a return.
+/// Looks only a short way ahead, which is enough to recognize the end of a scope just before a return.
 fn may_be_followed_by_call(start: Value) -> bool {
     const MAX_INSTRUCTIONS: usize = 64;
     let next = |at: &Value| match at.is(op::Br) && at.operand_count() == 1 {
@@ -182,8 +191,9 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallib
     let head = frame.add_memory(WORD, WORD as u32, &[]);
     frame.layout.dynamic_list = Some(head as u32);
     let link = |builder: &Builder, region: [Value; 5]| {
-        // Its size is hidden so that it lies beside the allocation, and is freed with it.
-        let words = builder.hidden(module.i64(size_of::<DynamicRoots>() as u64 / WORD));
+        // An opaque size makes the entry a dynamic alloca too, so that it is freed together with the
+        // allocation.
+        let words = builder.opaque_copy(module.i64(size_of::<DynamicRoots>() as u64 / WORD));
         let entry = builder.array_alloca(module.word(), words);
         let next = builder.load(module.pointer(), frame.word(builder, head));
         regions::store(builder, &[&[next], &region[..]].concat(), entry);
@@ -240,7 +250,8 @@ fn sorted_array(builder: &Builder, parameters: &[Value]) -> [Value; 5] {
     )
 }
 
-/// `(list, stack pointer)`: drops the entries that lie below the stack pointer.
+/// A function that takes the list's head and a stack pointer, and drops the entries below that stack
+/// pointer.
 fn trim_function(module: &Module) -> Value {
     module.function(TRIM).unwrap_or_else(|| {
         let function = module.add_function(TRIM, module.void().function(&[module.pointer(); 2]));
@@ -250,7 +261,7 @@ fn trim_function(module: &Module) -> Value {
         builder.jump(test);
         builder.go_to(test);
         let first = builder.load(module.pointer(), parameters[0]);
-        // Null wraps around, and so ends the loop.
+        // Subtracting 1 makes null the largest address, so one comparison also stops at the end of the list.
         let is_freed =
             builder.compare(ULT, builder.offset(first, u64::MAX), builder.offset(parameters[1], u64::MAX));
         builder.branch(is_freed, Odds::Unlikely, drop_first, done);

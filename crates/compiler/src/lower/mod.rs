@@ -1,7 +1,7 @@
-//! Makes a module's references safe for a collector that moves them.
+//! Makes a module's references safe for a collector that moves objects.
 //!
-//! Control flow changes first: polls, allocation and barriers. Then the roots of each function are
-//! analysed once and placed in its frame.
+//! [`run`] and [`Lowering::lower`] list the passes. Those that change control flow come first. Then each
+//! function's roots are analysed once, and placed in its frame.
 
 mod allocation;
 mod barriers;
@@ -38,7 +38,8 @@ use crate::transform::{
 };
 use crate::unit::Unit;
 
-/// One is enough to turn on the lookup of interior pointers, but the user must mend them all.
+/// The most notes about interior pointers. One such pointer turns on the slower lookup, so the user needs to
+/// see more than the first.
 const MAX_NOTES: usize = 5;
 
 /// What lowering found out about a module.
@@ -115,8 +116,8 @@ impl Lowering<'_> {
         let (module, options) = (&unit.module, &unit.options);
         let is_tracing = options.heap == Heap::Tracing;
 
-        // 1. Make each reference a well-defined SSA value of its own. `prepare` has done most of this once, but
-        // the optimizer makes new cases. Exposure looks for raw pointers, which the next pass removes.
+        // 1. Make each reference a well-defined SSA value of its own. `prepare` has done most of this once,
+        // but the optimizer makes new cases. Exposure looks for raw pointers, which the next pass removes.
         unit.pass("exposure").when(is_tracing).run(|| exposure::run(module, calls, function));
         unit.pass(Step::DerivedPointers).run(|| derived_pointers::run(module, function));
         unit.pass(Step::SplitAggregates).try_run(|| aggregates::split(module, function))?;
@@ -131,8 +132,9 @@ impl Lowering<'_> {
             unit.pass(Step::InteriorPointers).try_run(|| escapes::run(unit, calls, function, &bases))?;
         interior.into_iter().for_each(|instruction| result.note_interior_pointer(unit, instruction));
 
-        // 3. Find the ambiguous roots, which only our own collector has. This must come before the fast paths,
-        // whose loads and stores would be mistaken for the program's. Pinned arguments take the first slots.
+        // 3. Find the ambiguous roots, which only our own collector has. This must come before the fast
+        // paths, whose loads and stores would be mistaken for the program's. Pinned arguments take the first
+        // slots.
         let contents = model.of(function);
         let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
         let ambiguous = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
@@ -151,7 +153,8 @@ impl Lowering<'_> {
         unit.pass("tail-calls").run(|| tail_calls::secure(module, function, options.level > 0 && !sorts));
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
 
-        // 5. The set of safepoints is now final. Lay out the block of roots, in the order that `frame` describes.
+        // 5. The set of safepoints is now final. Lay out the block of roots, in the order that `frame`
+        // describes.
         let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
         unit.pass("pinning-slots").when(pins_words).try_run(|| pins::words(module, calls, &mut frame))?;
         unit.pass(Step::AmbiguousMemory).when(has_sites).run(|| memory::pin(module, &mut frame, &ambiguous));
@@ -170,7 +173,8 @@ impl Lowering<'_> {
             .when(has_sites && !slots_last)
             .try_run(|| memory::gather(unit, &mut frame))?;
 
-        // 6. Record the result. Recording replaces each safepoint's call, so no analysis may still refer to one.
+        // 6. Record the result. Recording replaces each safepoint's call, so no analysis may still refer to
+        // one.
         unit.pass("keep-alives").run(|| placeholders::erase_keep_alives(function));
         let is_early = options.lowers_before_optimizer();
         unit.pass(Step::ExposedBlock).when(is_early).run(|| lower_first::let_block_escape(module, &frame));

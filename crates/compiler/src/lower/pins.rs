@@ -1,14 +1,18 @@
-//! Keeps in place the objects whose addresses are where no collector can update them.
+//! Pins the objects whose addresses are somewhere that no collector can update.
 //!
-//! A pinning slot gets a copy of the address. On the tracing heap it is an ambiguous root, so it may as
-//! well be a number. Arguments are pinned during their call, and words that may be references for as long
-//! as they live.
+//! A *pinning slot* holds a copy of the address. On the tracing heap it is an ambiguous root, so it may hold
+//! a number too.
 //!
-//! ```llvm
-//! %word = load i64, ptr addrspace(1) %from
-//! store i64 %word, ptr %roots                       ; added, and listed at the call
-//! call void @may_collect()
-//! store i64 %word, ptr addrspace(1) %to
+//! - Needs: [`add_fake_uses`] and [`arguments`] run before control flow changes, and [`words`] after the
+//!   safepoints are final.
+//! - Ensures: an argument that no map covers is pinned during its call, and an ambiguous word is pinned at
+//!   each safepoint that it is live over.
+//!
+//! ```diff
+//!  %word = load i64, ptr addrspace(1) %from
+//! +store i64 %word, ptr %roots                       ; the call lists this slot
+//!  call void @may_collect()
+//!  store i64 %word, ptr addrspace(1) %to
 //! ```
 
 use std::ops::Range;
@@ -30,10 +34,10 @@ use crate::options::Heap;
 use crate::transform::{edges, rooted};
 use crate::unit::Unit;
 
-/// Calls of this say that a word must have stayed pinned until then.
-const FAKE_USE: &str = "rootward.pinned.";
+/// The prefix of the placeholders that say that a word must stay pinned up to this point.
+const FAKE_USE: &str = "rootward.fake_use.";
 
-/// What a callee gets where no map reaches.
+/// An argument that the callee's own GC map will not cover.
 enum Unmapped {
     /// A reference among variadic arguments.
     Reference(Value),
@@ -88,8 +92,8 @@ pub fn arguments(unit: &Unit, calls: &Calls, words: &Words, frame: &mut Frame) -
 fn unmapped_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<Unmapped>> {
     let module = &unit.module;
     let (fixed, mut unmapped) = (call.call_type().parameter_count(), Vec::new());
-    // A callee with a struct among its parameters makes that a root at once, unless it must first wait
-    // for another thread. So a tail call can stay one.
+    // A callee that gets a struct as integers stores it to a root before its first safepoint, unless it must
+    // first wait for another thread. So a tail call need not pin, and can stay a tail call.
     let may_jump = call.tail() == Tail::Must
         || call.tail() == Tail::May && !unit.options.threads && calls::return_after(call).is_some();
     for (index, argument) in call.arguments().enumerate() {
@@ -109,12 +113,12 @@ fn unmapped_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<U
             unmapped.push(Unmapped::Word(argument));
         }
         // On AArch64, C passes a struct of one reference as an integer.
-        let may_wait = is_variadic || words.may_be_coerced(call, index) && unit.options.threads && !may_jump;
+        let needs_pin = is_variadic || words.may_be_coerced(call, index) && unit.options.threads && !may_jump;
         let mut parts = vec![argument];
         while let Some(part) = parts.pop() {
             match part.opcode() {
                 _ if part.is_reference() => unmapped.extend(is_variadic.then_some(Unmapped::Reference(part))),
-                Some(op::PtrToInt) if may_wait && part.operand(0).is_reference() => {
+                Some(op::PtrToInt) if needs_pin && part.operand(0).is_reference() => {
                     unmapped.push(Unmapped::Reference(part.operand(0)))
                 }
                 Some(op::InsertValue) => parts.extend(part.operands()),
@@ -140,8 +144,8 @@ fn size_of(module: &Module, word: Value) -> Fallible<u64> {
     module.size_of(word.ty()).map_or_else(|| refuse(word, cause, remedy), Ok)
 }
 
-/// Marks the uses of words that a safepoint may precede, and returns whether there were any. The marks
-/// outlast the changes of control flow that come before [`words`].
+/// Adds a fake use at each use of an ambiguous word that a safepoint may precede, and returns whether there
+/// were any. The fake uses survive the changes of control flow that come before [`words`].
 pub fn add_fake_uses(module: &Module, calls: &Calls, function: Value, words: &Words) -> bool {
     if words.uses.is_empty() {
         return false;
@@ -150,14 +154,16 @@ pub fn add_fake_uses(module: &Module, calls: &Calls, function: Value, words: &Wo
     let stale = Vec::from_iter(words.uses.iter().filter(|&&(user, index)| timeline.is_stale(user, index)));
     for &&(user, index) in &stale {
         let word = user.operand(index);
-        // The edge of an invoke has no room, so a phi's mark follows it, and stands for its operands.
+        // An invoke's edge has no place for a call. So a phi gets one fake use of its result, which stands
+        // for its operands.
         let (at, word) = if user.is(op::Phi) { (user.block().first_point(), user) } else { (user, word) };
         Builder::before(module, at).call_named(&format!("{FAKE_USE}{}", word.ty()), module.void(), &[word]);
     }
     !stale.is_empty()
 }
 
-/// Gives each marked word a pinning slot, which the safepoints between its definition and its marks list.
+/// Gives each word with fake uses a pinning slot, which the safepoints between its definition and those uses
+/// list.
 pub fn words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallible {
     let function = frame.function;
     let invokes = function.blocks().into_iter().map(Block::terminator);
@@ -171,7 +177,7 @@ pub fn words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallible {
     for &call in instructions.iter().filter(|&&call| is_safepoint(calls, call)) {
         safepoints.entry(call.block()).or_default().push(call);
     }
-    // After a `longjmp`, a word may be used although nothing leads there from the last safepoint.
+    // After a `longjmp`, a word may be used although no path leads there from the last safepoint.
     let reenters = instructions.iter().any(|&call| calls::returns_twice(call));
 
     let fake_uses = Vec::from_iter(instructions.iter().copied().filter(|call| call.calls(FAKE_USE)));
@@ -203,7 +209,7 @@ fn join(ranges: &mut Vec<Range<u32>>, next: Range<u32>) {
 /// A block, and the position before which a word is needed in it.
 type End = (Block, usize);
 
-/// Each marked word, in the order of the function, with where it is needed.
+/// Each word that has a fake use, in the order of the function, with the points where it is needed.
 fn live_ends(fake_uses: &[Value], positions: &FxHashMap<Value, usize>) -> Vec<(Value, Vec<End>)> {
     let mut pending = Vec::from_iter(
         fake_uses.iter().rev().map(|fake_use| (fake_use.operand(0), (fake_use.block(), positions[fake_use]))),

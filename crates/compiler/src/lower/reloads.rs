@@ -1,4 +1,5 @@
-//! Carries out a slot plan: stores each root once, and reloads it where a later epoch uses it.
+//! Carries out the slot assignment of [`super::roots`]: stores each root once, and reloads it where it is
+//! used in a later epoch.
 
 use rootward_analysis::{Block, Epoch, Function, Home, IndexVec, Node, Op, Safepoint, Slots};
 use rootward_map::abi::WORD;
@@ -17,11 +18,12 @@ struct Reloads<'a, 'm> {
     rooted: &'a mut Rooted<'m>,
     slots: &'a Slots,
     frame: &'a Frame<'a>,
-    /// Where a reload for the top of each block goes: before the loops that have no safepoint.
+    /// For each block, where a reload at its top is hoisted to: in front of the enclosing loops that have no
+    /// safepoint.
     outside_loops: IndexVec<Block, Block>,
     /// The latest reload of a root in an epoch.
     loaded: FxHashMap<(Node, Epoch), (Block, Value)>,
-    /// What each edge writes to the slots of merged phis.
+    /// The stores that each edge makes to the slots of phis that live only in memory.
     edge_stores: Vec<(Block, Block, Node, Value)>,
 }
 
@@ -93,7 +95,7 @@ fn load(builder: &Builder, frame: &Frame, slots: &Slots, rooted: &Rooted, root: 
         .named_after(rooted.values[root], ".reloaded")
 }
 
-/// Reloads a root that stays in a register, on the cold path that an epoch starts with.
+/// Returns a function that reloads a root after a cold safepoint. Elsewhere such a root stays in a register.
 fn after_cold_safepoint(frame: &Frame, slots: &Slots) -> impl FnMut(&Rooted, Node, Epoch) -> Value {
     move |rooted, root, epoch| {
         let Epoch::After(safepoint) = epoch else { unreachable!("only calls are cold") };
@@ -110,7 +112,7 @@ impl Reloads<'_, '_> {
         stored_at_top.iter().for_each(|&root| self.store(root, self.rooted.values[root], top));
         for node in self.function().nodes_in(block).to_vec() {
             let value = self.rooted.values[node];
-            // Phis, arguments and the results of invokes are all there as the block starts.
+            // Phis, arguments and the results of invokes are all defined at the top of the block.
             let is_at_top = self.function()[node].op == Op::Phi
                 || !value.is_instruction()
                 || value.block() != self.rooted.blocks[block];
@@ -159,11 +161,11 @@ impl Reloads<'_, '_> {
     fn operand(&mut self, user: Node, index: usize, at: Point) -> Option<Value> {
         let value = self.function()[user].operands[index];
         if self.rooted.roots.is_stale(user, index) {
-            let carrier = self.current(self.rooted.roots.root_of(value)?, at);
-            return Some(self.rooted.rebuild(
+            let root = self.current(self.rooted.roots.root_of(value)?, at);
+            return Some(self.rooted.rematerialize(
                 &Builder::before(self.rooted.module, at.before),
                 value,
-                carrier,
+                root,
             ));
         }
         (self.slots.home[value] == Some(Home::Merged)).then(|| self.current(value, at))
@@ -224,7 +226,8 @@ impl Reloads<'_, '_> {
 
     fn finish(mut self) {
         self.rooted.finish(&mut after_cold_safepoint(self.frame, self.slots));
-        // These stores come after every reload at the end of their block, so edges swap slots safely.
+        // These stores come after every reload at the end of their block, so phis that swap their values
+        // stay correct.
         let mut detours: IndexVec<Block, Vec<_>> = self.function().block_table(Vec::new());
         let mut edge_stores = std::mem::take(&mut self.edge_stores);
         edge_stores.sort_by_key(|&(from, to, ..)| (from, to));

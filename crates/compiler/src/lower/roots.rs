@@ -1,9 +1,9 @@
 //! Gives each reference that is live over a safepoint a slot in the frame.
 //!
-//! Needs: control flow and the set of safepoints are final, and the function is in the form that
-//! [`Graph`] requires.
-//! Ensures: each root is in its slot at every safepoint that it is live over, and no use reads an address from
-//! before a safepoint. A derived pointer is rematerialized from its base.
+//! - Needs: control flow and the set of safepoints are final, and the function is in the form that [`Graph`]
+//!   requires.
+//! - Ensures: each root is in its slot at every safepoint that it is live over, and no use reads an address
+//!   from before a safepoint. A derived pointer is rematerialized from its base.
 //!
 //! ```diff
 //!  %field = getelementptr i8, ptr addrspace(1) %a, i64 8

@@ -1,7 +1,16 @@
-//! Has the back end report each safepoint, and keeps what the GC map will say of it.
+//! Makes the back end report each safepoint, and records what the GC map will say about it.
 //!
-//! A safepoint stays an ordinary call. A `deopt` bundle names the frame's block of roots, and its ID
-//! picks the function and the live slots from [`Maps`]. So no call grows with its live references.
+//! A safepoint stays an ordinary call. Its `deopt` bundle names the block of roots, and its ID selects the
+//! function and the live slots in [`Maps`]. So a call's size does not depend on how many references are
+//! live.
+//!
+//! - Needs: every root has its slot.
+//! - Ensures: each safepoint has a bundle and an ID, and the function has an entry in [`Maps`].
+//!
+//! ```diff
+//! -call void @may_collect()
+//! +call void @may_collect() "statepoint-id"="0" [ "deopt"(ptr %roots) ]
+//! ```
 
 use std::ops::Range;
 
@@ -30,7 +39,7 @@ pub struct Sites {
     live: Vec<SlotSet>,
 }
 
-/// A jump leaves no frame behind.
+/// A tail call is not a safepoint, because it leaves no frame behind.
 pub fn is_safepoint(calls: &Calls, call: Value) -> bool {
     calls.may_collect(call) && call.tail() != Tail::Must
 }
@@ -79,9 +88,10 @@ impl Sites {
         let shifts_stack =
             frame.holds_roots() && self.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
         if shifts_stack {
-            // Only with an alloca of unknown size does LLVM address the frame from the frame pointer.
+            // LLVM addresses the frame from the frame pointer only if the function has an alloca of unknown
+            // size.
             let builder = Builder::before(module, function.entry().first_point());
-            let nothing = builder.array_alloca(module.int(8), builder.hidden(module.i64(0)));
+            let nothing = builder.array_alloca(module.int(8), builder.opaque_copy(module.i64(0)));
             hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
         }
         let through_thunks = Vec::from_iter(
@@ -122,8 +132,18 @@ impl Sites {
     }
 }
 
-/// Of a callee that was a struct's field, the back end would have a safepoint call the first field.
-/// The optimizer may remove a `freeze`, so this comes after it.
+/// Works around a bug in the back end: if a safepoint's callee is a field of a struct value, it calls the
+/// first field.
+///
+/// - Needs: the optimizer has finished, since it may remove a `freeze`.
+/// - Ensures: in a function with a map, a computed callee is a `load` or a `freeze`.
+///
+/// ```diff
+///  %code = extractvalue { i64, ptr } %closure, 1
+/// -call void %code() [ "deopt"(ptr %roots) ]
+/// +%frozen = freeze ptr %code
+/// +call void %frozen() [ "deopt"(ptr %roots) ]
+/// ```
 pub fn freeze_callees(module: &Module) {
     let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(MAP_INDEX));
     for call in mapped.flat_map(|function| function.instructions()).filter(|call| call.is_call()) {
@@ -133,19 +153,21 @@ pub fn freeze_callees(module: &Module) {
     }
 }
 
-/// Has the bundles name the block of roots by a value that nothing else uses.
+/// Makes the bundles name the block of roots by a value that nothing else uses.
 ///
-/// The back end reports a place in the frame only for an operand that is the alloca itself. But its
-/// first passes may respell any use of a value in terms of the others: loop strength reduction gives
-/// `"deopt"(%roots)` as an offset from a pointer that steps through a local array.
+/// The back end reports a place in the frame only if the operand is the alloca itself. But its first passes
+/// may rewrite a use in terms of other values: loop strength reduction turns `%roots` into an offset from a
+/// pointer that steps through a local array. No analysis sees through `llvm.launder.invariant.group`, and
+/// CodeGenPrepare removes it after those passes. Unoptimized code goes through none of them.
 ///
-/// ```llvm
-/// %name = call ptr @llvm.launder.invariant.group(ptr %roots)
-/// call void @f() [ "deopt"(ptr %name) ]
+/// - Needs: the back end runs next.
+/// - Ensures: each bundle reaches instruction selection with the alloca as its operand.
+///
+/// ```diff
+/// -call void @f() [ "deopt"(ptr %roots) ]
+/// +%name = call ptr @llvm.launder.invariant.group(ptr %roots)
+/// +call void @f() [ "deopt"(ptr %name) ]
 /// ```
-///
-/// No analysis equates the two, so there is nothing to spell `%name` with. CodeGenPrepare, which
-/// follows those passes, puts the alloca back. Unoptimized code goes through none of them.
 pub fn launder_blocks(unit: &Unit) {
     let module = &unit.module;
     let is_optimized = |function: Value| unit.options.level > 0 && !function.has_attribute("optnone");
@@ -169,8 +191,18 @@ pub fn launder_blocks(unit: &Unit) {
     }
 }
 
-/// Gives each function with a map its marker, and a section that holds its index until
-/// [`crate::object`] puts the record there.
+/// Gives each function with a map its *marker*: the prefix data through which the stack walker finds the
+/// map.
+///
+/// - Needs: the optimizer has finished, so that no function is deleted or copied later.
+/// - Ensures: the marker leads to a section that holds the function's index, until [`crate::object`] puts
+///   the map there.
+///
+/// ```diff
+/// +@rootward.map = private constant i32 0, section ".rootward.map", !associated !{ptr @f}
+/// -define void @f() "rootward-map"="0" {
+/// +define void @f() "rootward-map"="0" prefix { i32 DISTANCE_TO_MAP, i32 MAGIC } {
+/// ```
 pub fn add_markers(module: &Module) {
     for function in module.emitted_functions() {
         let Some(index) =
@@ -181,7 +213,7 @@ pub fn add_markers(module: &Module) {
         let placeholder = module.add_constant("rootward.map", module.i32(index)).aligned(1);
         placeholder.set_section(record::SECTION);
         placeholder.associate_with(function);
-        // It is the prefix that LLVM aligns.
+        // LLVM aligns the start of the prefix data and not the entry, so the prefix is padded.
         let padding =
             module.int(8).array(u64::from(function.alignment()).saturating_sub(MARKER_BYTES as u64));
         let distance = placeholder.distance_from(function, module.int(32));

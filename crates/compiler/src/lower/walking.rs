@@ -1,8 +1,18 @@
-//! Keeps every frame such that the stack walker can step over it.
+//! Makes sure that the stack walker can step over every frame.
 //!
-//! The walker finds a frame from the stack, frame or base register, so a callee must keep the last two
-//! or say in its unwind table where they are. One that does neither is called through a thunk, which
-//! saves them and needs neither itself.
+//! The walker finds a frame from the stack, frame or base register. So a callee must preserve the last two,
+//! or say in its unwind table where it saved them.
+//!
+//! - Needs: lowering has added all its functions.
+//! - Ensures: every function has an unwind table. A callee that may lose one of those registers is called
+//!   through a thunk, which saves them and needs neither itself.
+//!
+//! ```diff
+//! -define void @f() {
+//! -  call ghccc void @g()
+//! +define void @f() uwtable {
+//! +  call void @rootward.thunk()
+//! ```
 
 use super::thunks::{self, Purpose, Thunks};
 use crate::ir::calls;
@@ -29,7 +39,8 @@ fn make_walkable(unit: &Unit, function: Value) {
     if !function.has_attribute("uwtable") {
         function.add_attribute(Position::Function, module.attribute("uwtable", UNWIND_TABLE));
     }
-    // Otherwise it would keep its caller's registers in places that its unwind table leaves out.
+    // A `nounwind` function in this convention saves its caller's registers in places that its unwind table
+    // omits.
     if function.convention() == Convention::FAST_TLS {
         function.remove_attributes(Position::Function, &["nounwind"]);
     }
@@ -39,11 +50,12 @@ fn make_walkable(unit: &Unit, function: Value) {
     }
 }
 
-/// Puts a thunk into the calls that are no safepoints, and may lose a register that their caller needs.
-/// The walker passes over such a caller too, and the back end itself does not always restore the register.
+/// Sends a call through a thunk if it may lose a register that its caller needs, and is not a safepoint
+/// (those already have thunks). The walker steps over such callers too, and the back end does not always
+/// restore the register.
 pub fn keep_registers(unit: &Unit) {
     let (module, mut thunks) = (&unit.module, Thunks::new(&unit.module));
-    // Code in the style of GHC counts on the back end to make a jump of a mere `tail` call.
+    // GHC-style code relies on the back end to turn a plain `tail` call into a jump.
     let is_jump = |call: Value| match call.tail() {
         Tail::May => call.convention() == call.function().convention() && calls::return_after(call).is_some(),
         tail => tail == Tail::Must,
@@ -58,7 +70,7 @@ pub fn keep_registers(unit: &Unit) {
     for function in module.emitted_functions().into_iter().filter(|&function| !thunks::is_thunk(function)) {
         let instructions = function.instructions();
         let mut losing = Vec::from_iter(instructions.iter().copied().filter(is_losing));
-        // Only a function that allocates on the stack as it runs has a use for the base register.
+        // Only a function with a dynamic alloca uses the base register.
         if !losing.is_empty() && !instructions.iter().any(|at| at.is(op::Alloca) && !at.is_static_alloca()) {
             losing.retain(|&call| calls::may_lose_frame_register(call));
         }

@@ -12,10 +12,16 @@ use crate::options::Step;
 use crate::system;
 use crate::unit::Unit;
 
-/// Settles where a module's code goes, just before the back end runs.
+/// Chooses the sections of a module's functions and constructors.
+///
+/// - Needs: the back end runs next.
+/// - Ensures: each function has a section of its own, so the linker can drop it together with its map.
+///
+/// ```diff
+/// -define void @f() {
+/// +define void @f() section ".text.f" {
+/// ```
 pub fn arrange(module: &Module) {
-    module.declare_position_independent();
-    // The linker can then drop each function, and its map goes with it.
     for function in module.emitted_functions().into_iter().filter(|function| !function.has_section()) {
         function.set_section(&system::text_section(&function.name()));
     }
@@ -46,7 +52,7 @@ pub fn write_maps(object: &[u8], maps: &Maps, unit: &Unit) -> Fallible<Vec<u8>> 
             maps.sites.get(site.id as usize).ok_or_else(|| unexpected("a stack map that is not ours"))?;
         let known: &mut Vec<Safepoint> = &mut safepoints[*function];
         let location = match site.frame.map(|(register, offset)| (target.register(register), offset)) {
-            // It means nothing here, and repeating it takes the fewest bits.
+            // A safepoint without roots needs no location. Repeating the previous one takes the fewest bits.
             None => known.last().map(|last| last.location).unwrap_or_default(),
             Some((Some(register), offset))
                 if register != Register::Stack || !maps.functions[*function].shifts_stack =>

@@ -1,4 +1,15 @@
-//! Refuses what no lowering handles, and drops what only the front end understands.
+//! Refuses what no lowering can handle, and removes what only other GC back ends understand.
+//!
+//! - Needs: valid IR.
+//! - Ensures: the function has no `gc` strategy, statepoint, funclet or token landing pad, and its calls
+//!   have only the bundles that the back end acts on.
+//!
+//! ```diff
+//! -define void @f(i32 %state) gc "statepoint-example" {
+//! -  call void @work() [ "deopt"(i32 %state) ]
+//! +define void @f(i32 %state) {
+//! +  call void @work()
+//! ```
 
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::calls::{OFFSET_OF, STATEPOINT};
@@ -9,7 +20,7 @@ use crate::unit::Unit;
 
 /// The operand bundles that the back end acts on.
 const MACHINE_BUNDLES: [&str; 2] = ["kcfi", "ptrauth"];
-/// These write `.llvm_stackmaps` for a runtime that is not ours.
+/// These intrinsics write `.llvm_stackmaps`, which Rootward removes from the object.
 const STACK_MAP_INTRINSICS: [&str; 4] = [
     "llvm.experimental.stackmap",
     "llvm.experimental.patchpoint",
@@ -74,7 +85,8 @@ fn refuse_unsupported(instruction: Value) -> Fallible {
     refuse(instruction, cause, remedy)
 }
 
-/// A token only served `gc.relocate`, and the inliner cannot mix the two kinds of pad.
+/// Gives a `token` landing pad the usual type. The token was only there for `gc.relocate`, and the inliner
+/// cannot mix the two types.
 fn make_ordinary_pad(module: &Module, pad: Value) {
     let ty = landing_pads::exception_type(module);
     let ordinary = Builder::before(module, pad).landing_pad(ty, Some(pad));

@@ -1,8 +1,17 @@
-//! Removes the traces of how a module was built, so that they cannot reach the object.
+//! Makes the object independent of whether the module was built in memory or parsed from text.
 //!
-//! LLVM's builder folds instructions on constants and drops casts that change nothing, and its
-//! parser does neither. Doing just that, with the builder itself, is the least that makes the two
-//! agree. It leaves alone the pairs of casts that tagged front ends rely on.
+//! LLVM's builder folds instructions on constants and drops no-op casts, but its parser does neither. This
+//! pass does exactly that folding, by using the builder. Folding more would remove the pairs of casts that
+//! front ends with tags rely on.
+//!
+//! - Needs: valid IR.
+//! - Ensures: every block is reachable, and the builder would fold nothing more.
+//!
+//! ```diff
+//! -%two = add i64 1, 1
+//! -%sum = add i64 %n, %two
+//! +%sum = add i64 %n, 2
+//! ```
 
 use crate::diagnostic::Fallible;
 use crate::ir::timeline;
@@ -18,7 +27,7 @@ pub fn run(module: &Module) -> Fallible {
     Ok(())
 }
 
-/// Folds what the builder would. Definitions come before their uses, as they do for a front end.
+/// Visits definitions before their uses, which is the order in which a front end builds them.
 fn fold(module: &Module, function: Value) {
     for block in timeline::dominators_first(function) {
         for instruction in block.instructions().collect::<Vec<_>>() {
@@ -39,8 +48,8 @@ fn fold(module: &Module, function: Value) {
     }
 }
 
-/// Makes every instruction anew through the builder, as a front end that works in memory does.
-/// That folds constants, and leaves other use lists and no local names.
+/// Builds every instruction again, as a front end that works in memory would have. Tests use this to get the
+/// same module with other use lists and no local names.
 pub fn rebuild(module: &Module, function: Value) {
     fold(module, function);
     for instruction in function.instructions().into_iter().filter(|instruction| !instruction.is_terminator())

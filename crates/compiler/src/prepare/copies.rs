@@ -1,8 +1,20 @@
-//! Keeps references whole while they are copied as bytes or as numbers.
+//! Keeps the optimizer from splitting a reference that is copied as bytes or as a number.
 //!
-//! The optimizer would cut such a copy into whatever pieces suit its neighbours, and no later stage could
-//! tell that two halves are a reference. So a copy that may move one becomes typed loads and stores where
-//! the layout is known, and otherwise stays a call that the optimizer does not understand.
+//! The optimizer cuts a copy into whatever pieces suit the neighbouring accesses, and no later stage could
+//! tell that two halves make a reference.
+//!
+//! - Needs: copies are LLVM intrinsics (`library_copies`).
+//! - Ensures: a small copy of known layout is typed loads and stores. If the optimizer runs next, any other
+//!   copy that may move a reference is a placeholder, and a variable that is accessed both as a reference
+//!   and as a number stays in memory.
+//!
+//! ```diff
+//! -call void @llvm.memcpy(ptr addrspace(1) %to, ptr @root, i64 8, i1 false)
+//! +%word = load ptr addrspace(1), ptr @root
+//! +store ptr addrspace(1) %word, ptr addrspace(1) %to
+//! -call void @llvm.memcpy(ptr addrspace(1) %to, ptr addrspace(1) %from, i64 %n, i1 false)
+//! +call void @rootward.opaque.llvm.memcpy(ptr addrspace(1) %to, ptr addrspace(1) %from, i64 %n, i1 false)
+//! ```
 
 use rootward_map::abi::WORD;
 
@@ -21,7 +33,7 @@ use crate::unit::Unit;
 const MAX_EXPANDED_BYTES: i64 = 256;
 
 pub fn run(unit: &Unit, model: &Model, calls: &Calls, function: Value) -> Fallible {
-    let (module, hides) = (&unit.module, unit.optimizes_first());
+    let (module, optimizes) = (&unit.module, unit.optimizes_first());
     copy_scalars_as_values(module, function)?;
     let contents = model.of(function);
     for instruction in function.instructions() {
@@ -37,16 +49,16 @@ pub fn run(unit: &Unit, model: &Model, calls: &Calls, function: Value) -> Fallib
                 (Some(typed), Some(bytes @ ..=MAX_EXPANDED_BYTES)) => {
                     expand(module, instruction, typed, bytes)
                 }
-                _ if hides && instruction.operand(3).is_zero() => {
+                _ if optimizes && instruction.operand(3).is_zero() => {
                     placeholders::replace_copy(module, instruction)
                 }
                 _ => {}
             }
         }
     }
-    if hides {
+    if optimizes {
         keep_words_whole(unit, &contents, function);
-        // With threads, any loop will poll.
+        // Only a function with a safepoint needs this. With threads, every loop will get one.
         if unit.options.threads
             || calls.of_function(function).may_collect()
             || !function.is_exact_definition()
@@ -64,7 +76,8 @@ fn is_copy_intrinsic(instruction: Value) -> bool {
             .any(|name| instruction.calls(name))
 }
 
-/// `memcpy(&word, from, 8)` is how C spells a load of any type. As one, it leaves the variable in a register.
+/// Turns `memcpy(&word, from, 8)`, which is C's way to load any type, into a load. The variable can then be
+/// promoted to a register.
 fn copy_scalars_as_values(module: &Module, function: Value) -> Fallible {
     let mut has_changed = false;
     for copy in function.instructions().into_iter().filter(|&call| is_copy_intrinsic(call)) {
@@ -92,7 +105,7 @@ fn copy_scalars_as_values(module: &Module, function: Value) -> Fallible {
     Ok(())
 }
 
-/// All loads come first, so the two sides may overlap.
+/// Replaces a copy by loads and stores. All the loads come first, so the two sides may overlap.
 fn expand(module: &Module, copy: Value, typed: &Place, bytes: i64) {
     let builder = Builder::before(module, copy);
     let is_reference =
@@ -117,8 +130,8 @@ fn expand(module: &Module, copy: Value, typed: &Place, bytes: i64) {
     copy.erase();
 }
 
-/// An optimizing clang has already turned the assignment of a struct of one pointer into an `i64`
-/// load and store. Its type-based alias tag gives that away.
+/// When clang optimizes, it turns the assignment of a struct with one pointer into an `i64` load and store.
+/// The TBAA tag still names a pointer, so the value can be given reference type again.
 fn retype_pointer_copy(module: &Module, store: Value) {
     let load = store.operand(0);
     let is_copy =
@@ -129,8 +142,9 @@ fn retype_pointer_copy(module: &Module, store: Value) {
     }
 }
 
-/// Makes volatile the accesses that lowering could not follow once the optimizer has been over them: those of
-/// short lanes, and for a collector that has no ambiguous roots, all that copy a word between objects.
+/// Makes an access volatile if it may move a reference, and lowering could not tell so after the optimizer.
+/// That is the case for vectors with lanes shorter than a word. An external collector has no ambiguous
+/// roots, so for it every word that is copied between objects counts too.
 fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
     let is_at_risk = |access: &Value| match access.opcode() {
         Some(op::Store) => contents::has_short_lanes(access.operand(0).ty()),
@@ -155,8 +169,8 @@ fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
     }
 }
 
-/// Keeps out of registers the variables whose references are also accessed as numbers: unions, and structs
-/// that a calling convention passes as integers. In memory they are roots.
+/// Keeps a variable in memory, where it is a root, if its references are also accessed as numbers. Such
+/// variables are unions, and structs that the calling convention passes as integers.
 fn keep_in_memory(model: &Model, contents: &Contents, function: Value) {
     let module = model.module;
     let is_punned = |access: accesses::Access| {
@@ -185,7 +199,7 @@ fn keep_in_memory(model: &Model, contents: &Contents, function: Value) {
             || ty.holds_references() && accesses::of(module, memory).any(is_punned)
         {
             placeholders::keep_in_memory(module, memory);
-            // Lowering knows an argument that stands for a struct by its load.
+            // Lowering recognizes a struct that is passed as integers by these loads, so they must survive.
             let is_passed =
                 |load: &Value| load.is(op::Load) && !load.is_reference() && load.users().any(Value::is_call);
             let loads = accesses::users(memory).map(|(user, _)| user).filter(is_passed);

@@ -1,7 +1,18 @@
-//! Splits coroutines before anything else can, and makes their frames roots.
+//! Splits coroutines before the optimizer can, and registers their frames as roots.
 //!
-//! A frame is cleared and registered as it begins, and unregistered where it ends. Only bases
-//! go into it: a derived pointer waits out a suspension as a distance.
+//! - Needs: every address that lives over a suspension has reference type (`derived_pointers`).
+//! - Ensures: no coroutine is left to split. A frame is cleared and registered when it begins, and
+//!   unregistered when it ends. It holds only base pointers: a derived pointer is kept as its base and an
+//!   offset.
+//!
+//! ```diff
+//! -%handle = call ptr @llvm.coro.begin(token %id, ptr %memory)
+//! +call void @llvm.memset(ptr %memory, i8 0, i64 32, i1 false)
+//! +call void @rootward_abi_add_region(ptr %region)       ; describes %f.Frame at %memory
+//!  ...
+//! +call void @rootward_abi_remove_region(ptr %memory)
+//!  call void @free(ptr %memory)
+//! ```
 
 mod lifetime;
 
@@ -35,14 +46,14 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible {
             );
         }
         carry_only_bases(module, function);
-        lifetime::mark(module, function, number)?;
+        lifetime::delimit(module, function, number)?;
     }
     machine.optimize(module, "coro-early,cgscc(coro-split),coro-cleanup").map_err(Diagnostic::from_llvm)?;
     for placeholder in [BEGIN, END].into_iter().filter_map(|name| module.function(name)) {
         for call in placeholder.users().collect::<Vec<_>>() {
             let name = &frame_names[call.operand(1).integer().unwrap_or(0) as usize];
             let (builder, frame) = (Builder::before(module, call), call.operand(0));
-            // The frame of a coroutine that never suspends becomes a variable, which is a root as such.
+            // If a coroutine never suspends, LLVM makes its frame an alloca, which is a root anyway.
             let is_variable = |ty| frame.is(op::Alloca) && frame.allocated_type() == ty;
             match module.named_type(name).filter(|&ty| ty.holds_references() && !is_variable(ty)) {
                 Some(ty) if placeholder.name() == BEGIN => {
@@ -81,7 +92,7 @@ fn carry_only_bases(module: &Module, function: Value) {
                 Op::Phi => rooted.blocks[rooted.roots.function.block_of_use(user, index)].terminator(),
                 _ => rooted.values[user],
             };
-            rooted.set_operand(user, index, rooted.rebuild(&Builder::before(module, at), value, base));
+            rooted.set_operand(user, index, rooted.rematerialize(&Builder::before(module, at), value, base));
         }
     }
     rooted.finish(&mut |rooted, root, _| rooted.values[root]);

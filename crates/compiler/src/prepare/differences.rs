@@ -1,6 +1,19 @@
 //! Takes both addresses of a pointer difference at the same time.
 //!
-//! An optimizing front end hoists the cast of `start` out of a loop that computes `at - start`.
+//! An optimizing front end hoists the cast of `start` out of a loop that computes `at - start`. If the
+//! object moves in that loop, the difference is wrong.
+//!
+//! - Needs: every block is reachable.
+//! - Ensures: no call comes between the two casts of a difference.
+//!
+//! ```diff
+//!  %old = ptrtoint ptr addrspace(1) %start to i64
+//!  call void @may_collect()
+//!  %end = ptrtoint ptr addrspace(1) %at to i64
+//! -%distance = sub i64 %end, %old
+//! +%new = ptrtoint ptr addrspace(1) %start to i64
+//! +%distance = sub i64 %end, %new
+//! ```
 
 use std::cell::LazyCell;
 

@@ -1,4 +1,17 @@
-//! x
+//! Three small passes that tell the optimizer what it should know about the heap.
+//!
+//! - Needs: the optimizer runs next.
+//! - Ensures: the optimizer may remove an unused allocation, but it removes no store that a collection would
+//!   read.
+//!
+//! ```diff
+//! -declare ptr addrspace(1) @rootward_alloc(i64, i64)
+//! +declare noalias nonnull ptr addrspace(1) @rootward_alloc(i64, i64) allockind("alloc,zeroed")
+//! -store ptr addrspace(1) null, ptr addrspace(1) %cache
+//! +store volatile ptr addrspace(1) null, ptr addrspace(1) %cache
+//!  call void @may_collect()
+//! +@llvm.compiler.used = appending global [1 x ptr] [ptr @root]
+//! ```
 
 use crate::ir::calls::{Allocation, Calls};
 use crate::ir::place::Place;
@@ -7,9 +20,9 @@ use crate::llvm::{Module, Position, Value, op};
 /// `allockind("alloc,zeroed")`.
 const ZEROED_ALLOCATION: u64 = 0b1_0001;
 
-/// Tells the optimizer that new objects are fresh, zeroed and removable. It is not told their size,
-/// or it would turn some into untyped globals. Nor is it told which memory an allocation leaves alone: that
-/// reads every root, and may run the out-of-memory hook.
+/// Tells the optimizer that new objects are fresh, zeroed and removable. It is not told their size, or it
+/// would turn some of them into untyped globals. An allocator gets no `memory` attribute, because it may
+/// read every root and run the out-of-memory hook.
 pub fn describe_allocators(module: &Module) {
     for function in module
         .functions()
@@ -24,8 +37,8 @@ pub fn describe_allocators(module: &Module) {
     }
 }
 
-/// Keeps the stores that clear a reference before a call that may collect. To the optimizer, no call reads
-/// an object or a local array whose address has not escaped, but a collection does.
+/// Keeps the stores that clear a reference before a call that may collect. The optimizer assumes that no
+/// call reads an object or a local array whose address has not escaped, but a collection does.
 ///
 /// ```c
 /// cache->table = 0;                 // or the old table would be live during the allocation

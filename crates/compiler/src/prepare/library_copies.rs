@@ -1,11 +1,16 @@
-//! Spells the C library's copies and fills as LLVM's intrinsics, so that later stages know one form.
+//! Turns the C library's copies and fills into LLVM's intrinsics, so that later passes need to know only one
+//! form.
 //!
-//! ```llvm
-//! call ptr @__memcpy_chk(ptr %to, ptr %from, i64 %n, i64 %room)
+//! - Needs: `inline_fortified` has run.
+//! - Ensures: no direct call of `memcpy` or its relatives is left. A fortified call keeps its bounds check.
+//!
+//! ```diff
+//! -call ptr @__memcpy_chk(ptr %to, ptr %from, i64 %n, i64 %size)
+//! +%overflows = icmp ugt i64 %n, %size
+//! +br i1 %overflows, label %fail, label %copy            ; %fail calls @__chk_fail
+//! +copy:
+//! +call void @llvm.memcpy(ptr %to, ptr %from, i64 %n, i1 false)
 //! ```
-//!
-//! becomes a test of `%n` against `%room`, which stops the program as the library would, and then
-//! `llvm.memcpy`.
 
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::calls::{Calls, GcEffect, LEAF};
@@ -16,7 +21,7 @@ use crate::unit::Unit;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
     Copy,
-    /// The same, with a result that points past the bytes.
+    /// A copy whose result points just past the copied bytes, as with `mempcpy`.
     Append,
     Move,
     Fill,
@@ -30,11 +35,11 @@ struct Parts {
     from: Value,
     bytes: Value,
     /// What a fortified call knows of the destination's size.
-    room: Option<Value>,
+    object_size: Option<Value>,
 }
 
-/// With `_FORTIFY_SOURCE`, `memcpy` is a function of the module that calls `__memcpy_chk`. Its callers must
-/// show what they copy.
+/// With `_FORTIFY_SOURCE`, `memcpy` is a function of the module that calls `__memcpy_chk`. It is inlined
+/// here, because only its callers know what kind of memory is copied.
 pub fn inline_fortified(unit: &Unit) -> Fallible {
     let is_fortified =
         |function: &Value| function.name().starts_with("__") && function.name().ends_with("_chk");
@@ -47,11 +52,13 @@ pub fn inline_fortified(unit: &Unit) -> Fallible {
 pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Fallible {
     let module = &unit.module;
     for call in function.instructions().into_iter().filter(|at| at.is(op::Call) && at.tail() != Tail::Must) {
-        let Some(Parts { operation, to, from, bytes, room }) = parts(unit, calls, call)? else { continue };
+        let Some(Parts { operation, to, from, bytes, object_size }) = parts(unit, calls, call)? else {
+            continue;
+        };
         let builder = Builder::before(module, call);
         let bytes = builder.bits(bytes);
-        if let Some(room) = room {
-            builder.only_if(call, builder.compare(UGT, bytes, builder.bits(room)), Odds::Rare);
+        if let Some(object_size) = object_size {
+            builder.only_if(call, builder.compare(UGT, bytes, builder.bits(object_size)), Odds::Rare);
             let rejoin = builder.block().terminator();
             let fail = builder.call_named("__chk_fail", module.void(), &[]);
             module.mark(fail, &["nounwind", "noreturn"]);
@@ -86,11 +93,12 @@ fn parts(unit: &Unit, calls: &Calls, call: Value) -> Fallible<Option<Parts>> {
     };
     let (name, arguments) = (callee.name(), Vec::from_iter(call.arguments()));
     let fortified = name.strip_prefix("__").and_then(|name| name.strip_suffix("_chk"));
-    let (room, arguments) = match (fortified, &arguments[..]) {
-        (Some(_), [arguments @ .., room]) => (Some(*room), arguments),
+    let (object_size, arguments) = match (fortified, &arguments[..]) {
+        (Some(_), [arguments @ .., object_size]) => (Some(*object_size), arguments),
         (_, arguments) => (None, arguments),
     };
-    // These need a function that only the user's own runtime can have.
+    // An element-wise atomic copy calls a function that only an external runtime provides, so on our heaps
+    // it becomes a plain copy.
     let is_atomic = |prefix| unit.options.heap != Heap::External && name.starts_with(prefix);
     let is_library = || calls.effect(call) == GcEffect::Library;
     let (operation, to, from, bytes) = match (fortified.unwrap_or(&name), arguments) {
@@ -106,7 +114,7 @@ fn parts(unit: &Unit, calls: &Calls, call: Value) -> Fallible<Option<Parts>> {
         ("mempcpy" | "__mempcpy", &[to, from, bytes]) => (Append, to, from, bytes),
         ("memmove", &[to, from, bytes]) => (Move, to, from, bytes),
         ("bcopy", &[from, to, bytes]) if is_library() => (Move, to, from, bytes),
-        ("memset", &[to, byte, bytes]) if room.is_some() => (Fill, to, byte, bytes),
+        ("memset", &[to, byte, bytes]) if object_size.is_some() => (Fill, to, byte, bytes),
         ("bzero", &[to, bytes]) if is_library() => (Fill, to, unit.module.i32(0), bytes),
         _ => return Ok(None),
     };
@@ -115,7 +123,7 @@ fn parts(unit: &Unit, calls: &Calls, call: Value) -> Fallible<Option<Parts>> {
     let is_well_formed = is_pointer(to)
         && if operation == Fill { is_integer(from) } else { is_pointer(from) }
         && is_integer(bytes)
-        && room.is_none_or(is_integer)
+        && object_size.is_none_or(is_integer)
         && (!call.is_used() || is_pointer(call));
-    Ok(is_well_formed.then_some(Parts { operation, to, from, bytes, room }))
+    Ok(is_well_formed.then_some(Parts { operation, to, from, bytes, object_size }))
 }

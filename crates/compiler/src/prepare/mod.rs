@@ -1,4 +1,7 @@
-//! Gets a module ready for LLVM's optimizer, which knows nothing of objects that move.
+//! Gets a module ready for LLVM's optimizer, which does not know that objects move. [`run`] lists the
+//! passes.
+//!
+//! The pipeline runs [`canonical`] and [`overrides`] itself, because they come before the checks.
 
 mod admit;
 pub mod canonical;
@@ -28,7 +31,8 @@ pub fn run(unit: &Unit) -> Fallible {
         unit.pass("stack-objects").run(|| stack_objects::run(module, function));
     }
 
-    // 2. Bring the C library's copies into view. The wrappers are new functions, which the passes below must see.
+    // 2. Bring the C library's copies into view. The wrappers are new functions, which the passes below must
+    // see.
     unit.pass("fortified").try_run(|| library_copies::inline_fortified(unit))?;
     unit.pass("copy-wrappers").when(is_counted).run(|| wrappers::wrap_indirect_copies(module));
     unit.pass("sort-wrappers").when(is_tracing).run(|| wrappers::wrap_sorts(module));
@@ -45,7 +49,8 @@ pub fn run(unit: &Unit) -> Fallible {
         unit.pass(Step::DerivedPointers).run(|| derived_pointers::run(module, function));
     }
 
-    // 4. Split coroutines. After step 3, what lives over a suspension has reference type, and so becomes a root.
+    // 4. Split coroutines. After step 3, what lives over a suspension has reference type, and so becomes a
+    // root.
     unit.pass("coroutines").try_run(|| coroutines::split(module, &unit.machine))?;
 
     // 5. Protect the module from the optimizer. This comes last, as no analysis sees through a placeholder.

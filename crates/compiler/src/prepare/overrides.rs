@@ -1,9 +1,20 @@
-//! Calls that may reach another function than the module suggests: the program's own in place of
-//! the C library's, or one that the dynamic linker interposes.
+//! Decides about calls that may reach another function than the module suggests: the program's own in place
+//! of the C library's, or one that the dynamic linker interposes.
 //!
-//! Such a call may collect, and that is right whichever function runs. Only where the program
-//! cannot be compiled so, as when it holds a raw address over `strlen` under `-fno-builtin`, is the
-//! callee trusted to be what it seems. If that one then collects, the program stops with a message.
+//! Treating such a call as a safepoint is correct whichever function runs. But some programs cannot be
+//! compiled that way, for example one that holds a raw address over `strlen` under `-fno-builtin`. Only then
+//! is the callee trusted not to collect. If it does collect, the program stops with a message.
+//!
+//! - Needs: variables are promoted, so that the checks can run.
+//! - Ensures: each such call is marked as one that may collect, unless the checks would then fail.
+//!   [`restore`] must run after the optimizer.
+//!
+//! ```diff
+//! -define i64 @exported(i64 %n) {                         ; in a shared library
+//! -  %r = call i64 @log(i64 %n)                           ; not C's prototype
+//! +define weak_odr i64 @exported(i64 %n) "rootward-interposable" {
+//! +  %r = call i64 @log(i64 %n) "rootward-not-library"
+//! ```
 
 use std::collections::VecDeque;
 
@@ -14,60 +25,65 @@ use crate::llvm::{Linkage, Module, Position, Value};
 use crate::options::Destination;
 use crate::unit::Unit;
 
-/// How often the module is checked in search of the callees that must be trusted.
+/// The most times that the module is checked, in the bisection that finds which callees must be trusted.
 const MAX_TRIALS: usize = 32;
 
-enum Suspect {
-    /// The doubtful calls of one function with a library's name.
-    Namesake(Vec<Value>),
+enum Candidate {
+    /// The calls of one function with a library's name that may be meant for the program's own function.
+    LibraryName(Vec<Value>),
     Interposable(Value),
 }
 
-impl Suspect {
-    fn doubt(&self, module: &Module, doubts: bool) {
+impl Candidate {
+    fn set_may_collect(&self, module: &Module, may_collect: bool) {
         match self {
-            Self::Namesake(calls) if doubts => calls.iter().for_each(|&call| flag(module, call, NOT_LIBRARY)),
-            Self::Namesake(calls) => {
+            Self::LibraryName(calls) if may_collect => {
+                calls.iter().for_each(|&call| flag(module, call, NOT_LIBRARY))
+            }
+            Self::LibraryName(calls) => {
                 calls.iter().for_each(|call| call.remove_attributes(Position::Function, &[NOT_LIBRARY]));
             }
-            // From a `weak_odr` body neither we nor the optimizer infer anything. It may still be
-            // inlined, which binds that call, unless the module asks for semantic interposition.
-            Self::Interposable(function) if doubts => function.set_linkage(Linkage::LLVMWeakODRLinkage),
+            // Neither we nor the optimizer infer anything from a `weak_odr` body. The optimizer may still
+            // inline it, unless the module asks for semantic interposition.
+            Self::Interposable(function) if may_collect => function.set_linkage(Linkage::LLVMWeakODRLinkage),
             Self::Interposable(function) => function.set_linkage(Linkage::LLVMExternalLinkage),
         }
     }
 }
 
-fn flag(module: &Module, holder: Value, name: &str) {
-    holder.add_attribute(Position::Function, module.text_attribute(name, ""));
+fn flag(module: &Module, function_or_call: Value, name: &str) {
+    function_or_call.add_attribute(Position::Function, module.text_attribute(name, ""));
 }
 
-/// Doubts as many callees as `check` lets pass, and gives its findings for that choice.
+/// Treats as many candidates as possible as calls that may collect, while `check` finds no error. Returns
+/// the findings for that choice.
 pub fn settle(unit: &Unit, check: impl Fn(&Unit) -> Vec<Diagnostic>) -> Vec<Diagnostic> {
-    let mut suspects = namesakes(&unit.module);
-    suspects.extend(interposable(unit).into_iter().map(Suspect::Interposable));
-    let doubt = |group: &[Suspect], doubts| group.iter().for_each(|one| one.doubt(&unit.module, doubts));
+    let mut candidates = library_names(&unit.module);
+    candidates.extend(interposable(unit).into_iter().map(Candidate::Interposable));
+    let set_may_collect = |group: &[Candidate], may_collect| {
+        group.iter().for_each(|one| one.set_may_collect(&unit.module, may_collect))
+    };
     let passes = |findings: &[Diagnostic]| findings.iter().all(|finding| finding.severity != Severity::Error);
 
-    doubt(&suspects, true);
+    set_may_collect(&candidates, true);
     let mut findings = check(unit);
-    if suspects.is_empty() || passes(&findings) {
+    if candidates.is_empty() || passes(&findings) {
         return findings;
     }
-    doubt(&suspects, false);
+    set_may_collect(&candidates, false);
     findings = check(unit);
-    let mut failed = VecDeque::from_iter(passes(&findings).then_some(&suspects[..]));
+    let mut failed = VecDeque::from_iter(passes(&findings).then_some(&candidates[..]));
     let mut trials = 0;
     while let Some(group) = failed.pop_front().filter(|_| trials < MAX_TRIALS) {
         let halves = group.split_at_checked(group.len().div_ceil(2)).filter(|_| group.len() > 1);
         for half in halves.into_iter().flat_map(<[_; 2]>::from) {
             trials += 1;
-            doubt(half, true);
+            set_may_collect(half, true);
             let trial = check(unit);
             if passes(&trial) {
                 findings = trial;
             } else {
-                doubt(half, false);
+                set_may_collect(half, false);
                 failed.push_back(half);
             }
         }
@@ -84,15 +100,15 @@ pub fn restore(module: &Module) {
     }
 }
 
-fn namesakes(module: &Module) -> Vec<Suspect> {
-    let (mut suspects, mut is_any_address_taken) = (Vec::new(), false);
+fn library_names(module: &Module) -> Vec<Candidate> {
+    let (mut candidates, mut is_any_address_taken) = (Vec::new(), false);
     for function in module.functions().into_iter().filter(|&function| library::behavior(function).is_some()) {
         let is_direct = |user: &Value| user.called_function() == Some(function);
         is_any_address_taken |= !function.users().all(|user| is_direct(&user));
         let calls = Vec::from_iter(
             function.users().filter(is_direct).filter(|&call| library::may_be_user_defined(call)),
         );
-        suspects.extend((!calls.is_empty()).then_some(Suspect::Namesake(calls)));
+        candidates.extend((!calls.is_empty()).then_some(Candidate::LibraryName(calls)));
     }
     // The optimizer may find such a function to be the callee of an indirect call.
     if is_any_address_taken {
@@ -101,12 +117,13 @@ fn namesakes(module: &Module) -> Vec<Suspect> {
             flag(module, call, NOT_LIBRARY);
         }
     }
-    suspects
+    candidates
 }
 
 /// The definitions that a program may override if this object goes into a shared library.
 ///
-/// Where nothing says that a shared library is meant, calls are bound to the definitions here instead.
+/// If nothing indicates a shared library, the definitions are made `dso_local` instead, and so cannot be
+/// overridden.
 fn interposable(unit: &Unit) -> Vec<Value> {
     let module = &unit.module;
     if unit.options.destination != Destination::Anywhere {
@@ -120,7 +137,7 @@ fn interposable(unit: &Unit) -> Vec<Value> {
         if function.linkage() != Linkage::LLVMExternalLinkage || !function.has_default_visibility() {
             return false;
         }
-        // In these cases the back end calls a `dso_local` function by its public symbol too.
+        // In these cases the back end calls even a `dso_local` function through its public symbol.
         let is_public = if is_pie { is_shared } else { function.has_comdat() };
         if !expects_overrides && !is_public {
             function.bind_directly();

@@ -1,4 +1,14 @@
-//! x
+//! Moves objects that are allocated on the stack into the default address space, where LLVM's passes expect
+//! an alloca.
+//!
+//! - Needs: nothing.
+//! - Ensures: no alloca is a reference.
+//!
+//! ```diff
+//! -%object = alloca i64, addrspace(1)
+//! +%memory = alloca i64
+//! +%object = addrspacecast ptr %memory to ptr addrspace(1)
+//! ```
 
 use crate::llvm::{Builder, Module, Value, op};
 

@@ -1,10 +1,19 @@
-//! Puts functions of ours in front of those of the C library that move references unseen. So pointers to
-//! them lead through compiled code too.
+//! Wraps the C library's functions that move references where the compiler cannot see it. All uses go to the
+//! wrapper, so a call through a function pointer also runs compiled code.
+//!
+//! - Needs: nothing.
+//! - Ensures: on the counted heap, no address of `memcpy` or its relatives is taken. On the tracing heap,
+//!   only a wrapper with the attribute [`SORTS`] calls `qsort`.
+//!
+//! ```diff
+//! -call void @qsort(ptr %array, i64 %n, i64 8, ptr %compare)
+//! +call void @rootward.wrapped.qsort(ptr %array, i64 %n, i64 8, ptr %compare)
+//! ```
 
 use crate::ir::calls::SORTS;
 use crate::llvm::{Builder, Kind, Linkage, Module, Position, Value, op};
 
-/// A pointer to `memcpy` would copy with no counts.
+/// A call through a pointer to `memcpy` would copy references without counting them.
 pub fn wrap_indirect_copies(module: &Module) {
     for function in declared(module, &["memcpy", "memmove", "mempcpy", "bcopy", "memset", "bzero"]) {
         let calls =
@@ -16,8 +25,8 @@ pub fn wrap_indirect_copies(module: &Module) {
     }
 }
 
-/// `qsort` keeps copies of the elements while the comparison runs, whether the array is in an object, on
-/// the stack or in a global.
+/// `qsort` keeps copies of elements while the comparison runs, and the comparison may collect. So the
+/// objects that the array refers to must be pinned, wherever the array is.
 pub fn wrap_sorts(module: &Module) {
     for function in declared(module, &["qsort", "qsort_r"]) {
         let types = Vec::from_iter(function.parameters().into_iter().take(3).map(Value::ty));
@@ -39,9 +48,9 @@ fn declared(module: &Module, names: &[&str]) -> Vec<Value> {
     names.iter().filter_map(|name| module.function(name)).filter(is_plain).collect()
 }
 
-/// Gives all uses of a function to a new one that calls it.
+/// Redirects all uses of a function to a new function that calls it.
 fn wrap(module: &Module, function: Value) -> Value {
-    // All modules share one, so that pointers to it compare equal.
+    // All modules share one wrapper, so that pointers to it compare equal.
     let name = format!("rootward.wrapped.{}", function.name());
     let wrapper = module.declare(&name, function.value_type());
     wrapper.set_linkage(Linkage::LLVMLinkOnceODRLinkage);

@@ -1,8 +1,18 @@
-//! Merges relocates that mean the same, and drops the `gc-live` entries that none reads.
+//! Merges equal relocates, and drops the `gc-live` entries that no relocate reads.
 //!
-//! Two relocates are the same if their token, base value and derived value are. Statepoints are
-//! visited after their dominators, so the merges at one have already made the entries of the next
-//! equal. Dead relocates are then removed in the opposite order.
+//! Two relocates are equal if their token, base value and derived value are. Statepoints are visited after
+//! their dominators, so the merges at one have already made the entries of the next equal. Dead relocates
+//! are then removed in the opposite order.
+//!
+//! - Needs: every safepoint is already a statepoint.
+//! - Ensures: no two relocates are equal, and each is used or belongs to deoptimization state.
+//!
+//! ```diff
+//! -%token = call token @llvm.experimental.gc.statepoint(...) [ "gc-live"(%a, %a) ]
+//! +%token = call token @llvm.experimental.gc.statepoint(...) [ "gc-live"(%a) ]
+//!  %one = call ptr addrspace(1) @llvm.experimental.gc.relocate(token %token, i32 0, i32 0)
+//! -%two = call ptr addrspace(1) @llvm.experimental.gc.relocate(token %token, i32 1, i32 1)
+//! ```
 
 use std::collections::hash_map::Entry;
 
@@ -37,7 +47,7 @@ fn merge<Key: std::hash::Hash + Eq>(values: &mut Vec<Value>, key: impl Fn(Value)
     });
 }
 
-/// Phis of merged relocates have become equal, and would hide that the next ones are.
+/// Merges the phis that have become equal. Otherwise the relocates of these phis would still look different.
 fn merge_phis(block: Block) {
     let mut phis = block.phis();
     phis.retain(|phi| phi.is_reference());
@@ -46,7 +56,8 @@ fn merge_phis(block: Block) {
     });
 }
 
-/// What is kept moves up to its token, from where it dominates the uses of all that it replaces.
+/// Merges a statepoint's results and relocates. Those that are kept move up to the token, so that they
+/// dominate the uses of those that they replace.
 fn merge_readers(module: &Module, point: &mut Statepoint) {
     let live = statepoint::live(point.call);
     merge(&mut point.results, |_| ());

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use crate::llvm::{DebugValue, DebugWriter, Value};
 use crate::transform::rooted::Rooted;
 
-/// Adds a record after each version of a root that is the only value of some variable. Of any
-/// other variable it is not known here which value it has at a safepoint.
+/// Adds a debug record after each version of a root, if that root is the only value that some variable ever
+/// has. For any other variable, its value at a safepoint is not known here.
 pub fn follow_relocation(rooted: &Rooted, function: Value) {
     if !function.has_debug_info() {
         return;

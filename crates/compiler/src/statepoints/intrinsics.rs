@@ -1,4 +1,14 @@
-//! Expands the intrinsics that stand for a call into the runtime, or that need a base.
+//! Expands the intrinsics that stand for a call of the runtime, or that need a base.
+//!
+//! - Needs: nothing.
+//! - Ensures: deoptimizations and element-wise atomic copies are plain calls, and `get.pointer.offset` is
+//!   gone.
+//!
+//! ```diff
+//! -%offset = call i64 @llvm.experimental.gc.get.pointer.offset(ptr addrspace(1) %a)
+//! +%base = call ptr addrspace(1) @llvm.experimental.gc.get.pointer.base(ptr addrspace(1) %a)
+//! +%offset = sub i64 %a.bits, %base.bits
+//! ```
 
 use crate::ir::calls::{BASE_OF, LEAF, OFFSET_OF};
 use crate::llvm::{Builder, Call, Module, Position, Value};

@@ -1,4 +1,4 @@
-//! What a statepoint cannot express, or LLVM's back end silently gets wrong in one.
+//! Refuses what a statepoint cannot express, and what LLVM's back end silently miscompiles in one.
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::statepoint::{DEOPT, LIVE, is_statepoint};

@@ -1,7 +1,8 @@
-//! Standard `gc.statepoint` IR, for runtimes that read LLVM's own stack maps.
+//! Produces standard `gc.statepoint` IR, for runtimes that read LLVM's own stack maps. [`rewrite_function`]
+//! lists the passes.
 //!
-//! The work is linear in the output: each statepoint is built once, with its final operands, and a
-//! relocate or a phi is made only when something reads it.
+//! The work is linear in the output: each statepoint is built once, with its final operands, and a relocate
+//! or a phi is made only when something reads it.
 
 mod cse;
 mod debugging;

@@ -1,12 +1,23 @@
-//! x
+//! Three small passes that put a function into the form that [`super::relocation`] needs.
+//!
+//! - Needs: every block is reachable.
+//! - Ensures: the function has no relocate and no no-op cast of a reference, and each invoke has edges of
+//!   its own.
+//!
+//! ```diff
+//! -%moved = call ptr addrspace(1) @llvm.experimental.gc.relocate(token %token, i32 0, i32 0)   ; of %a
+//! -%same = bitcast ptr addrspace(1) %moved to ptr addrspace(1)
+//! -ret ptr addrspace(1) %same
+//! +ret ptr addrspace(1) %a
+//! ```
 
 use super::wrapping::set_live;
 use crate::ir::statepoint;
 use crate::llvm::{Builder, Module, Value, op};
 use crate::transform::edges;
 
-/// IR from the days of typed pointers has these between its offsets, where they would end a chain
-/// that can be computed again.
+/// IR that was written for typed pointers has these casts between its offsets. Each would end a chain that
+/// could otherwise be rematerialized.
 pub fn remove_no_op_casts(function: Value) {
     let is_no_op =
         |cast: &Value| cast.is(op::BitCast) && cast.is_reference() && cast.ty() == cast.operand(0).ty();

@@ -1,7 +1,19 @@
-//! Turns a function's calls into statepoints, and points each use at the address of its epoch.
+//! Turns a function's calls into statepoints, and gives each use of a reference the version of its epoch.
 //!
-//! Blocks are visited after their dominators. An epoch that starts at a safepoint is dominated by
-//! it, so a token always exists by the time that one of its relocates is wanted.
+//! Blocks are visited after their dominators. A safepoint dominates the epoch that it starts, so its token
+//! exists by the time that one of its relocates is needed.
+//!
+//! - Needs: the function is normalized, and its aggregates are split.
+//! - Ensures: each safepoint is a statepoint that lists the live roots, and no use reads an address from
+//!   before one.
+//!
+//! ```diff
+//! -call void @may_collect()
+//! -%x = load i64, ptr addrspace(1) %a
+//! +%token = call token @llvm.experimental.gc.statepoint(... @may_collect ...) [ "gc-live"(%a) ]
+//! +%a.relocated = call ptr addrspace(1) @llvm.experimental.gc.relocate(token %token, i32 0, i32 0)
+//! +%x = load i64, ptr addrspace(1) %a.relocated
+//! ```
 
 use std::cell::OnceCell;
 
@@ -43,9 +55,10 @@ fn ask_for_deopt_bases(module: &Module, site: Value) -> Vec<Value> {
     references.map(|reference| base_of(&Builder::before(module, site), reference)).collect()
 }
 
-/// References that come from constants alone, and are relocated all the same: an object's address
-/// that is added to null, and lanes of vectors, which LLVM's safepoint verifier does not see through.
-fn seeming_constants(module: &Module, function: Value, graph: &Graph) -> FxHashSet<Value> {
+/// The references that seem to come only from constants, but must be relocated. One kind is an object's
+/// address that is added to null. The other is a lane of a vector, which LLVM's safepoint verifier does not
+/// see through.
+fn relocated_constants(module: &Module, function: Value, graph: &Graph) -> FxHashSet<Value> {
     let (addresses, bases) = (OnceCell::new(), OnceCell::new());
     let is_wanted = |&node: &Node| {
         let value = graph.values[node];
@@ -69,17 +82,17 @@ struct Rewriter<'m> {
     relocates: Relocates<'m>,
     /// For each site, a query for the base of each reference in its `deopt` bundle.
     deopt_bases: FxHashMap<Value, Vec<Value>>,
-    /// The derived pointers that were rebuilt in the current block and epoch.
-    rebuilt: FxHashMap<Node, Value>,
+    /// The derived pointers that were rematerialized in the current block and epoch.
+    rematerialized: FxHashMap<Node, Value>,
 }
 
 impl<'m> Rewriter<'m> {
     fn new(wrapper: &'m Wrapper, function: Value, deopt_bases: FxHashMap<Value, Vec<Value>>) -> Self {
         let safepoint = |call| deopt_bases.contains_key(&call).then_some(Safepoint::Hot);
         let mut graph = Graph::new(function, &FxHashSet::default(), safepoint);
-        let seeming_constants = seeming_constants(wrapper.module, function, &graph);
-        if !seeming_constants.is_empty() {
-            graph = Graph::new(function, &seeming_constants, safepoint);
+        let relocated_constants = relocated_constants(wrapper.module, function, &graph);
+        if !relocated_constants.is_empty() {
+            graph = Graph::new(function, &relocated_constants, safepoint);
         }
         let mut rooted = Rooted::new(wrapper.module, graph, Carry::DerivedPointers);
         rooted.names_versions = wrapper.names_values;
@@ -88,11 +101,11 @@ impl<'m> Rewriter<'m> {
         let (tokens, last, made) = Default::default();
         let builder = Builder::at_entry(wrapper.module, function);
         let relocates = Relocates { wrapper, builder, members, tokens, last, made, blocked: None };
-        Self { rooted, relocates, deopt_bases, rebuilt: FxHashMap::default() }
+        Self { rooted, relocates, deopt_bases, rematerialized: FxHashMap::default() }
     }
 
     fn visit(&mut self, block: analysis::Block, phi_uses: &[(Node, usize)]) -> Fallible {
-        self.rebuilt.clear();
+        self.rematerialized.clear();
         for node in self.rooted.roots.function.nodes_in(block).to_vec() {
             let data = &self.rooted.roots.function[node];
             let is_safepoint = data.safepoint.is_some();
@@ -105,7 +118,7 @@ impl<'m> Rewriter<'m> {
             }
             if is_safepoint {
                 self.wrap(node)?;
-                self.rebuilt.clear();
+                self.rematerialized.clear();
             }
         }
         for &(phi, index) in phi_uses {
@@ -116,15 +129,21 @@ impl<'m> Rewriter<'m> {
         Ok(())
     }
 
-    /// What an operand that is read just before `at` has to be, unless it is right as it is.
+    /// The value that must replace an operand that is read just before `at`, or `None` if the operand is not
+    /// stale.
     fn current(&mut self, user: Node, index: usize, at: Value) -> Option<Value> {
         let roots = &self.rooted.roots;
         let value = roots.function[user].operands[index];
-        let carrier = roots.root_of(value).filter(|_| roots.is_stale(user, index))?;
-        let is_anchor = roots.chain_start(value) == value;
-        let address = self.version(carrier, roots.epochs.of_use(&roots.function, user, index));
-        let rebuild = || self.rooted.rebuild(&Builder::before(self.rooted.module, at), value, address);
-        Some(if is_anchor { address } else { *self.rebuilt.entry(value).or_insert_with(rebuild) })
+        let root = roots.root_of(value).filter(|_| roots.is_stale(user, index))?;
+        let starts_chain = roots.chain_start(value) == value;
+        let address = self.version(root, roots.epochs.of_use(&roots.function, user, index));
+        let rematerialize =
+            || self.rooted.rematerialize(&Builder::before(self.rooted.module, at), value, address);
+        Some(if starts_chain {
+            address
+        } else {
+            *self.rematerialized.entry(value).or_insert_with(rematerialize)
+        })
     }
 
     fn version(&mut self, root: Node, epoch: Epoch) -> Value {
@@ -197,7 +216,7 @@ struct Relocates<'m> {
     /// The roots of each live set, ascending, which is their order in `gc-live`.
     members: analysis::IndexVec<LiveSet, Vec<Node>>,
     tokens: FxHashMap<Node, Value>,
-    /// The last of the result and the relocates that an epoch starts with.
+    /// For each epoch, the last `gc.result` or relocate at its start. The next relocate goes after it.
     last: FxHashMap<Epoch, Value>,
     /// The relocates of deoptimization state.
     made: FxHashMap<(Epoch, [u32; 2]), Value>,
@@ -248,7 +267,8 @@ fn safepoint_of(epoch: Epoch) -> Node {
     safepoint
 }
 
-/// Makes tokens of a function's landing pads, which all have one type, if none is read.
+/// Gives all of a function's landing pads the type `token`, which is possible if no exception is read or
+/// resumed. Returns whether it did.
 fn retype_pads(module: &Module, function: Value) -> bool {
     let blocks = function.blocks();
     let pads = Vec::from_iter(blocks.iter().filter_map(|block| block.landing_pad()));

@@ -18,7 +18,8 @@ const LIVE_IN_FLAG: u32 = 2;
 const CALLEE: usize = 2;
 const FIRST_ARGUMENT: usize = 5;
 
-/// Consumed, or about a result and arguments that a statepoint has elsewhere.
+/// The attributes that a statepoint does not inherit. They have become operands, or they describe a result
+/// and arguments that it has in other positions.
 const DROPPED: [&str; 5] = [ID, PATCH_BYTES, "allocsize", "allockind", "builtin"];
 /// A plain call takes these from its callee, but a statepoint has to spell them out.
 const PASSING: [&str; 8] =
@@ -28,9 +29,10 @@ pub struct Wrapper<'m> {
     pub module: &'m Module,
     /// Whether the output is for reading, so that new values are worth their names.
     pub names_values: bool,
-    /// Looking an overload up in LLVM means spelling its name.
+    /// The overloads of intrinsics. They are cached, since a lookup in LLVM has to build the mangled name.
     overloads: RefCell<FxHashMap<(&'static str, Type), Value>>,
-    /// The `i32`s from 0 up, since making one again costs half as much as its relocate.
+    /// The `i32` constants from 0 up. They are cached, since making one costs half as much as the relocate
+    /// that uses it.
     indices: RefCell<Vec<Value>>,
 }
 
@@ -67,7 +69,7 @@ impl<'m> Wrapper<'m> {
         let mut call = Call::of(old);
         call.take_bundle(LIVE);
         call.bundles.extend((!live.is_empty()).then(|| Bundle::new(LIVE, live)));
-        // The back end would call the first field of the struct, whichever one this is.
+        // If the callee is a field of a struct value, the back end would call the first field.
         let callee =
             if call.callee.is(op::ExtractValue) || call.callee.is_instruction() && call.callee.is_cast() {
                 builder.freeze(call.callee)
@@ -103,7 +105,8 @@ impl<'m> Wrapper<'m> {
     }
 
     fn describe(&self, token: Value, old: Value) {
-        // Only a variadic function that returns nothing can be wrapped. Its result was not used.
+        // A statepoint may call a variadic function only if that returns `void`. An unused result is
+        // dropped, and a used one has been refused.
         let ty = old.call_type();
         let ty = if ty.is_variadic() && old.ty().kind() != Kind::Void {
             ty.with_result(self.module.void())
@@ -134,7 +137,8 @@ impl<'m> Wrapper<'m> {
     pub fn relocate(&self, builder: &Builder, token: Value, ty: Type, [base, derived]: [u32; 2]) -> Value {
         let arguments = [token, self.index(base), self.index(derived)];
         let relocate = builder.call(self.overload(RELOCATE, ty), &arguments);
-        // So that the register allocator does not take it for a call that clobbers registers.
+        // The cold convention keeps the register allocator from treating the relocate as a call that
+        // clobbers registers.
         relocate.set_convention(Convention::COLD);
         relocate
     }

@@ -1,10 +1,11 @@
 //! AArch64.
 
-use object::Architecture;
+use llvm_sys::target;
+use object::{Architecture, elf};
 use rootward_map::abi::symbol;
 use rootward_map::record::Register;
 
-use super::{Processor, ResultRegisters, features};
+use super::{DirectCall, MachineCode, Processor, ResultRegisters, features};
 use crate::diagnostic::{Fallible, refuse};
 use crate::llvm::{Builder, Convention, Module, Position, Tail, Value};
 
@@ -12,6 +13,14 @@ pub(super) static PROCESSOR: Processor = Processor {
     names: &["aarch64", "arm64"],
     architecture: Architecture::Aarch64,
     is_host: cfg!(target_arch = "aarch64"),
+    back_end: [
+        target::LLVMInitializeAArch64TargetInfo,
+        target::LLVMInitializeAArch64Target,
+        target::LLVMInitializeAArch64TargetMC,
+        target::LLVMInitializeAArch64AsmPrinter,
+        target::LLVMInitializeAArch64AsmParser,
+    ],
+    machine_code: MachineCode { ends_in_call, direct_call },
     baseline_cpu: "generic",
     frame_registers: [(31, Register::Stack), (29, Register::Frame), (19, Register::Base)],
     result_registers: ResultRegisters { words: 8, vectors: 8, vectors_per_float: 1 },
@@ -87,4 +96,14 @@ fn thread_state_afresh(builder: &Builder, known_offset: Option<Value>) -> Value 
         builder.assembly(module.word(), &text, "=r", &[])
     });
     builder.advance(builder.assembly(module.pointer(), "mrs $0, tpidr_el0", "=r", &[]), offset)
+}
+
+/// Looks for `bl`, or for `blr` with or without pointer authentication.
+fn ends_in_call(code: &[u8]) -> bool {
+    let last = code.last_chunk().map_or(0, |&last| u32::from_le_bytes(last));
+    last >> 26 == 0b10_0101 || last & 0xfeff_f000 == 0xd63f_0000
+}
+
+fn direct_call(kind: elf::RelocationType, _: &[u8]) -> Option<DirectCall> {
+    (kind == elf::R_AARCH64_CALL26).then_some(DirectCall { bytes_to_return: 4, addend_bias: 0 })
 }

@@ -27,24 +27,24 @@ pub fn admit(module: &Module, target: Target) -> Fallible {
     Ok(())
 }
 
-/// Stops the passes that move or tag an alloca whose address escapes from doing so to the block of
-/// roots, which the collector reaches from a register and with no tag. Afterwards the block has one use.
+/// Keeps SafeStack from moving the block of roots, and stack tagging from tagging it. The collector finds
+/// the block from a register, and accesses it without a tag.
 pub fn keep_block_in_frame(module: &Module, block: Value) {
     let function = block.function();
     function.remove_attributes(Position::Function, &["sanitize_memtag"]);
     if function.has_attribute("safestack") {
-        let address = Builder::after(module, block).hidden(block);
+        let address = Builder::after(module, block).opaque_copy(block);
         block.replace_uses(address);
         address.set_operand(0, block);
         keep_on_safe_stack(module, address);
     }
 }
 
-/// Has SafeStack take a call's first argument for one that does not escape.
+/// Tells SafeStack that a call's first argument does not escape.
 pub fn keep_on_safe_stack(module: &Module, call: Value) {
     if call.function().has_attribute("safestack") {
-        for promise in ["captures", "readnone"] {
-            call.add_attribute(Position::Parameter(0), module.attribute(promise, 0));
+        for name in ["captures", "readnone"] {
+            call.add_attribute(Position::Parameter(0), module.attribute(name, 0));
         }
     }
 }

@@ -8,11 +8,12 @@ pub mod hardening;
 mod x86_64;
 
 use object::Architecture;
+use object::elf::RelocationType;
 use rootward_map::record::Register;
 
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
-use crate::llvm::{Builder, Convention, Kind, Module, Position, Type, Value};
-use crate::system;
+use crate::llvm::{self, BackEnd, Builder, Convention, Kind, Module, Position, Type, Value};
+use crate::system::{self, C_LIBRARY};
 
 /// A supported target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,8 @@ pub(crate) struct Processor {
     names: &'static [&'static str],
     architecture: Architecture,
     is_host: bool,
+    back_end: BackEnd,
+    pub machine_code: MachineCode,
     /// What code is compiled for without `--cpu`.
     pub baseline_cpu: &'static str,
     /// The DWARF numbers of the registers from which the back end addresses a frame.
@@ -61,6 +64,21 @@ pub(crate) struct Processor {
     /// Computes the address of the thread's state so that LLVM cannot reuse it after a call, given its offset
     /// from the thread pointer if that is known. `None` if LLVM never reuses such an address.
     pub thread_state_afresh: Option<fn(&Builder, Option<Value>) -> Value>,
+}
+
+/// How the verifier recognizes calls in a finished object.
+pub(crate) struct MachineCode {
+    /// Whether the last instruction of this code is a call.
+    pub ends_in_call: fn(&[u8]) -> bool,
+    /// The direct call that a relocation belongs to, if any, given the code up to the relocated bytes.
+    pub direct_call: fn(RelocationType, &[u8]) -> Option<DirectCall>,
+}
+
+pub(crate) struct DirectCall {
+    /// From the relocated bytes to the return address.
+    pub bytes_to_return: usize,
+    /// What the relocation's addend lacks of the callee's offset.
+    pub addend_bias: u64,
 }
 
 /// How many registers of each class can hold a function's result.
@@ -89,7 +107,8 @@ impl Target {
     pub fn parse(triple: &str) -> Fallible<Self> {
         let target = Self::of_code(triple)?;
         if !system::has_runtime(triple) {
-            let cause = format!("there is no runtime for {triple}: Rootward links programs with glibc only");
+            let cause =
+                format!("there is no runtime for {triple}: Rootward links programs with {C_LIBRARY} only");
             let remedy = format!(
                 "build with --target {}, and with --static for a program that needs no C library installed",
                 target.triple()
@@ -169,6 +188,11 @@ impl Target {
         }
         Ok(())
     }
+}
+
+/// Must be called before a target machine or a JIT is made.
+pub(crate) fn initialize_back_ends() {
+    llvm::initialize_back_ends(TARGETS.iter().map(|(_, processor)| &processor.back_end));
 }
 
 /// A function's processor features: its own if it has any, and otherwise those of the module.

@@ -1,9 +1,10 @@
 //! x86-64.
 
-use object::Architecture;
+use llvm_sys::target;
+use object::{Architecture, elf};
 use rootward_map::record::Register;
 
-use super::{Processor, ResultRegisters, features, returns_in_registers};
+use super::{DirectCall, MachineCode, Processor, ResultRegisters, features, returns_in_registers};
 use crate::diagnostic::Fallible;
 use crate::ir::calls;
 use crate::llvm::{Convention, Module, Position, Tail, Value};
@@ -12,6 +13,14 @@ pub(super) static PROCESSOR: Processor = Processor {
     names: &["x86_64", "amd64"],
     architecture: Architecture::X86_64,
     is_host: cfg!(target_arch = "x86_64"),
+    back_end: [
+        target::LLVMInitializeX86TargetInfo,
+        target::LLVMInitializeX86Target,
+        target::LLVMInitializeX86TargetMC,
+        target::LLVMInitializeX86AsmPrinter,
+        target::LLVMInitializeX86AsmParser,
+    ],
+    machine_code: MachineCode { ends_in_call, direct_call },
     baseline_cpu: "x86-64",
     frame_registers: [(7, Register::Stack), (6, Register::Frame), (3, Register::Base)],
     result_registers: ResultRegisters { words: 3, vectors: 4, vectors_per_float: 2 },
@@ -75,4 +84,34 @@ fn avoid_back_end_faults(module: &Module, function: Value) -> Fallible {
 fn reaches_frame_from_above(function: Value) -> bool {
     let pointer = function.attribute(Position::Function, "frame-pointer").map(|kind| kind.text());
     matches!(pointer.as_deref(), Some("all" | "non-leaf"))
+}
+
+fn ends_in_call(code: &[u8]) -> bool {
+    let last = |count| code.len().checked_sub(count).map(|start| &code[start..]);
+    // `call` with a displacement, or with a ModRM byte and the bytes that this asks for.
+    let is_indirect = |length| match last(length) {
+        Some(&[0xff, modrm, ref rest @ ..]) if modrm >> 3 & 7 == 2 => {
+            let (mode, has_sib) = (modrm >> 6, modrm >> 6 != 3 && modrm & 7 == 4);
+            let base = if has_sib { rest.first().map_or(0, |sib| sib & 7) } else { modrm & 7 };
+            let displacement = match mode {
+                1 => 1,
+                2 => 4,
+                0 if base == 5 => 4,
+                _ => 0,
+            };
+            rest.len() == usize::from(has_sib) + displacement
+        }
+        _ => false,
+    };
+    last(5).is_some_and(|call| call[0] == 0xe8) || (2..=7).any(is_indirect)
+}
+
+/// The displacement is the call's last four bytes, and counts from the call's end.
+fn direct_call(kind: elf::RelocationType, before: &[u8]) -> Option<DirectCall> {
+    let is_call = match kind {
+        elf::R_X86_64_PLT32 => before.ends_with(&[0xe8]),
+        elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX => before.ends_with(&[0xff, 0x15]),
+        _ => false,
+    };
+    is_call.then_some(DirectCall { bytes_to_return: 4, addend_bias: 4 })
 }

@@ -1,7 +1,16 @@
-//! Takes apart struct and array values that hold references.
+//! Splits struct and array values that hold references, so that the analyses see each reference as a value
+//! of its own.
 //!
-//! Afterwards such a value is only built just before a call or return that takes it, or taken apart
-//! just after the call that gives it. So the analyses see every reference as a value of its own.
+//! - Needs: every block is reachable.
+//! - Ensures: such a value exists only next to a call or a return: it is built just before its use, or taken
+//!   apart just after its definition.
+//!
+//! ```diff
+//! -%pair = load { ptr addrspace(1), i64 }, ptr %from
+//! +%object = load ptr addrspace(1), ptr %from
+//! +%second = getelementptr { ptr addrspace(1), i64 }, ptr %from, i32 0, i32 1
+//! +%number = load i64, ptr %second
+//! ```
 
 use rootward_map::abi::WORD;
 use rustc_hash::FxHashMap;
@@ -14,7 +23,7 @@ use crate::llvm::{Builder, Kind, Module, Tail, Type, Value, op};
 /// The most pieces that one value may have.
 const MAX_PIECES: usize = 1 << 16;
 
-/// A reference, a vector of them, or a largest part that holds none.
+/// A part that is not split further: a reference, a vector of references, or a maximal part that holds none.
 struct Piece {
     path: Vec<u32>,
     ty: Type,
@@ -135,7 +144,8 @@ impl Splitter<'_> {
         let module = self.module;
         let builder = Builder::before(module, instruction);
         let operand = |index| self.parts_of(instruction.operand(index), instruction);
-        // For `rewrite` the data layout may come later, with `llc`, and put a piece some words further on.
+        // A piece is addressed by its indices and not by its offset, because for `rewrite` the data layout
+        // may only be chosen later, by `llc`.
         let address = |whole: Value, pointer, piece: &Piece| {
             let path = [0].iter().chain(&piece.path).map(|&index| module.i32(index));
             builder.index(whole.ty(), pointer, &Vec::from_iter(path))
@@ -201,7 +211,7 @@ impl Splitter<'_> {
         Ok(())
     }
 
-    /// For a call, a return or `cmpxchg`.
+    /// Handles an instruction that needs the whole aggregate: a call, a return or a `cmpxchg`.
     fn keep_whole(&mut self, builder: &Builder, instruction: Value) -> Fallible {
         for (index, operand) in instruction.operands().enumerate().collect::<Vec<_>>() {
             if let Some(parts) = self.parts.get(&operand) {

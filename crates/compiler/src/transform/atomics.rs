@@ -1,18 +1,28 @@
-//! Clang spells an atomic operation on a pointer as one on an `i64`, which it passes through
-//! temporaries or casts. This gives references their type back, and with it barriers and roots.
+//! Gives atomic operations on references their reference type back. Clang emits them as operations on `i64`,
+//! whose operands pass through temporaries or casts, and so would get no barrier and no root.
+//!
+//! - Needs: variables are not yet promoted, because their types are part of the evidence.
+//! - Ensures: an atomic load, store, exchange or `cmpxchg` that evidently moves a reference has reference
+//!   type.
+//!
+//! ```diff
+//! -%bits = ptrtoint ptr addrspace(1) %a to i64
+//! -store atomic i64 %bits, ptr @slot seq_cst, align 8
+//! +store atomic ptr addrspace(1) %a, ptr @slot seq_cst, align 8
+//! ```
 
 use crate::ir::layout;
 use crate::ir::place::{self, Place};
 use crate::llvm::{Builder, Module, Value, op};
 
 pub fn run(module: &Module, function: Value) {
-    // A load may show itself only as the operand of a later `cmpxchg`, which the first round retypes.
+    // The only evidence about a load may be that it feeds a `cmpxchg` that the first round has retyped.
     if retype_evident(module, function) {
         retype_evident(module, function);
     }
 }
 
-/// Returns whether there were any.
+/// Returns whether anything was retyped.
 fn retype_evident(module: &Module, function: Value) -> bool {
     let mut has_changed = false;
     let atomics: Vec<Value> = function.instructions().into_iter().filter(|at| at.is_atomic_move()).collect();
@@ -91,7 +101,7 @@ fn retype(module: &Module, atomic: Value, address: Value, words: &[Value]) {
     unused.into_iter().filter(|&word| !word.is_used() && was_reference(module, word)).for_each(Value::erase);
 }
 
-/// Makes the users of `word` use `reference`, or failing that its bits.
+/// Gives `reference` to the users of `word` that make a reference of it, and its bits to the others.
 fn redirect(builder: &Builder, word: Value, reference: Value) {
     for user in Vec::from_iter(word.users().filter(|&user| makes_reference(builder.module, user, word))) {
         if user.is(op::Store) { user.set_operand(0, reference) } else { user.replace(reference) }

@@ -1,17 +1,28 @@
-//! What the optimizer may believe about references and the calls that move them.
+//! Strips the attributes and metadata that are false when a call may move or free objects.
+//!
+//! - Needs: to know which calls may collect.
+//! - Ensures: LLVM assumes nothing that a collection would break. Before the optimizer, facts about aliasing
+//!   are kept, because references are not yet reloaded and so still identify their objects.
+//!
+//! ```diff
+//! -declare void @may_collect(ptr addrspace(1) noalias dereferenceable(8)) memory(none)
+//! +declare void @may_collect(ptr addrspace(1))
+//! -%field = load ptr addrspace(1), ptr addrspace(1) %a, !invariant.load !0
+//! +%field = load ptr addrspace(1), ptr addrspace(1) %a
+//! ```
 
 use crate::ir::calls::Calls;
 use crate::llvm::{Module, Position, Value, op};
 
-/// Of a call or function that may collect, which reads, writes and frees any object.
+/// These are false of a call that may collect, since a collection may read, write and free any object.
 const EFFECTS: [&str; 4] = ["memory", "nofree", "nosync", "speculatable"];
-/// These let a load run where the word it reads is no reference, or after the object has moved.
+/// These let LLVM speculate a load to where the word is not a reference, or the object has moved.
 const SPECULATION: [&str; 2] = ["dereferenceable", "dereferenceable_or_null"];
-/// True of an object, but not of the address that it had.
+/// These are true of an object, but not of its address, which another object may have after a collection.
 const ALIASING: [&str; 8] =
     ["noalias", "nofree", "readnone", "readonly", "writeonly", "writable", "initializes", "returned"];
 
-/// Before the optimizer, which still sees objects that never move.
+/// Strips only [`EFFECTS`] and [`SPECULATION`].
 pub fn strip_before_optimizer(module: &Module, threads: bool) {
     let calls = Calls::inferred(module, threads);
     for function in module.functions() {
@@ -32,23 +43,24 @@ pub fn strip_from_signatures(module: &Module, calls: &Calls) {
     }
 }
 
-/// Removes from a function's declaration what relocation makes false.
+/// Strips everything that relocation makes false from a function's declaration.
 pub fn strip_from_signature(function: Value, may_collect: bool) {
     if !function.name().starts_with("llvm.") {
         strip(function, may_collect, &[&SPECULATION[..], &ALIASING].concat());
         function.remove_attributes(Position::Function, &["allockind"]);
-        // The collector writes the roots behind a raw pointer, by another way.
+        // A raw pointer may point to roots, which the collector writes through a pointer of its own.
         for index in (0..function.parameters().len()).filter(|_| may_collect && !function.is_declaration()) {
             function.remove_attributes(Position::Parameter(index), &["noalias"]);
         }
     }
 }
 
-/// The same for its body.
+/// Strips everything that relocation makes false from a function's instructions.
 pub fn strip_from_body(function: Value, may_collect: impl Fn(Value) -> bool) {
     let false_of_references = [&SPECULATION[..], &ALIASING].concat();
     for instruction in function.instructions() {
-        // One query of LLVM for each instruction, where `is_call` and `is` would make several.
+        // Matching on the opcode asks LLVM once for each instruction, where `is_call` and `is` would ask
+        // several times.
         match instruction.opcode() {
             Some(op::Call | op::Invoke | op::CallBr) if !instruction.calls("llvm.") => {
                 strip(instruction, may_collect(instruction), &false_of_references);
@@ -69,25 +81,25 @@ fn strip_from_access(access: Value) {
     for name in ["invariant.load", "invariant.group", "noalias"].iter().chain(&SPECULATION) {
         access.set_metadata(name, None);
     }
-    // A fourth operand of 1 says that the memory never changes.
+    // A TBAA tag whose fourth operand is 1 says that the memory never changes.
     let is_constant = |tag: &Value| tag.operand_count() == 4 && tag.operand(3).integer() == Some(1);
     if let Some(tag) = access.metadata("tbaa").filter(is_constant) {
         access.set_metadata("tbaa", Some(tag.metadata_prefix(3)));
     }
 }
 
-fn strip(holder: Value, may_collect: bool, of_references: &[&str]) {
-    let (result, values) = match holder.is_function() {
-        true => (holder.value_type().result(), holder.parameters()),
-        false => (holder.ty(), holder.arguments().collect()),
+fn strip(function_or_call: Value, may_collect: bool, of_references: &[&str]) {
+    let (result, values) = match function_or_call.is_function() {
+        true => (function_or_call.value_type().result(), function_or_call.parameters()),
+        false => (function_or_call.ty(), function_or_call.arguments().collect()),
     };
     if may_collect {
-        holder.remove_attributes(Position::Function, &EFFECTS);
+        function_or_call.remove_attributes(Position::Function, &EFFECTS);
     }
     if result.is_reference() {
-        holder.remove_attributes(Position::Result, of_references);
+        function_or_call.remove_attributes(Position::Result, of_references);
     }
     for (index, _) in values.iter().enumerate().filter(|(_, value)| value.is_reference()) {
-        holder.remove_attributes(Position::Parameter(index), of_references);
+        function_or_call.remove_attributes(Position::Parameter(index), of_references);
     }
 }

@@ -1,8 +1,19 @@
-//! Computes again, on references, whatever is computed on an address and then used as one.
+//! Rematerializes arithmetic on raw addresses as derived pointers.
 //!
-//! A carrier's *shadow* is the reference with the same bits. Being a derived pointer, it keeps its
-//! object alive and follows it, wherever the optimizer moves it. This is what makes tagging and
-//! untagging by integer arithmetic safe.
+//! A derived pointer keeps its object alive and follows it when it moves, wherever the optimizer puts the
+//! computation. That is what makes tagging and untagging with integer arithmetic safe.
+//!
+//! - Needs: every block is reachable.
+//! - Ensures: a raw address (see [`addresses`]) is no longer dereferenced or cast back to a reference. Where
+//!   a raw pointer is needed, it is cast from a derived pointer just before its use.
+//!
+//! ```diff
+//!  %bits = ptrtoint ptr addrspace(1) %a to i64
+//!  %untagged = sub i64 %bits, 1
+//! +%object = getelementptr i8, ptr addrspace(1) %a, i64 -1
+//!  call void @may_collect()
+//! -%object = inttoptr i64 %untagged to ptr addrspace(1)
+//! ```
 
 use rustc_hash::FxHashMap;
 
@@ -19,9 +30,9 @@ pub fn run(module: &Module, function: Value) {
     let invokes =
         |phi: &Value| Vec::from_iter(phi.incoming().map(|edge| edge.0).filter(|value| value.is(op::Invoke)));
     let merged: Vec<Value> =
-        addresses.values.iter().filter(|carrier| carrier.is(op::Phi)).flat_map(invokes).collect();
+        addresses.values.iter().filter(|address| address.is(op::Phi)).flat_map(invokes).collect();
     if !merged.is_empty() {
-        // Their results need a place for a cast before they reach the phi.
+        // An invoke's result must be cast before it reaches the phi, which needs a block on that edge.
         let unique = function
             .blocks()
             .into_iter()
@@ -34,80 +45,81 @@ pub fn run(module: &Module, function: Value) {
     let uses: Vec<(Value, usize)> = function.instructions().into_iter().flat_map(uses_of).collect();
     let needed = addresses.ancestors(uses.iter().map(|&(user, index)| user.operand(index)));
     let needed: Vec<Value> =
-        addresses.values.iter().copied().filter(|carrier| needed.contains(carrier)).collect();
+        addresses.values.iter().copied().filter(|address| needed.contains(address)).collect();
 
-    let mut shadows = Shadows { module, addresses: &addresses, made: FxHashMap::default() };
-    for &carrier in &needed {
-        let shadow = shadows.make(carrier);
-        shadows.made.insert(carrier, shadow);
+    let mut pointers = DerivedPointers { module, addresses: &addresses, made: FxHashMap::default() };
+    for &address in &needed {
+        let derived = pointers.make(address);
+        pointers.made.insert(address, derived);
     }
-    for &phi in needed.iter().filter(|carrier| carrier.is(op::Phi)) {
+    for &phi in needed.iter().filter(|address| address.is(op::Phi)) {
         let mut by_block = FxHashMap::default();
         for (value, from) in phi.incoming() {
-            let shadow = *by_block
+            let derived = *by_block
                 .entry(from)
-                .or_insert_with(|| shadows.of(&Builder::before(module, from.terminator()), value));
-            shadows.made[&phi].add_incoming(shadow, from);
+                .or_insert_with(|| pointers.of(&Builder::before(module, from.terminator()), value));
+            pointers.made[&phi].add_incoming(derived, from);
         }
     }
     let (sinks, raw): (Vec<_>, Vec<_>) =
         uses.into_iter().partition(|&(user, _)| addresses::sink_operand(user).is_some());
     for (user, index) in raw {
         let (raw, builder) = (user.operand(index), Builder::before(module, user));
-        let shadow = shadows.made[&raw];
+        let derived = pointers.made[&raw];
         user.set_operand(
             index,
-            if place::is_address_operand(user, index) { shadow } else { builder.convert(shadow, raw.ty()) },
+            if place::is_address_operand(user, index) { derived } else { builder.convert(derived, raw.ty()) },
         );
     }
-    // A shadow may be an earlier sink, so all are redirected, latest first, before any is erased.
+    // The replacement of one sink may be another sink. So all uses are redirected before any sink is erased.
     let mut replacement: FxHashMap<Value, Value> =
-        sinks.iter().map(|&(sink, index)| (sink, shadows.made[&sink.operand(index)])).collect();
+        sinks.iter().map(|&(sink, index)| (sink, pointers.made[&sink.operand(index)])).collect();
     for &(sink, _) in &sinks {
-        let mut shadow = replacement[&sink];
-        while let Some(&earlier) = replacement.get(&shadow) {
-            shadow = earlier;
+        let mut derived = replacement[&sink];
+        while let Some(&earlier) = replacement.get(&derived) {
+            derived = earlier;
         }
-        replacement.insert(sink, shadow);
-        sink.replace_uses(shadow);
+        replacement.insert(sink, derived);
+        sink.replace_uses(derived);
     }
     sinks.into_iter().for_each(|(sink, _)| sink.erase());
 }
 
-struct Shadows<'a> {
+struct DerivedPointers<'a> {
     module: &'a Module,
     addresses: &'a Addresses,
     made: FxHashMap<Value, Value>,
 }
 
-impl Shadows<'_> {
-    /// What is merged with a carrier and is none, is no heap address that we know of.
+impl DerivedPointers<'_> {
+    /// The derived pointer for a value. A phi or select may also have operands that are not known addresses,
+    /// and those are simply cast.
     fn of(&self, builder: &Builder, value: Value) -> Value {
         self.made.get(&value).copied().unwrap_or_else(|| builder.convert(value, self.module.reference()))
     }
 
-    fn make(&self, carrier: Value) -> Value {
+    fn make(&self, address: Value) -> Value {
         let module = self.module;
-        if carrier.is(op::Phi) {
-            return Builder::before(module, carrier).phi(module.reference());
+        if address.is(op::Phi) {
+            return Builder::before(module, address).phi(module.reference());
         }
-        let Some(&parent) = self.addresses.parents(carrier).first() else { return carrier.operand(0) };
-        let builder = Builder::after(module, carrier);
+        let Some(&parent) = self.addresses.parents(address).first() else { return address.operand(0) };
+        let builder = Builder::after(module, address);
         let from = self.made[&parent];
-        let other = || carrier.operand(usize::from(carrier.operand(0) == parent));
-        // A new object's tag bits are clear, so setting them adds.
+        let other = || address.operand(usize::from(address.operand(0) == parent));
+        // A new object's tag bits are clear, so an `or` or `xor` with a tag is an addition.
         let sets_tag = || {
             calls::is_allocation(from)
                 && other().integer().is_some_and(|tag| tag & addresses::MOVING_BITS == 0)
         };
-        match carrier.opcode() {
+        match address.opcode() {
             Some(op::Select) => builder.select(
-                carrier.operand(0),
-                self.of(&builder, carrier.operand(1)),
-                self.of(&builder, carrier.operand(2)),
+                address.operand(0),
+                self.of(&builder, address.operand(1)),
+                self.of(&builder, address.operand(2)),
             ),
             Some(op::Gep) => {
-                builder.index(carrier.indexed_type(), from, &Vec::from_iter(carrier.operands().skip(1)))
+                builder.index(address.indexed_type(), from, &Vec::from_iter(address.operands().skip(1)))
             }
             Some(op::Add) => builder.advance(from, other()),
             Some(op::Or | op::Xor) if sets_tag() => builder.advance(from, other()),
@@ -116,7 +128,7 @@ impl Shadows<'_> {
                 builder.call(module.intrinsic("llvm.ptrmask", &[from.ty(), module.word()]), &[from, other()])
             }
             Some(op::Or | op::Xor | op::Shl | op::LShr | op::AShr) => {
-                builder.advance(from, builder.distance(carrier, parent))
+                builder.advance(from, builder.distance(address, parent))
             }
             _ => from,
         }

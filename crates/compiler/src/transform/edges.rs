@@ -1,11 +1,21 @@
-//! Puts control flow in the form that the lowerings need.
+//! Small passes that put control flow into the form that the analyses and the other passes need.
+//!
+//! - Needs: valid IR.
+//! - Ensures: see each function. The usual aim is to have a place for code on an edge of an invoke.
+//!
+//! ```diff
+//! -  %new = invoke ptr addrspace(1) @make() to label %join unwind label %pad
+//! +  %new = invoke ptr addrspace(1) @make() to label %returned unwind label %pad
+//! +returned:
+//! +  br label %join
+//! ```
 
 use rustc_hash::FxHashSet;
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{Block, Builder, Kind, Module, Value, op};
 
-/// Removes the blocks that nothing reaches, where SSA form promises nothing.
+/// Removes unreachable blocks, in which a definition need not dominate its uses.
 pub fn remove_unreachable(module: &Module, function: Value) -> Fallible {
     let mut reached = FxHashSet::from_iter([function.entry()]);
     let mut pending = vec![function.entry()];
@@ -80,7 +90,8 @@ pub fn isolate_pads(module: &Module, invokes: &[Value]) {
     }
 }
 
-/// Makes room on the edges of invokes wherever a reference is defined on one or crosses into a phi.
+/// Gives an invoke's edge a block of its own, if a reference is defined on that edge or flows along it into
+/// a phi.
 pub fn isolate_reference_edges(module: &Module, function: Value) {
     let terminators = function.blocks().into_iter().map(Block::terminator);
     let invokes: Vec<Value> = terminators.filter(|terminator| terminator.is(op::Invoke)).collect();

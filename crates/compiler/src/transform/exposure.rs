@@ -1,12 +1,17 @@
-//! Marks the objects whose bytes a function moves through a raw pointer of its own.
+//! Exposes the objects whose bytes a function copies through a raw pointer.
 //!
-//! A generic swap moves references in pieces, for which no barrier can test. Its caller exposes the
-//! object, but once the swap is inlined there is no call, and [`super::derived_pointers`] leaves no raw pointer.
+//! A generic swap moves a reference in pieces, which no barrier can test. A caller that passes the raw
+//! pointer exposes the object. But once the swap is inlined there is no call, and
+//! [`super::derived_pointers`] then removes the raw pointer too.
 //!
-//! ```llvm
-//! %raw = addrspacecast ptr addrspace(1) %object to ptr
-//! call void @rootward.expose(ptr addrspace(1) %object)    ; added
-//! store i8 %loaded, ptr %raw
+//! - Needs: `derived_pointers` has not yet run on this code.
+//! - Ensures: each such store follows a call of [`PLACEHOLDER`] for its object, with no safepoint between
+//!   them.
+//!
+//! ```diff
+//!  %raw = addrspacecast ptr addrspace(1) %object to ptr
+//! +call void @rootward.expose(ptr addrspace(1) %object)
+//!  store i8 %loaded, ptr %raw
 //! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +23,7 @@ use crate::ir::place::Place;
 use crate::ir::timeline::Timeline;
 use crate::llvm::{Builder, Memory, Module, Value, op};
 
-/// Lowering makes a barrier of each call.
+/// Lowering replaces each call of this by a barrier that remembers the whole object.
 pub const PLACEHOLDER: &str = "rootward.expose";
 
 pub fn run(module: &Module, calls: &Calls, function: Value) {
@@ -33,7 +38,7 @@ pub fn run(module: &Module, calls: &Calls, function: Value) {
         return;
     }
     let timeline = Timeline::new(function, |call| calls.may_collect(call));
-    let (mut marked, mut casts_of) = (FxHashSet::default(), FxHashMap::default());
+    let (mut exposed, mut casts_of) = (FxHashSet::default(), FxHashMap::default());
     for store in stores {
         let casts: &Vec<Value> = casts_of.entry(store.operand(1)).or_insert_with(|| {
             let ancestors = addresses.ancestors(std::iter::once(store.operand(1)));
@@ -50,14 +55,15 @@ pub fn run(module: &Module, calls: &Calls, function: Value) {
                 .filter(may_hold_references)
                 .collect()
         });
-        // An exposure lasts until the next collection.
+        // An exposure lasts until the next collection. So it can go at the casts only if no safepoint
+        // follows them before the store.
         if casts.iter().all(|&cast| timeline.before(cast) == timeline.before(store)) {
-            for &cast in casts.iter().filter(|&&cast| marked.insert(cast)) {
-                mark(&Builder::after(module, cast), cast.operand(0));
+            for &cast in casts.iter().filter(|&&cast| exposed.insert(cast)) {
+                expose(&Builder::after(module, cast), cast.operand(0));
             }
         } else {
             let builder = Builder::before(module, store);
-            mark(&builder, builder.convert(store.operand(1), module.reference()));
+            expose(&builder, builder.convert(store.operand(1), module.reference()));
         }
     }
 }
@@ -83,7 +89,7 @@ fn moves_piece(store: Value) -> bool {
         && AliasTag::of(store) != AliasTag::Number
 }
 
-fn mark(builder: &Builder, object: Value) {
+fn expose(builder: &Builder, object: Value) {
     let placeholder = builder.call_named(PLACEHOLDER, builder.module.void(), &[object]).callee();
     builder.module.mark(placeholder, &["nounwind", "willreturn"]);
     builder.module.set_memory(placeholder, Memory::Inaccessible);

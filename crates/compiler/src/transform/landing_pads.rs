@@ -1,4 +1,13 @@
-//! Lets a function run cleanup code when an exception passes through it.
+//! Lets a function run cleanup code whenever an exception passes through it.
+//!
+//! - Needs: the function uses landing pads, and not funclets.
+//! - Ensures: after [`stop_at_every_pad`], an exception leaves an invoke only by way of a `resume`.
+//!
+//! ```diff
+//! -%exception = landingpad { ptr, i32 } catch ptr @type
+//! +%exception = landingpad { ptr, i32 } cleanup catch ptr @type
+//! +br i1 %is_uncaught, label %resume, label %handler
+//! ```
 
 use crate::llvm::{Block, Builder, Call, EQ, Module, Odds, Type, Value};
 
@@ -16,7 +25,8 @@ pub fn pad_type(module: &Module, function: Value) -> Type {
     pads(function).next().map_or(exception_type(module), Value::ty)
 }
 
-/// The unwinder skips a pad that only catches other exceptions. This makes it stop there and go on.
+/// The unwinder skips a landing pad whose clauses do not match. This makes each pad a cleanup, which resumes
+/// the exceptions that it does not catch.
 pub fn stop_at_every_pad(module: &Module, function: Value) {
     for pad in pads(function).filter(|pad| pad.ty() == exception_type(module) && !pad.is_cleanup()) {
         if pad.operands().any(|clause| !clause.ty().is_aggregate() && clause.is_zero()) {
@@ -32,7 +42,8 @@ pub fn stop_at_every_pad(module: &Module, function: Value) {
     }
 }
 
-/// Makes a call an invoke. Splitting moves what precedes it, so the calls of a block come in order.
+/// Turns a call into an invoke that unwinds to `pad`. Splitting a block moves the instructions before the
+/// split, so this takes linear time if the calls of a block are redirected in order.
 pub fn redirect(module: &Module, call: Value, pad: Block) {
     let rest = call.block();
     Block::split_before(module, call.first_point_of_use());

@@ -1,4 +1,4 @@
-//! Transformations that several stages share. They depend on [`crate::ir`], and on no stage.
+//! Transformations that several stages share. They use the analyses of [`crate::ir`], and no stage.
 
 pub mod aggregates;
 mod atomics;

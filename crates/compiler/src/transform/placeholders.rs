@@ -1,8 +1,17 @@
-//! Hides from the optimizer the operations that it would move over a collection.
+//! Replaces the operations that the optimizer would get wrong by *placeholders*: calls of functions that
+//! exist only between two stages.
 //!
-//! To LLVM an address is a pure function of a pointer, so it merges, hoists and sinks such casts
-//! freely, and it turns small copies into integers. While it runs, a cast is a call that reads the
-//! memory which every collecting call writes, and a copy is a call that it does not know.
+//! LLVM takes an address to be a pure function of a pointer, so it merges, hoists and sinks such casts over
+//! collections. It also turns small copies into integer loads and stores. The placeholder for a cast reads
+//! inaccessible memory, which every call that may collect writes. That for a copy is an unknown function.
+//!
+//! - Needs: the optimizer runs next, and [`restore`] after it.
+//! - Ensures: the optimizer moves no cast of a reference over a call that may collect.
+//!
+//! ```diff
+//! -%bits = ptrtoint ptr addrspace(1) %a to i64
+//! +%bits = call i64 @rootward.cast(ptr addrspace(1) %a) memory(inaccessiblemem: read)
+//! ```
 
 use rootward_map::abi::symbol;
 
@@ -12,11 +21,11 @@ use crate::llvm::{Builder, Memory, Module, Position, Value, op};
 use crate::unit::Unit;
 
 const CAST: &str = "rootward.cast.";
-const INTRINSIC: &str = "rootward.hidden.";
+const INTRINSIC: &str = "rootward.opaque.";
 const IN_MEMORY: &str = "rootward.in_memory";
 
-/// Hides the casts to and from references. With `threads`, loops will get safepoints later, so the
-/// casts are not hoisted either.
+/// Replaces the casts to and from references. With threads, loops will get polls later, so the placeholders
+/// also write memory, which keeps them from being hoisted.
 pub fn replace_casts(unit: &Unit, function: Value) {
     let (module, has_tags, threads) = (&unit.module, unit.tags.is_declared(), unit.options.threads);
     for cast in function.instructions() {
@@ -44,8 +53,8 @@ pub fn replace_casts(unit: &Unit, function: Value) {
     }
 }
 
-/// Whether a user of a word's bits gives the same result wherever the object is, or is unboxing an
-/// immediate. Leaving these visible lets the optimizer fold tag tests and fixnum arithmetic.
+/// Whether a user of a word's bits gives the same result wherever the object is, or unboxes an immediate.
+/// Leaving those casts alone lets the optimizer fold tag tests and fixnum arithmetic.
 fn ignores_address(user: Value, has_tags: bool) -> bool {
     let constant = || user.operand(1).integer();
     match user.opcode() {
@@ -77,14 +86,14 @@ pub fn keep_in_memory(module: &Module, memory: Value) {
     module.set_memory(call.callee(), Memory::Inaccessible);
 }
 
-/// Alias analysis takes `llvm.ptrmask` to leave an address as it is. So to LLVM, a field reached by
-/// adding a tag and masking it off is another field.
+/// The declarations of `llvm.ptrmask`. Alias analysis assumes that it leaves an address unchanged. So if a
+/// program adds a tag and masks it off again, LLVM believes that the result points to another field.
 fn masks(module: &Module) -> Vec<Value> {
     let is_mask = |function: &Value| function.name().starts_with("llvm.ptrmask");
     module.functions().into_iter().filter(is_mask).collect()
 }
 
-/// Hides the [`masks`] while lowering has yet to see them.
+/// Replaces the [`masks`] until lowering.
 pub fn replace_masks(module: &Module) {
     for mask in masks(module) {
         let placeholder = module.declare(&format!("{INTRINSIC}{}", mask.name()), mask.value_type());
@@ -94,7 +103,8 @@ pub fn replace_masks(module: &Module) {
     }
 }
 
-/// Turns the [`masks`] into offsets for the passes after lowering. The back end makes an `and` of each.
+/// Turns the [`masks`] into offsets, for LLVM's passes that run after lowering. The back end folds each back
+/// into an `and`.
 pub fn expand_masks(module: &Module) {
     let calls: Vec<_> = masks(module).into_iter().flat_map(Value::users).collect();
     for call in calls.into_iter().filter(|call| call.is_reference()) {
@@ -105,7 +115,7 @@ pub fn expand_masks(module: &Module) {
     }
 }
 
-/// Puts back all that was hidden.
+/// Replaces the placeholders by the operations that they stand for.
 pub fn restore(module: &Module) {
     for placeholder in module.functions().into_iter().filter(|function| function.is_declaration()) {
         let name = placeholder.name().into_owned();

@@ -1,4 +1,16 @@
-//! Promotes variables to SSA values.
+//! Puts references into SSA values wherever possible, so that the checks and the analyses see them.
+//!
+//! - Needs: valid IR.
+//! - Ensures: every block is reachable, promotable allocas are gone, and aggregates that hold references are
+//!   split.
+//!
+//! ```diff
+//! -%variable = alloca ptr addrspace(1)
+//! -store ptr addrspace(1) %a, ptr %variable
+//! -%value = load ptr addrspace(1), ptr %variable
+//! -ret ptr addrspace(1) %value
+//! +ret ptr addrspace(1) %a
+//! ```
 
 use rootward_map::abi::symbol;
 
@@ -10,6 +22,7 @@ use crate::options::Options;
 use crate::pass::Pass;
 
 /// Puts references into SSA values wherever they can be, so that the checks and the analyses see them.
+/// `keeps_variables` keeps each source variable that holds a reference alive until its function returns.
 pub fn run(module: &Module, options: &Options, keeps_variables: bool) -> Fallible {
     for function in module.definitions() {
         edges::remove_unreachable(module, function)?;

@@ -30,7 +30,7 @@ pub fn table(module: &Module, runs: &[Run]) -> Value {
     module.add_constant("rootward.runs", module.int(32).array_of(&numbers))
 }
 
-/// Stores words, one after the other.
+/// Stores words at consecutive addresses.
 pub fn store(builder: &Builder, words: &[Value], to: Value) {
     for (index, &word) in (0..).zip(words) {
         builder.store(word, builder.offset(to, index * WORD));

@@ -1,5 +1,7 @@
-//! A function together with its root plan, and the edits that every lowering of the plan shares:
-//! base twins, a value's version in each epoch, and rebuilding derived pointers.
+//! A function together with its root analysis, and the edits that every lowering shares: inserting base
+//! merges, finding a root's version in an epoch, and rematerializing derived pointers.
+//!
+//! A *version* of a root is the SSA value that holds its address in one epoch.
 
 use rootward_analysis::{self as analysis, Carry, Epoch, Function, IndexVec, Node, Op, Roots};
 use rustc_hash::FxHashMap;
@@ -8,7 +10,7 @@ use crate::ir::graph::{Graph, reference_operands};
 use crate::ir::{calls, place};
 use crate::llvm::{Block, Builder, Kind, Module, Value, op};
 
-/// So many constant offsets are followed back in search of a distance that is known.
+/// The longest chain of constant offsets that is followed back in search of a known distance.
 const MAX_SUMMED_OFFSETS: usize = 16;
 
 const MAX_CHAINED_DISTANCES: usize = 32;
@@ -19,14 +21,14 @@ pub struct Rooted<'m> {
     pub blocks: IndexVec<analysis::Block, Block>,
     pub values: IndexVec<Node, Value>,
     pub nodes: FxHashMap<Value, Node>,
-    /// Whether versions are called after their roots, which takes as long as making them.
+    /// Whether versions are named after their roots. Naming a version takes as long as making it.
     pub names_versions: bool,
-    /// Whether an occasional distance is hidden from the back end, which takes quadratic time over a
-    /// chain in which each is computed from the last.
+    /// Whether every [`MAX_CHAINED_DISTANCES`]th distance is made opaque. The back end takes quadratic time
+    /// over a chain of distances in which each is computed from the one before.
     pub cuts_chains: bool,
-    /// The derived pointers that are rebuilt as their base plus a distance, and that distance.
+    /// The derived pointers that are rematerialized as their base plus a distance, and that distance.
     distances: FxHashMap<Node, Option<Value>>,
-    /// Each of those distances as a part that was measured, if any, and a constant.
+    /// Each of those distances as the sum of a run-time value, if any, and a constant.
     sums: FxHashMap<Node, (Option<Value>, i64)>,
     versions: FxHashMap<(Node, Epoch), Value>,
     /// Phis of versions that have no operands yet.
@@ -44,18 +46,17 @@ enum Operand {
 }
 
 impl<'m> Rooted<'m> {
-    /// Analyses the graph and adds the twins to the IR.
+    /// Analyses the graph, and inserts the base merges into the IR.
     pub fn new(module: &'m Module, graph: Graph, carry: Carry) -> Self {
         let Graph { function, blocks, values, nodes } = graph;
         let roots = Roots::new(function, carry);
-        let anchors = roots
+        let chain_starts = roots
             .function
             .uses()
             .filter(|&(user, index, _)| roots.is_stale(user, index))
             .map(|(.., value)| roots.chain_start(value));
-        let is_distant =
-            |&anchor: &Node| roots.bases.is_derived(anchor) && roots.root_of(anchor) != Some(anchor);
-        let distances = anchors.filter(is_distant).map(|anchor| (anchor, None)).collect();
+        let is_distant = |&start: &Node| roots.bases.is_derived(start) && roots.root_of(start) != Some(start);
+        let distances = chain_starts.filter(is_distant).map(|start| (start, None)).collect();
         let (sums, versions, open_joins, phi_operands) = Default::default();
         let mut rooted = Self {
             module,
@@ -79,23 +80,29 @@ impl<'m> Rooted<'m> {
         for &(_, merge) in &self.roots.bases.base_merges {
             let merge = self.values[merge];
             let builder = Builder::before(self.module, merge);
-            let twin = match merge.is(op::Gep) {
+            let base_merge = match merge.is(op::Gep) {
                 true => builder.advance(merge.operand(0), merge.ty().with_lane(self.module.word()).zero()),
                 false => builder.copy(merge),
             };
-            twin.set_metadata("is_base_value", Some(self.module.empty_node()));
-            self.values.push(twin.named_after(merge, ".base"));
+            base_merge.set_metadata("is_base_value", Some(self.module.empty_node()));
+            self.values.push(base_merge.named_after(merge, ".base"));
         }
         let function = &self.roots.function;
         let queries = function.nodes().filter(|&node| function[node].op == Op::BaseOf);
-        for node in
-            self.roots.bases.base_merges.iter().map(|&(twin, _)| twin).chain(queries).collect::<Vec<_>>()
+        for node in self
+            .roots
+            .bases
+            .base_merges
+            .iter()
+            .map(|&(base_merge, _)| base_merge)
+            .chain(queries)
+            .collect::<Vec<_>>()
         {
             let instruction = self.values[node];
             let types: Vec<_> =
                 reference_operands(instruction).map(|index| instruction.operand(index).ty()).collect();
             for (index, base) in self.roots.function[node].operands.clone().into_iter().enumerate() {
-                // What comes from constants alone is its own base, as far as `get.pointer.base` goes.
+                // For `get.pointer.base`, a value that comes only from constants is its own base.
                 if base != Function::CONSTANT {
                     self.set_operand(node, index, self.values[base]);
                 } else if self.roots.function[node].op != Op::BaseOf {
@@ -163,14 +170,14 @@ impl<'m> Rooted<'m> {
         self.distances.contains_key(&node)
     }
 
-    /// Keeps the distance of a derived pointer from its base, which no collection changes.
+    /// Computes the distance of a derived pointer from its base, which no collection changes.
     pub fn measure(&mut self, builder: &Builder, derived: Node, base: Value) {
         let (measured, offset) = self.known_sum(derived).unwrap_or_else(|| {
             let distance = builder.distance(self.values[derived], base);
             let ends_chain = self.cuts_chains
                 && self.sums.len() % MAX_CHAINED_DISTANCES == MAX_CHAINED_DISTANCES - 1
                 && distance.ty() == self.module.word();
-            (Some(if ends_chain { builder.hidden(distance) } else { distance }), 0)
+            (Some(if ends_chain { builder.opaque_copy(distance) } else { distance }), 0)
         });
         let constant = self.module.i64(offset as u64);
         let distance = match measured {
@@ -204,27 +211,27 @@ impl<'m> Rooted<'m> {
         None
     }
 
-    /// Computes `value` again from the current address of its carrier.
-    pub fn rebuild(&self, builder: &Builder, value: Node, carrier: Value) -> Value {
-        let anchor = self.roots.chain_start(value);
-        let start = self
+    /// Computes `value` again from `root`, the current address of its root.
+    pub fn rematerialize(&self, builder: &Builder, value: Node, root: Value) -> Value {
+        let start = self.roots.chain_start(value);
+        let first = self
             .distances
-            .get(&anchor)
+            .get(&start)
             .copied()
             .flatten()
-            .map_or(carrier, |distance| builder.advance(carrier, distance));
+            .map_or(root, |distance| builder.advance(root, distance));
         let steps =
             std::iter::successors(Some(value), |&step| self.roots.function[step].operands.first().copied());
-        let chain: Vec<Node> = steps.take_while(|&step| step != anchor).collect();
-        chain.into_iter().rev().fold(start, |from, step| {
+        let chain: Vec<Node> = steps.take_while(|&step| step != start).collect();
+        chain.into_iter().rev().fold(first, |from, step| {
             let copy = builder.copy(self.values[step]).named_after(self.values[step], ".remat");
             copy.set_operand(0, from);
             copy
         })
     }
 
-    /// The address of a root in an epoch, when every safepoint that it crosses defines it anew.
-    /// `relocate` makes that definition, the first time that one is needed.
+    /// The version of a root in an epoch. The first time that the version after a safepoint is needed,
+    /// `relocate` makes it.
     pub fn version(
         &mut self,
         root: Node,
@@ -256,7 +263,7 @@ impl<'m> Rooted<'m> {
         self.versions.iter().map(|(&(root, _), &version)| (root, version))
     }
 
-    /// Completes all phis, and gives the answers of `get.pointer.base` to their users.
+    /// Completes the phis of versions, and applies the changes that [`Self::set_operand`] put off.
     pub fn finish(&mut self, relocate: &mut impl FnMut(&Self, Node, Epoch) -> Value) {
         let mut edges: FxHashMap<analysis::Block, Vec<analysis::Block>> = FxHashMap::default();
         while let Some((root, block, phi)) = self.open_joins.pop() {
@@ -281,12 +288,13 @@ impl<'m> Rooted<'m> {
         }
     }
 
-    /// Replaces each `get.pointer.base` by its operand, which is now the base. Nodes may dangle after.
+    /// Replaces each `get.pointer.base` by its operand, which is now the base. Afterwards `values` may hold
+    /// erased instructions.
     pub fn resolve_base_queries(&self) {
         for node in self.roots.function.nodes().filter(|&node| self.roots.function[node].op == Op::BaseOf) {
             let (query, intrinsic) = (self.values[node], self.values[node].callee());
             query.replace(query.operand(0));
-            // LLVM's verifier knows no form of it for vectors.
+            // The declaration must go too, since LLVM's verifier rejects it for vectors.
             if !intrinsic.is_used() {
                 intrinsic.erase_global();
             }
@@ -306,7 +314,7 @@ impl<'m> Rooted<'m> {
     }
 }
 
-/// Asks for the base of a reference. Lowering the function answers.
+/// Emits a `get.pointer.base`, which [`Rooted::resolve_base_queries`] later resolves.
 pub fn base_of(builder: &Builder, reference: Value) -> Value {
     builder.call(builder.module.intrinsic(calls::BASE_OF, &[reference.ty(); 2]), &[reference])
 }

@@ -5,8 +5,8 @@ use rootward_map::abi::WORD;
 use crate::ir::place;
 use crate::llvm::{Builder, Module, Position, Value, op};
 
-/// Gives a `byval` parameter an alloca that takes its place, and returns that. The caller's copy of an
-/// argument is in no map.
+/// Copies a `byval` parameter into an alloca that takes its place, and returns the alloca. The caller's copy
+/// of the argument is in no GC map.
 pub fn copy_argument(module: &Module, parameter: Value) -> Value {
     let function = parameter.function();
     let index = function.parameters().iter().position(|&own| own == parameter).expect("it is a parameter");

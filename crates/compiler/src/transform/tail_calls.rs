@@ -1,17 +1,29 @@
-//! Settles which calls are jumps.
+//! Decides which calls are tail calls.
 //!
-//! A call with a safepoint is never a jump, and a call without one must be, or its frame would have
-//! no map. So each call that is to be a jump becomes `musttail`, which leaves the back end no choice.
+//! A safepoint is never a tail call. A call that may collect and is not a safepoint must be one, or a frame
+//! without a map would stay on the stack. Marking it `musttail` leaves the back end no choice.
+//!
+//! - Needs: nothing.
+//! - Ensures: each call that is to be a tail call is `musttail`, and has its own `ret`. The shared return
+//!   block may become unreachable.
+//!
+//! ```diff
+//! -%r = tail call tailcc ptr addrspace(1) @g(ptr addrspace(1) %a)
+//! -br label %return
+//! +%r = musttail call tailcc ptr addrspace(1) @g(ptr addrspace(1) %a)
+//! +ret ptr addrspace(1) %r
+//! ```
 
 use crate::ir::calls;
 use crate::llvm::{Builder, Kind, Module, Position, Tail, Type, Value, op};
 use crate::target;
 
-/// These change how an argument is passed, in ways that a jump may not be able to follow.
+/// These attributes change how an argument is passed, in ways that a tail call may not support.
 const PASSING: [&str; 8] =
     ["sret", "byval", "inalloca", "inreg", "preallocated", "byref", "swifterror", "alignstack"];
 
-/// Secures the tail calls that the IR guarantees, and with `optional` also those that are sure to work.
+/// Marks the tail calls that the IR guarantees. With `optional`, also marks the sibling calls that the back
+/// end is sure to manage.
 pub fn secure(module: &Module, function: Value, optional: bool) {
     let candidates = function.blocks().into_iter().filter_map(|block| block.terminator().previous());
     for call in candidates.filter(|call| call.tail() == Tail::May && !call.calls("llvm.")).collect::<Vec<_>>()
@@ -31,10 +43,15 @@ pub fn secure(module: &Module, function: Value, optional: bool) {
     }
 }
 
-fn passes_plainly(holder: Value) -> bool {
-    let count = if holder.is_function() { holder.parameters().len() } else { holder.argument_count() };
-    (0..count)
-        .all(|index| PASSING.iter().all(|name| holder.attribute(Position::Parameter(index), name).is_none()))
+fn passes_plainly(function_or_call: Value) -> bool {
+    let count = if function_or_call.is_function() {
+        function_or_call.parameters().len()
+    } else {
+        function_or_call.argument_count()
+    };
+    (0..count).all(|index| {
+        PASSING.iter().all(|name| function_or_call.attribute(Position::Parameter(index), name).is_none())
+    })
 }
 
 fn is_simple_sibling(call: Value) -> bool {
@@ -42,13 +59,15 @@ fn is_simple_sibling(call: Value) -> bool {
     let is_scalar = |ty: Type| {
         matches!(ty.kind(), Kind::Integer(32 | 64) | Kind::Pointer | Kind::Reference | Kind::Float)
     };
-    let is_swift = |holder: Value, index| {
+    let is_swift = |function_or_call: Value, index| {
         ["swiftself", "swiftasync"]
             .iter()
-            .any(|name| holder.attribute(Position::Parameter(index), name).is_some())
+            .any(|name| function_or_call.attribute(Position::Parameter(index), name).is_some())
     };
-    let is_extended = |holder: Value| {
-        ["zeroext", "signext", "inreg"].iter().any(|name| holder.attribute(Position::Result, name).is_some())
+    let is_extended = |function_or_call: Value| {
+        ["zeroext", "signext", "inreg"]
+            .iter()
+            .any(|name| function_or_call.attribute(Position::Result, name).is_some())
     };
     call.call_type() == function.value_type()
         && call.convention() == function.convention()

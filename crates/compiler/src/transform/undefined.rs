@@ -1,4 +1,13 @@
-//! Makes undefined references null. Otherwise a root could hold whatever a register last did.
+//! Replaces undefined references by null. Otherwise a root could hold a stale address from a register, which
+//! would be traced or counted.
+//!
+//! - Needs: nothing.
+//! - Ensures: no operand is or contains an `undef` or `poison` reference, and no shuffle makes one.
+//!
+//! ```diff
+//! -%x = select i1 %is_set, ptr addrspace(1) %a, ptr addrspace(1) undef
+//! +%x = select i1 %is_set, ptr addrspace(1) %a, ptr addrspace(1) null
+//! ```
 
 use super::aggregates;
 use crate::diagnostic::Fallible;
@@ -36,7 +45,7 @@ fn defined_throughout(module: &Module, constant: Value, user: Value) -> Fallible
     if !constant.ty().is_aggregate() || constant.is_undefined() || constant.is_zero() {
         return Ok(defined(constant));
     }
-    // It only folds.
+    // The operands are constant, so the builder folds everything and inserts nothing.
     let builder = Builder::before(module, user);
     Ok(aggregates::reference_paths(module, constant, user)?.iter().fold(constant, |whole, path| {
         let part = path.iter().fold(constant, |from, &index| builder.extract(from, index));

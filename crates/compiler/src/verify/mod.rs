@@ -1,8 +1,9 @@
 //! Checks the result of lowering, and the object that the back end makes of it, in every build.
 //!
 //! It shares no logic with the stages that it checks, so that one mistake cannot hide in both. Of the
-//! compiler it uses only the wrapper of LLVM, the data in [`Maps`] and the table of C functions. It
-//! must never refuse a sound program, so each rule objects only to what it can see to be wrong.
+//! compiler it uses only the wrapper of LLVM, the data in [`Maps`], the table of C functions and each
+//! processor's call instructions. It must never refuse a sound program, so each rule objects only to what it
+//! can see to be wrong.
 //!
 //! [`reader`] copies each function into a compact [`body`], with help from [`callees`] and [`types`].
 //! [`frame`] and [`facts`] analyse that, using [`dataflow`]. Every other file holds one group of rules.

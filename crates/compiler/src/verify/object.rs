@@ -13,8 +13,10 @@ use super::body::{self, Body};
 use super::callees::Collects;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::library;
-use crate::llvm::{Module, Value};
+use crate::llvm::Value;
 use crate::maps::Maps;
+use crate::target::MachineCode;
+use crate::unit::Unit;
 
 type Sections<'a> = SectionTable<'a, FileHeader64<LE>>;
 
@@ -71,8 +73,9 @@ impl<'m> Expected<'m> {
     }
 
     /// `unfinished` is the back end's object, in which each record's section still has its map's index.
-    pub fn check_object(&self, module: &Module, unfinished: &[u8], object: &[u8]) -> Fallible {
-        let (machine, functions) = read(unfinished, object)
+    pub fn check_object(&self, unit: &Unit, unfinished: &[u8], object: &[u8]) -> Fallible {
+        let (module, machine) = (&unit.module, &unit.target.processor().machine_code);
+        let functions = read(machine, unfinished, object)
             .ok_or_else(|| Diagnostic::broken_rule("each marker must lead to a record of its own"))?;
         let broken = |map: usize, rule: &str| {
             let function = self.maps.functions.get(map).map(|function| function.name.clone());
@@ -94,7 +97,7 @@ impl<'m> Expected<'m> {
     fn check_function(
         &self,
         code: &Code,
-        machine: elf::Machine,
+        machine: &MachineCode,
         meant: &FxHashSet<(usize, &SlotSet)>,
     ) -> Result<(), String> {
         let damaged = || "a record must say what its function's map does".to_owned();
@@ -112,7 +115,7 @@ impl<'m> Expected<'m> {
             if !code
                 .bytes
                 .get(..safepoint.offset as usize)
-                .is_some_and(|before| ends_in_call(machine, before))
+                .is_some_and(|before| (machine.ends_in_call)(before))
             {
                 return Err(format!("the safepoint at offset {:#x} must follow a call", safepoint.offset));
             }
@@ -139,9 +142,9 @@ impl<'m> Expected<'m> {
 }
 
 /// Finds each function with a map by the relocation of its marker.
-fn read<'a>(unfinished: &[u8], object: &'a [u8]) -> Option<(elf::Machine, Vec<Code<'a>>)> {
+fn read<'a>(machine: &MachineCode, unfinished: &[u8], object: &'a [u8]) -> Option<Vec<Code<'a>>> {
     let header = FileHeader64::<LE>::parse(object).ok()?;
-    let (machine, sections) = (header.e_machine(LE), header.sections(LE, object).ok()?);
+    let sections = header.sections(LE, object).ok()?;
     let placeholders: Sections = FileHeader64::<LE>::parse(unfinished).ok()?.sections(LE, unfinished).ok()?;
     let symbols = sections.symbols(LE, object, elf::SHT_SYMTAB).ok()?;
     let mut functions = FxHashMap::default();
@@ -167,15 +170,15 @@ fn read<'a>(unfinished: &[u8], object: &'a [u8]) -> Option<(elf::Machine, Vec<Co
             let (at, symbol) = (relocation.r_offset(LE) as usize, symbols.symbol(index).ok()?);
             let target = symbols.symbol_section(LE, symbol, index).ok()?;
             let distance = symbol.st_value(LE).wrapping_add_signed(relocation.r_addend(LE));
-            if let Some(next) = return_address(machine, relocation.r_type(LE, false), bytes, at) {
-                // A local function is called by its section, and on x86-64 from the end of the call.
-                let entry = distance.wrapping_add(if machine == elf::EM_X86_64 { 4 } else { 0 });
+            if let Some(call) = (machine.direct_call)(relocation.r_type(LE, false), bytes.get(..at)?) {
+                // A local function is called by its section.
+                let entry = distance.wrapping_add(call.addend_bias);
                 let callee = target
                     .and_then(|target| functions.get(&(target, entry)))
                     .filter(|_| symbol.st_type() == elf::STT_SECTION);
                 let name = symbols.symbol_name(LE, callee.unwrap_or(&symbol)).ok()?;
                 if let Some(Code { calls, .. }) = found.last_mut().filter(|_| extent.contains(&at)) {
-                    calls.push(((next - extent.start) as u32, name));
+                    calls.push(((at + call.bytes_to_return - extent.start) as u32, name));
                 }
             } else if let Some(target) =
                 target.filter(|_| bytes.get(at..).and_then(<[u8]>::first_chunk).is_some_and(is_marker))
@@ -200,46 +203,9 @@ fn read<'a>(unfinished: &[u8], object: &'a [u8]) -> Option<(elf::Machine, Vec<Co
             }
         }
     }
-    Some((machine, found))
+    Some(found)
 }
 
 fn is_marker(bytes: &[u8; MARKER_BYTES]) -> bool {
     record::read_marker(*bytes).is_some()
-}
-
-/// Where a direct call returns to, if the relocation at this offset is that of one.
-fn return_address(machine: elf::Machine, kind: elf::RelocationType, code: &[u8], at: usize) -> Option<usize> {
-    let is_call = match (machine, kind) {
-        (elf::EM_X86_64, elf::R_X86_64_PLT32) => code.get(..at)?.ends_with(&[0xe8]),
-        (elf::EM_X86_64, elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX) => {
-            code.get(..at)?.ends_with(&[0xff, 0x15])
-        }
-        _ => (machine, kind) == (elf::EM_AARCH64, elf::R_AARCH64_CALL26),
-    };
-    is_call.then_some(at + 4)
-}
-
-fn ends_in_call(machine: elf::Machine, code: &[u8]) -> bool {
-    if machine == elf::EM_AARCH64 {
-        // `bl`, or `blr` with or without authentication.
-        let last = code.last_chunk().map_or(0, |&last| u32::from_le_bytes(last));
-        return last >> 26 == 0b10_0101 || last & 0xfeff_f000 == 0xd63f_0000;
-    }
-    let last = |count| code.len().checked_sub(count).map(|start| &code[start..]);
-    // `call` with a displacement, or with a ModRM byte and the bytes that this asks for.
-    let is_indirect = |length| match last(length) {
-        Some(&[0xff, modrm, ref rest @ ..]) if modrm >> 3 & 7 == 2 => {
-            let (mode, has_sib) = (modrm >> 6, modrm >> 6 != 3 && modrm & 7 == 4);
-            let base = if has_sib { rest.first().map_or(0, |sib| sib & 7) } else { modrm & 7 };
-            let displacement = match mode {
-                1 => 1,
-                2 => 4,
-                0 if base == 5 => 4,
-                _ => 0,
-            };
-            rest.len() == usize::from(has_sib) + displacement
-        }
-        _ => false,
-    };
-    last(5).is_some_and(|call| call[0] == 0xe8) || (2..=7).any(is_indirect)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rootward_compiler::jit::{Group, Loader};
+use rootward_compiler::jit::{self, Group, Loader};
 
 use super::Loaded;
 use super::libraries::{Libraries, Source};
@@ -57,7 +57,7 @@ impl Linker {
         Ok(Self {
             libraries,
             heap,
-            loader: Loader::new().map_err(failure)?,
+            loader: jit::loader().map_err(failure)?,
             permanent,
             lasting,
             names,

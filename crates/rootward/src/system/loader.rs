@@ -112,7 +112,7 @@ impl SharedLibrary {
     }
 
     fn link_map(&self) -> *const LinkMap {
-        let mut map = std::ptr::null();
+        let mut map = std::ptr::null::<LinkMap>();
         // SAFETY: the call writes one pointer.
         unsafe { libc::dlinfo(self.0.as_ptr(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) };
         map

@@ -14,7 +14,8 @@ pub enum AliasTag {
     Missing,
 }
 
-/// Programs move any pair of words as the last of these.
+/// The TBAA types that say nothing about what is moved. `__int128` is here because programs use it to move
+/// any pair of words.
 const UNTYPED: [&str; 5] = ["omnipotent char", "any pointer", "p1 void", "char", "__int128"];
 
 impl AliasTag {
@@ -36,7 +37,8 @@ impl AliasTag {
         if (0..fields.operand_count() / 3).all(is_number) { Self::Number } else { Self::Untyped }
     }
 
-    /// The tag of a pointer says nothing of its address space, which a `ptr` access does.
+    /// A pointer's tag does not give its address space. So it rules out a reference only if the access has
+    /// type `ptr`.
     fn of_tag(tag: Value, moves_raw_pointer: bool) -> Self {
         let name =
             (tag.operand_count() >= 3).then(|| tag.operand(1).operands().find_map(Value::metadata_text));
@@ -67,12 +69,12 @@ pub fn number_tag(module: &Module) -> Value {
     own_tag(module, "number")
 }
 
-/// The tag of those that may move anything.
+/// The tag of our own accesses that may move anything.
 pub fn untyped_tag(module: &Module) -> Value {
     own_tag(module, "char")
 }
 
-/// Each has a root of its own, so to LLVM it may alias any other.
+/// Each tag has its own TBAA root, so LLVM assumes that it may alias any other.
 fn own_tag(module: &Module, name: &str) -> Value {
     let root = module.node(&[module.text_node(&format!("rootward {name}"))]);
     let ty = module.node(&[module.text_node(name), root, module.i64(0)]);

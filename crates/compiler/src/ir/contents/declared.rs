@@ -9,15 +9,15 @@ use crate::ir::layout;
 use crate::ir::place::{self, Place};
 use crate::llvm::{Module, Value};
 
-/// So many words, pointers, and accesses of each, are looked at to answer one question.
+/// Limits on how many words, pointers and accesses of each pointer are examined to answer one question.
 const MAX_WORDS: i64 = 64;
 const MAX_POINTERS: usize = 16;
 const MAX_ACCESSES: usize = 64;
 
-/// Whether a collector takes any word of so many bytes at `place` for a reference.
+/// Whether the collector treats any word in `bytes` at `place` as a reference.
 pub fn by_layout(module: &Module, place: &Place, bytes: Option<i64>) -> Holds {
     let word = WORD as i64;
-    // Whether any is, given a test of the word at an offset.
+    // Applies a test to each aligned word in the range.
     let any = |is_reference: &dyn Fn(i64) -> bool| match (place.offset, bytes) {
         (Some(start), Some(bytes)) if bytes / word <= MAX_WORDS => {
             let offsets = (0..=bytes - word).map(|further| start.wrapping_add(further));
@@ -39,7 +39,7 @@ pub fn by_layout(module: &Module, place: &Place, bytes: Option<i64>) -> Holds {
         Some(Allocation::Refs { .. }) => Holds::Yes,
         Some(Allocation::Record { mask, .. }) => match (mask.integer(), place.offset) {
             (Some(0), _) => Holds::No,
-            // Any other offset has a tag in it.
+            // An offset that is negative, huge or unaligned includes a tag, so the word is not known.
             (Some(mask), Some(offset @ 0..0x1_0000_0000)) if offset % word == 0 => {
                 any(&|offset| (mask as u64).checked_shr((offset / word) as u32).unwrap_or(0) & 1 != 0)
             }
@@ -50,13 +50,13 @@ pub fn by_layout(module: &Module, place: &Place, bytes: Option<i64>) -> Holds {
     }
 }
 
-/// The same for one word.
+/// [`by_layout`] for one word.
 pub fn word_at(module: &Module, place: &Place) -> Holds {
     by_layout(module, place, Some(WORD as i64))
 }
 
-/// Where the layout is unknown, the answer is also yes if the program reads or writes a reference there,
-/// in this function or in a caller that passes the memory.
+/// Like [`by_layout`]. But where the layout is unknown, the answer is also yes if the program reads or
+/// writes a reference there, in this function or in a caller that passes the memory.
 pub fn by_layout_or_use(module: &Module, place: &Place, bytes: Option<i64>) -> Holds {
     let declared = by_layout(module, place, bytes);
     if declared != Holds::Unknown {

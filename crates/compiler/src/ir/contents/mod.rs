@@ -36,8 +36,9 @@ pub enum Holds {
 /// What is known of a whole module.
 pub struct Model<'m> {
     pub module: &'m Module,
-    /// C lets a program copy any object through a union or as bytes, and passes structs as integers.
-    /// Other front ends are taken to mean the types of their variables, parameters and results.
+    /// Whether clang made the module. C lets a program copy any object through a union or as bytes, and
+    /// passes structs as integers. For other front ends, the declared types of variables, parameters and
+    /// results are trusted.
     is_c: bool,
     /// Types that are known to have no union with a word of unknown kind.
     without_unions: RefCell<FxHashSet<Type>>,
@@ -86,12 +87,12 @@ impl<'m> Model<'m> {
 pub struct Contents<'m> {
     model: &'m Model<'m>,
     function: Value,
-    /// Of each alloca and `byval` parameter whose type may not tell all.
+    /// What flows through each alloca and `byval` parameter that may hold more than its type says.
     stack: FxHashMap<Value, stack::Flow>,
 }
 
 impl Contents<'_> {
-    /// Whether so many bytes at a place may have the bits of a reference.
+    /// Whether `bytes` at a place may have the bits of a reference.
     pub fn at_source(&self, place: &Place, bytes: Option<i64>) -> Holds {
         self.at(place, bytes, |flow| flow.may_hold_reference())
     }
@@ -125,8 +126,8 @@ impl Contents<'_> {
             && AliasTag::of(copy) != AliasTag::Number
     }
 
-    /// Whether an alloca or a `byval` parameter must be an ambiguous root, because a word that may be a
-    /// reference goes in where its type has none, and comes out again.
+    /// Whether an alloca or a `byval` parameter must be an ambiguous root. It must if a word that may be a
+    /// reference is stored where the type has no reference, and is read again.
     pub fn needs_ambiguous_root(&self, memory: Value) -> bool {
         self.stack.get(&memory).is_some_and(stack::Flow::is_ambiguous)
     }
@@ -141,7 +142,7 @@ impl Contents<'_> {
         memory
     }
 
-    /// Whether the front end has left open on purpose what an access moves.
+    /// Whether the front end has deliberately left open what type an access moves.
     pub fn is_untyped(&self, tag: AliasTag) -> bool {
         tag == AliasTag::Untyped || tag == AliasTag::Missing && self.model.is_c
     }

@@ -1,5 +1,5 @@
-//! What goes into and out of stack memory whose type does not tell all: unions, and the buffers of
-//! generic code.
+//! What flows into and out of stack memory that may hold more than its type says: unions, and the buffers
+//! of generic code.
 //!
 //! ```c
 //! char between[64];
@@ -20,13 +20,14 @@ use crate::llvm::{Kind, Position, Type, Value, op};
 
 #[derive(Default)]
 pub struct Flow {
-    /// A word that may be a reference is put where the type has none.
+    /// A word that may be a reference is stored where the type has no reference.
     is_filled: bool,
-    /// A value of a reference's type is, at a place that can be made a root or is refused.
+    /// A value of reference type is stored there. Lowering makes that word a root, or refuses the store.
     is_given_reference: bool,
-    /// An object's address is cast and stored there. `check` sees to the uses within the function.
+    /// An object's raw address is stored there. `check` deals with its uses within the function.
     is_given_cast: bool,
-    /// A callee that was given an object, or other such memory, may leave its address there.
+    /// A callee may store an object's address there, because it also gets the object or memory that holds
+    /// the address.
     is_given_address: bool,
     /// Its words may be used as references, here or in other memory.
     pub is_read_out: bool,
@@ -44,20 +45,21 @@ impl Flow {
     }
 }
 
-/// How far a type is taken at its word.
+/// How far the memory's type can be trusted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
-    /// Any word that is stored may be another member.
+    /// Any stored word may be a reference, as another member.
     Union,
-    /// So may any word of the temporary in which C takes a struct apart for a call.
+    /// The temporary in which C splits a struct into integers for a call. Any stored word may be a
+    /// reference.
     Coerced,
-    /// Copies, word by word too, and callees may put anything there.
+    /// Callees, copies and copying loops may store references there.
     Bytes,
-    /// Copies may, word by word too.
+    /// Copies and copying loops may store references there.
     Scalars,
-    /// Only `memcpy` may, where alias tags tell that from an assignment.
+    /// Only an explicit `memcpy` may store references there. TBAA tags tell it from a struct assignment.
     Struct,
-    /// Its references are where it says.
+    /// Its references are exactly where its type says.
     Typed,
 }
 
@@ -65,16 +67,16 @@ struct Memory<'a> {
     contents: &'a Contents<'a>,
     root: Value,
     class: Class,
-    /// Only C makes raw pointers of references as a matter of course.
+    /// Whether it may hold raw addresses of objects. Only C routinely casts references to raw pointers.
     has_pointers: bool,
     flow: Flow,
     /// The other stack memory that it is copied from.
     sources: Vec<Value>,
-    /// The same for its raw pointers.
+    /// The stack memory that its raw pointers may come from.
     address_sources: Vec<Value>,
 }
 
-/// `contents` knows nothing of the stack yet.
+/// Computes `contents.stack`, which is still empty.
 pub fn flows(contents: &Contents) -> FxHashMap<Value, Flow> {
     let function = contents.function;
     let instructions = || function.blocks().into_iter().flat_map(|block| block.instructions());
@@ -117,7 +119,7 @@ pub fn flows(contents: &Contents) -> FxHashMap<Value, Flow> {
     flows
 }
 
-/// Gives all the copies of some memory what it `has`.
+/// Applies `give` to all memory that is copied, directly or not, from memory that satisfies `has`.
 fn spread(
     flows: &mut FxHashMap<Value, Flow>,
     mut copied_to: FxHashMap<Value, Vec<Value>>,

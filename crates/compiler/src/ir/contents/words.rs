@@ -1,8 +1,9 @@
-//! Values that have no reference's type, and may have a reference's bits.
+//! Finds the *ambiguous words*: values that do not have reference type, but may have the bits of a
+//! reference.
 //!
-//! Such a word comes from memory or from another function, is only moved, and goes where it may be used
-//! as a reference again. Its stores need a barrier or a count, and over a safepoint it is an ambiguous
-//! root. What arithmetic makes of it is a number.
+//! Such a word comes from memory or from another function, is only moved, and goes to where it may be used
+//! as a reference again. Its stores need a barrier or a count, and over a safepoint it is an ambiguous root.
+//! The result of arithmetic on it is a number.
 //!
 //! ```llvm
 //! %word = load i64, ptr addrspace(1) %from
@@ -22,34 +23,36 @@ use crate::llvm::{Kind, Module, Opcode, Position, Type, Value, op};
 type Origins = u8;
 /// From an object, or from stack memory that may hold references.
 const LOADED: Origins = 1;
-/// The same, by an access that is untyped on purpose, as when a struct is passed as integers.
+/// Loaded by an access that is deliberately untyped, as when a struct is passed as integers.
 const PUNNED: Origins = 1 << 1;
 /// From behind a raw pointer, from a variable, or from an aggregate that another function made.
 const LOADED_RAW: Origins = 1 << 2;
 /// From another function.
 const PASSED: Origins = 1 << 3;
 const PASSED_POINTER: Origins = 1 << 4;
-/// From a call that was given an object's raw address, or in C any reference, and may return a pointer into it.
+/// From a call that was given an object's raw address, or in C any reference, and may return a pointer into
+/// it.
 const INTERIOR: Origins = 1 << 5;
 /// From memory that holds numbers, which matters only if the program makes a reference of it.
 const NUMBER: Origins = 1 << 6;
 
-/// What has become of a function, or is about to.
+/// The state that a function is in, which decides which words are followed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Written,
-    /// The optimizer makes vectors of short lanes out of loops over bytes and small numbers. So only the
-    /// volatile ones count, which [`crate::prepare`] has made of the program's own.
+    /// The optimizer has run. It turns loops over bytes and small numbers into vectors with short lanes, so
+    /// such a vector counts only if it is volatile. [`crate::prepare`] has made the program's own volatile.
     Optimized,
-    /// It is to be counted. No object is then remembered whole, so the words behind raw pointers are
-    /// followed too, and all of them: a sort whose stores were counted only in part would free an element.
+    /// It is about to be counted. The counted heap cannot remember an object as a whole, so every word
+    /// behind a raw pointer is followed too. A sort whose stores were only partly counted would free an
+    /// element.
     Counted,
 }
 
 #[derive(Default)]
 pub struct Words {
-    /// The instructions and operands that take such a word to where it may be a reference again, and the
-    /// moves on the way there, each once.
+    /// Each use, as an instruction and an operand index, that takes an ambiguous word to where it may be a
+    /// reference again. The moves on the way there are included.
     pub uses: Vec<(Value, usize)>,
     /// The values of `uses`.
     members: FxHashMap<Value, Origins>,
@@ -69,7 +72,7 @@ pub fn is_wide(ty: Type) -> bool {
     has_part(ty, |ty| is_word(ty) || is_byte_array(ty))
 }
 
-/// Whether a type spells words as a vector of smaller numbers, or as an array of bytes.
+/// Whether a type represents words as a vector of smaller numbers, or as an array of bytes.
 pub fn has_short_lanes(ty: Type) -> bool {
     match ty.kind() {
         Kind::Vector(_) | Kind::ScalableVector => !ty.is_reference() && !is_wide(ty.lane()),
@@ -81,7 +84,7 @@ fn is_byte_array(ty: Type) -> bool {
     matches!(ty.kind(), Kind::Array(WORD..)) && ty.element(0).kind() == Kind::Integer(8)
 }
 
-/// Whether a type is or has a part that is `wanted`. Of one with very many parts, that is assumed.
+/// Whether a type is, or has a part that is, `wanted`. For a type with very many parts the answer is yes.
 fn has_part(ty: Type, wanted: impl Fn(Type) -> bool) -> bool {
     const MAX_PARTS: usize = 256;
     if !ty.is_aggregate() {
@@ -171,13 +174,13 @@ impl Words {
         self.members.get(&value).is_some_and(|&origins| origins & INTERIOR != 0)
     }
 
-    /// Whether it is there as a copy of a reference, and not only as a pointer into an object.
+    /// Whether a word may be a copy of a reference, and not only a pointer into an object.
     pub fn may_be_copy(&self, value: Value) -> bool {
         self.members.get(&value).is_some_and(|&origins| origins != INTERIOR)
     }
 
-    /// Whether a call's result is stored to a variable that may hold references, or made one, at once.
-    /// That is how C receives a struct that was returned as integers.
+    /// Whether a call's result is at once cast to a reference, or stored to a variable that may hold
+    /// references. That is how C receives a struct that is returned as integers.
     pub fn is_returned_by(&self, module: &Module, call: Value) -> bool {
         let receives = |user: Value| {
             user.is_reference() && user.is(op::IntToPtr)
@@ -308,7 +311,7 @@ fn stored_operand(instruction: Value) -> Option<usize> {
     }
 }
 
-/// The origins of the words that may become references through an operand.
+/// The origins for which a word may become a reference through this operand.
 fn wanted_by(contents: &Contents, form: Form, user: Value, index: usize, origin: Origins) -> Origins {
     let module = contents.model.module;
     if stored_operand(user) == Some(index) {

@@ -18,7 +18,7 @@ use super::Behavior;
 
 type Rows = &'static [(&'static str, &'static str)];
 
-/// In place of a prototype, for a name that is reserved or that spells its own.
+/// Matches any prototype. It is for names that are reserved, or that are mangled with their prototype.
 pub const ANY: &str = "*";
 
 pub const GROUPS: [(Behavior, Rows); 6] = [
@@ -190,7 +190,7 @@ const STREAMS: Rows = &[
     ("iiipp", "__vdprintf_chk"),
 ];
 
-/// And whatever else may wait for the kernel or for a lock.
+/// Functions on files, and others that may wait for the kernel or for a lock.
 const FILES: Rows = &[
     ("ipi.", "open open64"),
     ("ipi", "__open_2 __open64_2 access chmod mkdir"),

@@ -1,8 +1,8 @@
-//! Marks where a coroutine's frame starts and stops being a root.
+//! Inserts placeholders where a coroutine's frame starts and stops being a root.
 //!
-//! It stops where its memory is released, and where control leaves the coroutine other than by a
-//! suspension. A coroutine that is done may still be destroyed, and its promise read. So at a final
-//! suspension or an exception the frame stops being a root only if neither needs a reference.
+//! The frame stops being a root where its memory is freed, and where control leaves the coroutine other than
+//! by a suspension. A finished coroutine may still be destroyed, and its promise object may still be read.
+//! So at a final suspension or an exception, the frame stays a root if either of those needs a reference.
 
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
@@ -13,7 +13,8 @@ use crate::ir::{calls, library};
 use crate::llvm::{Builder, EQ, Module, NE, Odds, Opcode, Position, Tail, Value, op};
 use crate::transform::landing_pads;
 
-/// Markers that take a frame and the coroutine's number, until the frame has a type.
+/// Placeholders that take a frame and the coroutine's number. They are replaced once splitting has given the
+/// frame a type.
 pub const BEGIN: &str = "rootward.coroutine.begin";
 pub const END: &str = "rootward.coroutine.end";
 
@@ -28,11 +29,12 @@ struct Coroutine<'m> {
     number: u64,
     /// The call of `llvm.coro.begin`.
     handle: Value,
-    /// A variable with the frame while this activation must end it, and otherwise null.
+    /// A variable that holds the frame while this activation is responsible for unregistering it, and
+    /// otherwise null.
     running: Value,
 }
 
-pub fn mark(module: &Module, function: Value, number: u64) -> Fallible {
+pub fn delimit(module: &Module, function: Value, number: u64) -> Fallible {
     let instructions = function.instructions();
     if let Some(&id) = instructions.iter().find(|call| call.calls("llvm.coro.id.")) {
         let remedy = "use llvm.coro.id, or keep the references in handles";
@@ -55,7 +57,7 @@ pub fn mark(module: &Module, function: Value, number: u64) -> Fallible {
     };
     let is_idle_when_destroyed =
         is_idle_from(suspensions.iter().map(|&at| goes_on_at(at, DESTROYED)).collect());
-    // Once it is saved, the coroutine may be destroyed by another thread.
+    // After `llvm.coro.save`, another thread may destroy the coroutine, so the frame must end before it.
     let saves = suspensions.iter().filter(|at| !at.operand(1).is_zero());
     let saves = saves.map(|&at| Some(at.operand(0)).filter(|save| save.is_instruction()).unwrap_or(at));
     let idle_saves = Vec::from_iter(saves.filter(|&save| is_idle_from(vec![save])));
@@ -73,7 +75,8 @@ pub fn mark(module: &Module, function: Value, number: u64) -> Fallible {
         } else if at.is(op::Ret) && at.previous().is_none_or(|call| call.tail() != Tail::Must) {
             coroutine.end_if_running(at, None);
         } else if at.is(op::Resume) {
-            // What has never been suspended cannot be destroyed.
+            // An exception in the ramp function always ends the frame, since nobody has a handle to destroy
+            // it with.
             coroutine.end_if_running(at, (!is_idle_when_destroyed).then_some(true));
         }
     }
@@ -90,7 +93,8 @@ impl Coroutine<'_> {
         call.calls("llvm.coro.free") || deallocates() && call.arguments().next().is_some_and(is_frame)
     }
 
-    /// After such an end, nothing tells when the promise is last read or its memory is reused.
+    /// Refuses a coroutine that can end with references in its promise object and without being freed.
+    /// Nothing would tell when the promise is last read, or when its memory is reused.
     fn refuse_orphaned_promise(&self, suspensions: &[Value]) -> Fallible {
         let promise = Place::of(self.module, self.handle.operand(0).operand(1));
         let resumptions = suspensions.iter().filter(|at| at.operand(1).is_zero());
@@ -147,7 +151,8 @@ impl Coroutine<'_> {
         builder.store(self.null(), self.running);
     }
 
-    /// With `in_ramp`, only in the ramp function or only in the others.
+    /// Ends the frame before `at` if it is running. `Some(true)` does so only in the ramp function, and
+    /// `Some(false)` only outside it.
     fn end_if_running(&self, at: Value, in_ramp: Option<bool>) {
         let (module, builder) = (self.module, Builder::before(self.module, at));
         let frame = builder.load(module.pointer(), self.running);
@@ -161,7 +166,7 @@ impl Coroutine<'_> {
         self.placeholder(&builder, END, frame);
     }
 
-    /// Has every exception leave by a `resume`.
+    /// Makes every exception leave the coroutine through a `resume`, before which the frame can be ended.
     fn intercept_exceptions(&self, instructions: &[Value]) {
         let module = self.module;
         let may_unwind = |call: &&Value| {
@@ -180,7 +185,7 @@ impl Coroutine<'_> {
         landing_pads::stop_at_every_pad(module, self.function);
         let throwing = Vec::from_iter(instructions.iter().filter(may_unwind));
         let ty = landing_pads::pad_type(module, self.function);
-        // A token holds no exception to resume.
+        // A landing pad of type `token` has no exception that could be resumed.
         if !throwing.is_empty() && ty != module.token() {
             self.function.ensure_personality(module);
             let builder = Builder::at_end(module, self.function.add_block());
