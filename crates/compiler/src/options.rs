@@ -95,6 +95,7 @@ impl Stage {
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    LeafCode,
     Transitions,
     StrippedAttributes,
     DerivedPointers,

@@ -202,9 +202,28 @@ fn safepoints() {
     let first = Options { lower_first: true, ..at(2) };
     objects(Step::NoInlining, &first, HELD, "must not be inlined");
     objects(Step::ExposedBlock, &first, HELD, "safepoints write the block");
+}
+
+#[test]
+fn threads() {
+    let threads = Options { threads: true, ..at(0) };
     let entry =
         "define void @f() { %o = call REF @rootward_alloc(i64 8, i64 0)  call void @take(REF %o)  ret void }";
-    objects(Step::Transitions, &Options { threads: true, ..at(0) }, entry, "must enter");
+    objects(Step::Transitions, &threads, entry, "must enter");
+    for jump in ["@take_raw(ptr %p)", "%p(ptr %p)"] {
+        let module = format!("define void @f(ptr %p) {{ musttail call void {jump}  ret void }}");
+        objects(Step::Transitions, &threads, &module, "path that suspends");
+    }
+    for leaf in [
+        r#"define void @f() "gc-leaf-function" { call void @helper()  ret void }"#,
+        r#"define void @f() { call void @helper() "gc-leaf-function"  ret void }"#,
+        "@f = ifunc void (), ptr @choose  define ptr @choose() { call void @helper()  ret ptr @work }",
+        "define void @free(ptr %p) { call void @helper()  ret void }",
+        "define float @__extendhfsf2(half %h) { call void @helper()  ret float 0.0 }",
+    ] {
+        let module = format!("define void @helper() {{ call void @work()  ret void }}  {leaf}");
+        objects(Step::LeafCode, &threads, &module, "must not poll");
+    }
 }
 
 #[test]

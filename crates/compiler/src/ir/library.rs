@@ -13,6 +13,11 @@ use crate::llvm::{Kind, Linkage, Type, Value};
 
 /// The back end calls these for copies and comparisons, so even a freestanding program keeps their meaning.
 const REQUIRED: [&str; 5] = ["memcpy", "memmove", "memset", "memcmp", "bcmp"];
+/// The back end also calls routines whose names start like this, for atomics, thread-locals and profiling.
+const SUPPORT_PREFIXES: [&str; 6] =
+    ["__atomic_", "__aarch64_", "__arm_", "__tls_get_addr", "__cyg_profile_func_", "__fentry__"];
+/// The names of its arithmetic routines end in one of these, for the type, and usually in a digit.
+const MACHINE_MODES: [&str; 9] = ["si", "di", "ti", "hf", "bf", "sf", "df", "xf", "tf"];
 
 /// How a library function matters to a collector.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,6 +90,29 @@ impl Entry {
 /// The behavior of the library function with this name, unless the module defines its own.
 pub fn behavior(function: Value) -> Option<Behavior> {
     entry(function).map(|entry| entry.behavior)
+}
+
+/// Whether a definition may be called where no safepoint is expected: by the back end, by the C library
+/// itself, or by a module that takes it for the library's.
+pub fn is_called_implicitly(definition: Value) -> bool {
+    let name = &*definition.name();
+    let is_library_leaf = || {
+        let ty = definition.value_type();
+        ENTRIES.get(name).is_some_and(|entry| entry.behavior == Behavior::Leaf && entry.fits(ty))
+            && !ty.parameters().into_iter().chain([ty.result()]).any(Type::holds_references)
+    };
+    REQUIRED.contains(&name) || is_support_routine(name) || !definition.is_local() && is_library_leaf()
+}
+
+/// Whether the back end may emit calls of this name, such as `__udivti3` for a division.
+fn is_support_routine(name: &str) -> bool {
+    let is_arithmetic = |name: &str| {
+        let stem = name.strip_suffix(['2', '3', '4']);
+        let stem = stem.or((name.starts_with("fix") || name.starts_with("float")).then_some(name));
+        !name.contains('_') && stem.is_some_and(|stem| MACHINE_MODES.iter().any(|mode| stem.ends_with(mode)))
+    };
+    SUPPORT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || name.strip_prefix("__").is_some_and(is_arithmetic)
 }
 
 /// Whether the library has a function of this name, whatever the module makes of it.

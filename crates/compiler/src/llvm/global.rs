@@ -16,6 +16,14 @@ impl Value {
         self.is_a(LLVMIsAGlobalVariable)
     }
 
+    pub fn is_alias(self) -> bool {
+        self.is_a(LLVMIsAGlobalAlias)
+    }
+
+    pub fn is_ifunc(self) -> bool {
+        self.is_a(LLVMIsAGlobalIFunc)
+    }
+
     pub fn is_declaration(self) -> bool {
         unsafe { LLVMIsDeclaration(self.0) != 0 }
     }

@@ -13,6 +13,7 @@ mod attributes;
 mod block;
 mod builder;
 mod call;
+mod copy;
 mod debug;
 mod erased;
 mod global;

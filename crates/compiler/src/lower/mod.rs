@@ -68,14 +68,15 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 
     // First undo what was only for the optimizer, and clean up after it.
     unit.pass("restore").run(|| placeholders::restore(module));
-    let functions = module.emitted_functions();
-    for &function in &functions {
+    for function in module.emitted_functions() {
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
         unit.pass("allocas").run(|| edges::hoist_allocas(module, function));
     }
 
     // Polls are calls that may collect, so they must be in place before `Calls` is computed.
-    let (model, mut thunks) = (Model::new(module), Thunks::new(module));
+    unit.pass(Step::LeafCode).when(options.threads).run(|| threads::leaves::run(module));
+    let (functions, model, mut thunks) =
+        (module.emitted_functions(), Model::new(module), Thunks::new(module));
     unit.pass(Step::Transitions)
         .when(options.threads)
         .run(|| threads::run(unit, &model, &functions, &mut thunks));
@@ -100,6 +101,7 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 /// The passes whose work the optimizer would undo, so that they wait until it has run for the last time.
 pub fn after_optimizer(unit: &Unit) {
     unit.pass(Step::Markers).run(|| sites::add_markers(&unit.module));
+    unit.pass("managed-markers").when(unit.options.threads).run(|| threads::markers::add(&unit.module));
     unit.pass("freeze-callees").run(|| sites::freeze_callees(&unit.module));
 }
 

@@ -1,4 +1,17 @@
-//! Small functions without roots that make a call on behalf of one with roots.
+//! Thunks: small functions without roots that make one call on behalf of a function with roots.
+//!
+//! A thunk hides what the back end cannot report at a safepoint, such as a large result, or it changes the
+//! thread's state around the call. Calls of the same shape share one.
+//!
+//! Needs: an invoke has a normal edge of its own.
+//!
+//! Ensures: the call that is left has the C convention, no bundle, and a result that fits in registers. The
+//! thunk has no safepoint between making the call and returning its result, except to resume the thread.
+//!
+//! ```llvm
+//! %big = call { i64, i64, i64, i64 } @f(i64 %x)      call void @rootward.thunk(i64 %x, ptr %result)
+//!                                                    %big = load { i64, i64, i64, i64 }, ptr %result
+//! ```
 
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
@@ -32,7 +45,8 @@ pub struct Thunks<'m> {
     made: FxHashMap<Key, Value>,
 }
 
-/// These decide how vectors are passed, which instructions a call may use, and how it is hardened.
+/// A thunk inherits these from its caller. They decide how vectors are passed,
+/// which instructions a call may use, and how it is hardened.
 const TARGET_ATTRIBUTES: [&str; 7] = [
     "target-cpu",
     "target-features",
@@ -43,7 +57,7 @@ const TARGET_ATTRIBUTES: [&str; 7] = [
     "sign-return-address-key",
 ];
 
-/// LLVM adds a number to all but the first.
+/// LLVM appends a number to the name of every thunk but the first.
 const NAME: &str = "rootward.thunk";
 
 pub fn is_thunk(function: Value) -> bool {
@@ -115,7 +129,7 @@ impl<'m> Thunks<'m> {
                 .filter(|(_, constant)| constant.is_none())
                 .map(|pair| pair.0),
         );
-        // No safepoint comes between the thunk's store and the load, so this is no root.
+        // No safepoint comes between the thunk's store and our load, so this memory need not be a root.
         let result = (!is_simple_result(module, call.ty())).then(|| scratch(call.ty()));
         arguments.extend(result);
 
@@ -159,6 +173,7 @@ fn operands(call: &Call) -> Vec<Value> {
         .collect()
 }
 
+/// Builds the body of a thunk. `constants` has the operands of the call `like` that are not parameters.
 fn define(module: &Module, thunk: Value, like: Value, constants: &[Option<Value>], purpose: Purpose) {
     let builder = Builder::at_end(module, thunk.add_block());
     let mut parameters = thunk.parameters().into_iter();

@@ -28,6 +28,8 @@ pub enum Role {
     Allocates,
     Refills,
     Enters,
+    /// Polls, suspends the thread or resumes it.
+    Synchronizes,
     Remembers,
     ChecksEscape,
     Releases,
@@ -128,6 +130,7 @@ fn role(callee: Value, name: &str) -> Role {
             known.map_or(if writes { Role::Writes } else { Role::Other }, |known| known.1)
         }
         symbol::ENTER => Role::Enters,
+        symbol::POLL | symbol::SUSPEND | symbol::RESUME => Role::Synchronizes,
         symbol::REFILL => Role::Refills,
         symbol::REMEMBER | symbol::REMEMBER_RANGE => Role::Remembers,
         symbol::ESCAPE => Role::ChecksEscape,

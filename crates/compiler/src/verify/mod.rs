@@ -25,6 +25,7 @@ mod reader;
 mod safepoints;
 mod slots;
 mod stack;
+mod threads;
 mod types;
 mod values;
 mod words;
@@ -72,7 +73,7 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
     let mut bodies = Vec::from_iter(functions.into_iter().map(|function| reader.read(function)));
     call_graph::find_collecting_calls(&mut bodies);
     if unit.options.threads {
-        safepoints::check_entries(&bodies)?;
+        threads::check(&bodies)?;
     }
     let mut expected = Expected::new(maps);
     for body in &bodies {

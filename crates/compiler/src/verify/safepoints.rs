@@ -1,7 +1,6 @@
 //! Every call that may collect can be walked over, and is in its function's map if that has roots.
 
 use super::body::{Body, Call};
-use super::callees::{LEAF, Role};
 use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
 use crate::options::Heap;
@@ -44,25 +43,4 @@ pub fn check(unit: &Unit, FunctionInfo { body, .. }: &FunctionInfo) -> Fallible 
     let may_be_inlined = unit.options.lowers_before_optimizer() && !body.function.has_attribute("noinline");
     let rule = "a function with safepoints must not be inlined after it has got its map";
     require(!may_be_inlined || body.calls.iter().all(|call| call.site.is_none()), body.function, rule)
-}
-
-/// With threads, a function that foreign code may call makes its thread a running one before it allocates.
-pub fn check_entries(bodies: &[Body]) -> Fallible {
-    let is_promised = |body: &Body| {
-        body.function.has_attribute(LEAF)
-            || body.function.users().any(|call| call.is_call() && call.has_attribute(LEAF))
-    };
-    for body in bodies.iter().filter(|body| !body.function.is_local()) {
-        let mut parameters = body.nodes.iter().take_while(|node| node.opcode.is_none());
-        // A reference in the signature says that the caller is running already.
-        let is_managed = parameters.any(|node| node.class.holds_references() || node.is_typed == Some(true))
-            || body.function.value_type().result().holds_references();
-        let has = |roles: [Role; 2]| body.calls.iter().any(|call| roles.contains(&call.callee.role));
-        if !is_managed && has([Role::Allocates, Role::Refills]) && !has([Role::Thunk, Role::Enters]) {
-            // What runs under a promise not to collect has no transitions.
-            let rule = "with threads, a function that foreign code may call must enter before it allocates";
-            return require(bodies.iter().any(is_promised), body.function, rule);
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,4 @@
+; options: --threads
+define weak void @replaceable() {
+  ret void
+}
