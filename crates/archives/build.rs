@@ -6,9 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use object::elf::SectionHeader64;
+use object::read::archive::ArchiveFile;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const TRIPLES: [&str; 2] = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"];
+/// Each target, with the machine code of a function that does nothing.
+const TARGETS: [(&str, &[u8]); 2] =
+    [("x86_64-unknown-linux-gnu", &[0xc3]), ("aarch64-unknown-linux-gnu", &[0xc0, 0x03, 0x5f, 0xd6])];
 /// Each is a variant of `Library`, and in lower case a feature of the package below.
 const LIBRARIES: [&str; 3] = ["Tracing", "Counted", "Roots"];
 /// The prefix of a second Rust toolchain, for a target whose standard library the first one lacks.
@@ -50,10 +57,11 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_none() {
         write_package(&out)?;
-        for triple in TRIPLES {
+        for (triple, empty_function) in TARGETS {
             let Some(rustc) = toolchain(triple)? else { continue };
             for library in LIBRARIES {
                 let archive = build(&out, &rustc, triple, &library.to_lowercase())?;
+                drop_symbolizer(&archive, empty_function)?;
                 table += &format!("(Library::{library}, {triple:?}, include_bytes!({archive:?})),\n");
             }
         }
@@ -64,7 +72,7 @@ fn main() -> Result<()> {
 /// Writes a package that depends on the very sources that the outer build uses.
 fn write_package(out: &Path) -> Result<()> {
     let (mut dependencies, mut patches) = (String::new(), String::new());
-    for name in ["map", "roots", "runtime"] {
+    for name in ["map", "platform", "roots", "runtime"] {
         let source = env::var(format!("DEP_ROOTWARD_{}_SOURCE", name.to_uppercase()))?;
         println!("cargo::rerun-if-changed={source}/src");
         println!("cargo::rerun-if-changed={source}/Cargo.toml");
@@ -139,6 +147,32 @@ fn strip(archive: &Path, triple: &str) {
     if !tools.iter().any(|tool| output(Command::new(tool).args(flags).arg(archive)).is_ok()) {
         println!("cargo::warning=no objcopy handles {triple}, so its runtime keeps its debug information");
     }
+}
+
+/// Half of the runtime would be the standard library's reader of DWARF, which names the frames of a panic and
+/// which stable Rust cannot leave out. One function leads to all of it. This empties that function, so it
+/// finds no names and the linker drops the rest. If the function is not found, programs are merely larger.
+fn drop_symbolizer(path: &Path, empty_function: &[u8]) -> Result<()> {
+    let original = fs::read(path)?;
+    let (mut changed, position) =
+        (original.clone(), |part: *const u8| part.addr() - original.as_ptr().addr());
+    for member in ArchiveFile::parse(&*original)?.members() {
+        let Ok(file) = ElfFile64::<LittleEndian>::parse(member?.data(&*original)?) else { continue };
+        for section in file.sections() {
+            let name = section.name()?;
+            if !["backtrace_rs", "with_global", "resolve"].iter().all(|part| name.contains(part)) {
+                continue;
+            }
+            if name.starts_with(".text.") {
+                changed[position(section.data()?.as_ptr())..][..empty_function.len()]
+                    .copy_from_slice(empty_function);
+            } else if name.starts_with(".rela.text.") {
+                let header: &SectionHeader64<_> = section.elf_section_header();
+                changed[position((&raw const header.sh_size).cast())..][..8].fill(0);
+            }
+        }
+    }
+    Ok(fs::write(path, changed)?)
 }
 
 /// The outer build's flags, such as `target-cpu=native`, are for the compiler and not for the

@@ -37,6 +37,11 @@ pub struct Thread {
     pub may_run: usize,
 }
 
+/// From version 2, the size of the whole of a thread's state. A shared library's [`symbol::THREAD`] may be an
+/// array of states, so that libraries which the loader binds to the same one can still have a heap each.
+/// The last word of the first state says how many more there are.
+pub const THREAD_BYTES: usize = 104;
+
 /// The word before the payload of an object that compiled code allocated on the tracing heap.
 ///
 /// Bits 0-7 are the collector's and start as [`header::FRESH`]; bits 8-9 are the kind.
@@ -117,6 +122,12 @@ pub struct Region {
 }
 
 impl Region {
+    /// An array of so many references.
+    pub fn of_references(start: *mut usize, count: usize) -> Self {
+        static ONE_WORD: Run = Run { offset: 0, count: 1, stride: 1 };
+        Self { start, count, stride: 1, runs: &ONE_WORD, run_count: 1 }
+    }
+
     /// From version 2, stack memory with no runs is *ambiguous*: each word may or may not be a
     /// reference. It keeps alive and in place any object that it points into, and is never changed.
     #[inline]
@@ -233,9 +244,12 @@ pub mod symbol {
     pub const LEAVE: &str = "rootward_abi_leave";
     /// The words that [`ENTER`] may fill.
     pub const ENTRY_WORDS: u64 = 8;
-    /// `()`: the caller is about to call foreign code. Until [`RESUME`], others may collect and walk
-    /// this stack from the caller's frame, which stays as it is.
+    /// `(*mut [usize; SUSPEND_WORDS])`: the caller is about to call foreign code. Until [`RESUME`], others
+    /// may collect and walk this stack from the caller's frame, which stays as it is. The words are part of
+    /// that frame, and the runtime's to use. Version 1 passes no argument.
     pub const SUSPEND: &str = "rootward_abi_suspend";
+    /// The words that [`SUSPEND`] may use.
+    pub const SUSPEND_WORDS: u64 = 4;
     /// `()`: like [`POLL`], after that foreign call returned or unwound.
     pub const RESUME: &str = "rootward_abi_resume";
 

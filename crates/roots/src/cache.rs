@@ -1,13 +1,15 @@
-//! The sites met so far, in an open-addressed table that is at most half full. Nothing is evicted,
-//! so each return address is decoded once, until code is unloaded and its addresses may be reused.
+//! The sites met so far, in an open-addressed table that is at most half full. Nothing is evicted, so
+//! each return address is decoded once, unless its code is unloaded and other code takes its place.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::site::Site;
-use crate::{Anchor, WalkError, process};
+use crate::{Anchor, WalkError};
 
 const FIRST_CAPACITY: usize = 64;
 const BATCH_FRAMES: usize = 128;
+/// Set in a site's `pc`, this makes lookups miss until the site has been checked against the loaded code.
+const UNCHECKED: usize = 1 << 63;
 
 static UNLOADED_MODULES: AtomicU64 = AtomicU64::new(0);
 
@@ -22,6 +24,8 @@ pub struct Cache {
     sites: Vec<Site>,
     used: usize,
     unloads: u64,
+    /// The sites of this walk that the next one must check again.
+    checked: Vec<usize>,
     /// Only its capacity is used.
     gathered: Vec<*mut usize>,
 }
@@ -33,15 +37,19 @@ unsafe impl Sync for Cache {}
 
 impl Cache {
     pub const fn new() -> Self {
-        Self { sites: Vec::new(), used: 0, unloads: 0, gathered: Vec::new() }
+        Self { sites: Vec::new(), used: 0, unloads: 0, checked: Vec::new(), gathered: Vec::new() }
     }
 
     /// Must precede the lookups of each walk.
     pub fn prepare(&mut self) {
-        let unloads = process::unloaded_libraries() + UNLOADED_MODULES.load(Ordering::Acquire);
+        let unloads = UNLOADED_MODULES.load(Ordering::Acquire);
         if self.sites.is_empty() || self.unloads != unloads {
             let gathered = Vec::with_capacity(BATCH_FRAMES * u64::BITS as usize);
-            *self = Self { sites: empty_table(FIRST_CAPACITY), used: 0, unloads, gathered };
+            *self = Self { sites: empty_table(FIRST_CAPACITY), unloads, gathered, ..Self::new() };
+        }
+        for pc in self.checked.drain(..) {
+            let index = place(&self.sites, pc);
+            self.sites[index].pc |= UNCHECKED;
         }
     }
 
@@ -103,13 +111,25 @@ impl Cache {
         if self.sites[index].pc == pc {
             return Ok(index);
         }
+        let site = &mut self.sites[index];
+        let is_new = site.pc == 0;
+        site.pc &= !UNCHECKED;
         // SAFETY: the frame is live, as `site` requires.
-        self.sites[index] = unsafe { Site::decode(pc, sp) }.map_err(|cause| WalkError { pc, cause })?;
-        self.used += 1;
+        if is_new || !unsafe { site.is_current() } {
+            // SAFETY: likewise.
+            *site = unsafe { Site::decode(pc, sp) }.map_err(|cause| {
+                site.pc |= if is_new { 0 } else { UNCHECKED };
+                WalkError { pc, cause }
+            })?;
+        }
+        if site.may_be_unloaded() {
+            self.checked.push(pc);
+        }
+        self.used += usize::from(is_new);
         if self.used * 2 > self.sites.len() {
             let larger = empty_table(self.sites.len() * 2);
             for site in std::mem::replace(&mut self.sites, larger).into_iter().filter(|site| site.pc != 0) {
-                let index = place(&self.sites, site.pc);
+                let index = place(&self.sites, site.pc & !UNCHECKED);
                 self.sites[index] = site;
             }
         }
@@ -119,7 +139,7 @@ impl Cache {
 
 #[inline(always)]
 fn home(sites: &[Site], pc: usize) -> usize {
-    // Small enough to be an instruction's operand.
+    // The multiplier is small enough to be an immediate operand.
     pc.wrapping_mul(0x61c8_8647) >> 20 & (sites.len() - 1)
 }
 
@@ -127,7 +147,7 @@ fn home(sites: &[Site], pc: usize) -> usize {
 /// an empty site, which has no roots and ends the stack.
 fn place(sites: &[Site], pc: usize) -> usize {
     let mut index = home(sites, pc);
-    while sites[index].pc != pc && sites[index].pc != 0 {
+    while sites[index].pc & !UNCHECKED != pc && sites[index].pc != 0 {
         index = (index + 1) & (sites.len() - 1);
     }
     index

@@ -1,10 +1,11 @@
 //! Reduces the unwind table's row for one return address to a [`Step`] over three registers.
 
-use gimli::{CfaRule, Operation, RegisterRule, UnwindContext, UnwindExpression};
+use gimli::{CfaRule, Reader, RegisterRule, UnwindContext, UnwindExpression};
 use rootward_map::record::Register;
+use rootward_platform::arch::{DWARF_REGISTERS, SIGNS_RETURN_ADDRESSES, strip_signature};
 
 use crate::Anchor;
-use crate::anchor::{DWARF_REGISTERS, VENDOR, strip_frame_flags, strip_signature};
+use crate::anchor::strip_frame_flags;
 use crate::error::Cause;
 use crate::fde::{Entry, Section};
 
@@ -12,8 +13,8 @@ use crate::fde::{Entry, Section};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Step {
     cfa_register: Register,
-    /// The register and offset give the place of a word, and the CFA is so much above what that holds.
-    /// GCC saves the CFA of a realigned frame, and LLVM the frame register around a call that loses it.
+    /// If this is `Some(n)`, the CFA is `*(register + offset) + n`, and not `register + offset`. GCC saves the
+    /// CFA of a realigned frame in memory, and LLVM saves the frame register around a call that clobbers it.
     above_saved: Option<u8>,
     /// The return address is authenticated, and cannot be replaced.
     is_signed: bool,
@@ -23,7 +24,8 @@ pub struct Step {
     base: Saved,
 }
 
-/// Where the caller's value of a register is. Zero from the CFA means that it is still in place.
+/// Where the caller's value of a register is saved. An offset of 0 from the CFA means that it is not saved,
+/// because the register still holds it.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(Rust, packed)]
 struct Saved {
@@ -115,7 +117,7 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
     let (section, bases, fde) = (entry.section(), &entry.bases, entry.parse()?);
     let mut context = UnwindContext::new();
     let row = fde.unwind_info_for_address(&section, bases, &mut context, call as u64)?;
-    let expression = |expression| simple_expression(&section, fde.cie().encoding(), expression);
+    let expression = |expression| simple_expression(&section, expression);
 
     let start = fde.initial_address() as usize;
     let return_address_offset = match row.register(fde.cie().return_address_register()) {
@@ -128,7 +130,7 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
         CfaRule::RegisterAndOffset { register, offset } => (tracked(register)?, narrow(offset)?, None),
         CfaRule::Expression(rule) => expression(rule)?,
     };
-    let saved = |register: Register| match row.register(DWARF_REGISTERS[register as usize]) {
+    let saved = |register: Register| match row.register(gimli::Register(DWARF_REGISTERS[register as usize])) {
         None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => Ok(Saved::default()),
         Some(RegisterRule::Offset(offset)) if offset != 0 => {
             Ok(Saved { offset: narrow(offset)?, from_frame_register: false })
@@ -140,35 +142,38 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
         Some(_) => Err(Cause::UnusualFrame),
     };
     let (frame, base) = (saved(Register::Frame)?, saved(Register::Base)?);
-    let is_signed = VENDOR == gimli::Vendor::AArch64
+    let is_signed = SIGNS_RETURN_ADDRESSES
         && !matches!(row.register(gimli::AArch64::RA_SIGN_STATE), None | Some(RegisterRule::Constant(0)));
     let step = Step { cfa_register, above_saved, is_signed, cfa_offset, return_address_offset, frame, base };
     Ok(Unwind { entry: start, step: Some(step) })
 }
 
 /// Reads `register + offset`. If the word at that address is meant, also gives what is added to it.
+/// Gimli's parser of all operations would add several kilobytes to every program.
 fn simple_expression(
     section: &Section,
-    encoding: gimli::Encoding,
     expression: UnwindExpression<usize>,
 ) -> Result<(Register, i32, Option<u8>), Cause> {
-    use Operation::{Deref, Plus, PlusConstant, RegisterOffset, SignedConstant};
-    let operations = expression.get(section)?.operations(encoding).collect::<Result<Vec<_>, _>>()?;
-    let [RegisterOffset { register, offset, .. }, ref rest @ ..] = operations[..] else {
-        return Err(Cause::UnusualFrame);
-    };
-    let added = match *rest {
-        [] => None,
-        [Deref { size: 8, .. }] => Some(0),
-        [Deref { size: 8, .. }, PlusConstant { value: value @ ..=0xff }] => Some(value as u8),
-        [Deref { size: 8, .. }, SignedConstant { value: value @ 0..=0xff }, Plus] => Some(value as u8),
+    const DEREF: u8 = gimli::DW_OP_deref.0;
+    const PLUS_CONSTANT: u8 = gimli::DW_OP_plus_uconst.0;
+    const CONSTANT: u8 = gimli::DW_OP_consts.0;
+    const PLUS: u8 = gimli::DW_OP_plus.0;
+    let mut bytes = expression.get(section)?.0;
+    let register = bytes.read_u8()?.checked_sub(gimli::DW_OP_breg0.0).ok_or(Cause::UnusualFrame)?;
+    let (register, offset) = (tracked(gimli::Register(register.into()))?, narrow(bytes.read_sleb128()?)?);
+    let (added, rest): (u64, &[u8]) = match *bytes.slice() {
+        [] => return Ok((register, offset, None)),
+        [DEREF] => return Ok((register, offset, Some(0))),
+        [DEREF, PLUS_CONSTANT, ..] => (bytes.skip(2).and_then(|()| bytes.read_uleb128())?, &[]),
+        [DEREF, CONSTANT, ..] => (bytes.skip(2).and_then(|()| bytes.read_sleb128())? as u64, &[PLUS]),
         _ => return Err(Cause::UnusualFrame),
     };
-    Ok((tracked(register)?, narrow(offset)?, added))
+    let added = u8::try_from(added).ok().filter(|_| bytes.slice() == rest).ok_or(Cause::UnusualFrame)?;
+    Ok((register, offset, Some(added)))
 }
 
 fn tracked(register: gimli::Register) -> Result<Register, Cause> {
-    let index = DWARF_REGISTERS.iter().position(|&known| known == register).ok_or(Cause::UnusualFrame)?;
+    let index = DWARF_REGISTERS.iter().position(|&known| known == register.0).ok_or(Cause::UnusualFrame)?;
     Ok([Register::Stack, Register::Frame, Register::Base][index])
 }
 

@@ -1,13 +1,14 @@
 //! Why a walk could not go on.
 
 use rootward_map::record;
+use rootward_platform::os::images;
 
-use crate::{Anchor, process};
+use crate::Anchor;
 
 /// A frame whose roots, or whose caller, cannot be found. Collecting anyway would lose roots, so
 /// print this and stop the program. The message names the address, the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot find the roots of the frame that returns to {}: {cause}", process::describe(*.pc))]
+#[error("cannot find the roots of the frame that returns to {}: {cause}", images::describe(*.pc))]
 pub struct WalkError {
     pub(crate) pc: usize,
     pub(crate) cause: Cause,
@@ -34,8 +35,8 @@ pub(crate) enum Cause {
          or give it .cfi directives (`.cfi_undefined` of the return address ends a stack)"
     )]
     NoUnwindInformation,
-    #[error("its unwind information is damaged ({0}); build that code again")]
-    DamagedUnwindInformation(gimli::Error),
+    #[error("its unwind information is damaged; build that code again")]
+    DamagedUnwindInformation,
     #[error(
         "its unwind information needs more than the stack, frame and base registers; \
          compile that code with -fno-omit-frame-pointer"
@@ -56,7 +57,8 @@ pub(crate) enum Cause {
 }
 
 impl From<gimli::Error> for Cause {
-    fn from(error: gimli::Error) -> Self {
-        Self::DamagedUnwindInformation(error)
+    /// Gimli's own messages would add several kilobytes to every program.
+    fn from(_: gimli::Error) -> Self {
+        Self::DamagedUnwindInformation
     }
 }

@@ -3,13 +3,13 @@
 //! AArch64 has extensions that gimli refuses. They tell how a return address was signed or that a frame
 //! is tagged, and the walker needs to know neither.
 
-use std::ffi::c_void;
+use std::hash::Hasher;
 
 use gimli::{
     BaseAddresses, EhFrame, EhFrameOffset, EndianSlice, FrameDescriptionEntry, NativeEndian, UnwindSection,
 };
-
-use crate::anchor::VENDOR;
+use rootward_platform::arch::SIGNS_RETURN_ADDRESSES;
+use rootward_platform::os::unwind::find_fde;
 
 /// A CIE and an FDE each start with a field for the length of the rest.
 const LENGTH_BYTES: usize = size_of::<u32>();
@@ -29,18 +29,6 @@ pub struct Entry {
     pub is_signal_trampoline: bool,
 }
 
-#[derive(Default)]
-#[repr(C)]
-struct Bases {
-    text: usize,
-    data: usize,
-    function: usize,
-}
-
-unsafe extern "C" {
-    fn _Unwind_Find_FDE(pc: *const c_void, bases: *mut Bases) -> *const u8;
-}
-
 /// # Safety
 /// A CIE or an FDE starts there, and stays loaded while the result is used.
 unsafe fn record<'a>(start: *const u8) -> &'a [u8] {
@@ -48,21 +36,38 @@ unsafe fn record<'a>(start: *const u8) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(start, LENGTH_BYTES + start.cast::<u32>().read_unaligned() as usize) }
 }
 
+/// # Safety
+/// An FDE starts there, and stays loaded while the result is used.
+unsafe fn cie_and_fde<'a>(start: *const u8) -> (&'a [u8], &'a [u8]) {
+    // SAFETY: an FDE's second field is the distance from there back to its CIE.
+    unsafe {
+        let field = start.add(LENGTH_BYTES);
+        (record(field.sub(field.cast::<u32>().read_unaligned() as usize)), record(start))
+    }
+}
+
+/// A hash of the place and the bytes of the entry that covers `pc`. It is never zero.
+///
+/// # Safety
+/// The code at `pc` stays loaded during the call.
+pub unsafe fn fingerprint(pc: usize) -> u32 {
+    let mut hasher = rustc_hash::FxHasher::default();
+    if let Some((start, _)) = find_fde(pc) {
+        // SAFETY: the caller's obligation.
+        let (cie, fde) = unsafe { cie_and_fde(start) };
+        hasher.write_usize(start as usize);
+        [cie, fde].iter().for_each(|bytes| hasher.write(bytes));
+    }
+    (hasher.finish() as u32).max(1)
+}
+
 impl Entry {
     /// # Safety
     /// The code at `pc` stays loaded during the call.
     pub unsafe fn find(pc: usize) -> Option<Self> {
-        let mut found = Bases::default();
-        // SAFETY: any address may be looked up.
-        let start = unsafe { _Unwind_Find_FDE(pc as *const c_void, &mut found) };
-        if start.is_null() {
-            return None;
-        }
-        // SAFETY: an FDE's second field is the distance from there back to its CIE.
-        let (cie, fde) = unsafe {
-            let field = start.add(LENGTH_BYTES);
-            (record(field.sub(field.cast::<u32>().read_unaligned() as usize)), record(start))
-        };
+        let (start, found) = find_fde(pc)?;
+        // SAFETY: the caller's obligation.
+        let (cie, fde) = unsafe { cie_and_fde(start) };
         let distance = ((cie.len() + LENGTH_BYTES) as u32).to_ne_bytes();
         let mut bytes = [cie, &fde[..LENGTH_BYTES], &distance, fde.get(2 * LENGTH_BYTES..)?].concat();
 
@@ -79,7 +84,7 @@ impl Entry {
             .set_text(found.text as u64)
             .set_got(found.data as u64);
         let mut entry = Self { bytes, fde_offset: cie.len(), bases, is_signal_trampoline };
-        if VENDOR == gimli::Vendor::AArch64 {
+        if SIGNS_RETURN_ADDRESSES {
             entry.simplify_signing();
         }
         Some(entry)
@@ -87,7 +92,11 @@ impl Entry {
 
     pub fn section(&self) -> Section<'_> {
         let mut section = EhFrame::new(&self.bytes, NativeEndian);
-        section.set_vendor(VENDOR);
+        section.set_vendor(if SIGNS_RETURN_ADDRESSES {
+            gimli::Vendor::AArch64
+        } else {
+            gimli::Vendor::Default
+        });
         section
     }
 

@@ -24,22 +24,22 @@ mod cfi;
 mod check;
 mod error;
 mod fde;
-mod marks;
-mod process;
 mod registry;
 mod site;
 mod stack;
 mod variables;
 mod walker;
+mod watermarks;
 
 pub use anchor::Anchor;
 pub use error::WalkError;
 pub use registry::{Heap, Mismatch, Registry, ThreadLocals};
 pub use rootward_map::Tags;
 pub use rootward_map::abi::{Module, Region, Run, flag};
+pub use site::RootKind;
 pub use stack::StackRoots;
 pub use variables::visit_region;
-pub use walker::{RootKind, Walker};
+pub use walker::Walker;
 
 /// The text of `rootward_roots.h`.
 pub const HEADER: &str = include_str!("../include/rootward_roots.h");

@@ -94,28 +94,45 @@ impl Registry {
         }
     }
 
-    /// Serves `rootward_abi_register`.
+    /// Whether [`Self::register`] would accept a module.
     ///
     /// # Safety
-    /// The compiler made the module, and it stays loaded until [`Self::unregister`].
-    pub unsafe fn register(&mut self, module: *const Module) -> Result<(), Mismatch> {
+    /// The compiler made the module.
+    #[doc(hidden)]
+    pub unsafe fn check(&self, module: *const Module) -> Result<(), Mismatch> {
         // SAFETY: every version starts with this field.
         let version = unsafe { module.cast::<u32>().read() };
         if !(1..=abi::VERSION).contains(&version) {
             return Err(Mismatch::Version(version));
         }
         // SAFETY: the caller's obligation, now that the layout is known.
-        let Module { flags, tags, globals, global_count, .. } = unsafe { module.read() };
+        let Module { flags, tags, .. } = unsafe { module.read() };
         if Heap::of(flags) != self.heap {
-            return Err(Mismatch::Heap(Heap::of(flags), self.heap));
+            Err(Mismatch::Heap(Heap::of(flags), self.heap))
+        } else if self.modules.is_empty() {
+            Ok(())
+        } else if (flags ^ self.flags) & flag::THREADS != 0 {
+            Err(Mismatch::Threads)
+        } else if tags != self.tags {
+            Err(Mismatch::Tags(tags, self.tags))
+        } else {
+            Ok(())
         }
+    }
+
+    /// Serves `rootward_abi_register`.
+    ///
+    /// # Safety
+    /// The compiler made the module, and it stays loaded until [`Self::unregister`].
+    pub unsafe fn register(&mut self, module: *const Module) -> Result<(), Mismatch> {
+        // SAFETY: the caller's obligation. The check makes sure of the layout.
+        let Module { flags, tags, globals, global_count, .. } = unsafe {
+            self.check(module)?;
+            module.read()
+        };
         if self.modules.is_empty() {
             self.flags &= !flag::THREADS;
             self.tags = tags;
-        } else if (flags ^ self.flags) & flag::THREADS != 0 {
-            return Err(Mismatch::Threads);
-        } else if tags != self.tags {
-            return Err(Mismatch::Tags(tags, self.tags));
         }
         self.flags |= flags;
         self.changes += 1;

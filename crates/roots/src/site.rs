@@ -3,11 +3,22 @@
 
 use rootward_map::abi::{DynamicRoots, Run};
 use rootward_map::record::{self, HEADER_BYTES, Location, MARKER_BYTES, Record};
+use rootward_platform::os::memory::{self, SMALLEST_PAGE as PAGE};
+use rootward_platform::os::{images, unwind};
 
 use crate::cfi::{self, Step};
 use crate::error::Cause;
-use crate::process::{self, PAGE};
-use crate::{Anchor, RootKind, marks, visit_region};
+use crate::{Anchor, fde, visit_region, watermarks};
+
+/// What a collector may do with a root's object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RootKind {
+    /// Move it, and update the root.
+    Movable,
+    /// Leave it in place: a callee has its address where no map reaches. Only modules with
+    /// [`crate::flag::PINNING_FRAMES`] have such roots.
+    Pinning,
+}
 
 /// How a frame holds a root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,10 +47,12 @@ pub struct Site {
     pub step: Step,
     /// The frame has no caller, and `step` means nothing.
     pub is_outermost: bool,
-    /// Neither outermost nor a mark, with a plain step and no roots but `slots`.
+    /// Neither outermost nor a watermark, with a plain step and no roots but `slots`.
     pub is_plain: bool,
-    /// The return address is a mark, and all else describes its target.
-    pub is_mark: bool,
+    /// The return address is a watermark, and all other fields describe its target.
+    pub is_watermark: bool,
+    /// Zero if the code cannot be unloaded without the cache being told. See [`Self::is_current`].
+    fingerprint: u32,
     location: Location,
     /// Bit `i` is set if slot `i` is live and does not pin.
     slots: u64,
@@ -54,7 +67,8 @@ impl Default for Site {
             step,
             is_outermost: true,
             is_plain: false,
-            is_mark: false,
+            is_watermark: false,
+            fingerprint: 0,
             location,
             slots: 0,
             rest: None,
@@ -77,20 +91,26 @@ impl Site {
     /// # Safety
     /// A live frame has this return address and stack pointer.
     pub unsafe fn decode(pc: usize, sp: usize) -> Result<Self, Cause> {
-        let mut site = Self { pc, is_mark: marks::target(pc).is_some(), ..Self::default() };
-        let pc = marks::target(pc).unwrap_or(pc);
-        if process::is_context_exit(pc) {
+        let mut site = Self { pc, is_watermark: watermarks::target(pc).is_some(), ..Self::default() };
+        let pc = watermarks::target(pc).unwrap_or(pc);
+        if unwind::is_context_exit(pc) {
             return Ok(site);
         }
         // SAFETY: code with a live frame is loaded.
         let unwind = match unsafe { cfi::find(pc) } {
-            Err(Cause::NoUnwindInformation) if process::is_first_frame(sp) => return Ok(site),
+            Err(Cause::NoUnwindInformation) if unwind::is_first_frame(sp) => return Ok(site),
             unwind => unwind?,
         };
         (site.step, site.is_outermost) = (unwind.step.unwrap_or_default(), unwind.step.is_none());
-        site.is_plain = !site.is_mark && !site.is_outermost && site.step.is_plain();
+        site.is_plain = !site.is_watermark && !site.is_outermost && site.step.is_plain();
         // SAFETY: as above.
-        let Some(record) = (unsafe { find_record(unwind.entry)? }) else { return Ok(site) };
+        let Some(record) = (unsafe { find_record(unwind.entry)? }) else {
+            if !images::is_in_own_image(pc) {
+                // SAFETY: as above.
+                site.fingerprint = unsafe { fde::fingerprint(pc - 1) };
+            }
+            return Ok(site);
+        };
         let safepoint = record.find((pc - unwind.entry) as u32)?.ok_or(Cause::NoSafepoint)?;
         let frame = record.frame;
         let mut rest = Rest { memory: frame.memory, dynamic_list: frame.dynamic_list, ..Rest::default() };
@@ -105,6 +125,21 @@ impl Site {
         site.rest = (rest != Rest::default()).then(|| Box::new(rest));
         site.is_plain &= site.rest.is_none();
         Ok(site)
+    }
+
+    /// Whether its code may be unloaded unannounced. A module with GC maps unregisters itself first.
+    pub fn may_be_unloaded(&self) -> bool {
+        self.fingerprint != 0
+    }
+
+    /// Whether the code at such a site is still what was decoded. Asking the loader whether anything has
+    /// been unloaded would be simpler, but takes a lock that a stopped thread may hold.
+    ///
+    /// # Safety
+    /// A live frame has this return address.
+    pub unsafe fn is_current(&self) -> bool {
+        // SAFETY: code with a live frame is loaded.
+        self.fingerprint == unsafe { fde::fingerprint(watermarks::target(self.pc).unwrap_or(self.pc) - 1) }
     }
 
     #[inline(always)]
@@ -169,7 +204,7 @@ impl Rest {
 /// The function stays loaded while the result is used.
 unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record::Error> {
     let marker = entry - MARKER_BYTES;
-    if entry % PAGE < MARKER_BYTES && !process::is_readable(marker) {
+    if entry % PAGE < MARKER_BYTES && !memory::is_readable(marker) {
         return Ok(None);
     }
     // SAFETY: the bytes are on the function's page, or on one that was just found readable.
@@ -177,7 +212,7 @@ unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record::Er
     let start = entry.wrapping_add_signed(distance as isize);
     let bytes = |length: usize| {
         let readable =
-            (start / PAGE..=(start + length - 1) / PAGE).all(|page| process::is_readable(page * PAGE));
+            (start / PAGE..=(start + length - 1) / PAGE).all(|page| memory::is_readable(page * PAGE));
         // SAFETY: every page was just found readable.
         let bytes = readable.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, length) });
         bytes.ok_or(record::Error::Damaged)

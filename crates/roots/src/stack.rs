@@ -1,17 +1,17 @@
 //! The roots of one stack for a generational collector, which need not walk old frames again.
 //!
-//! A walk leaves [`marks`] on a deep stack. The next one may stop at the first mark that it meets:
-//! beyond that, only roots that were still young, or that callees can write to, are of interest.
+//! A walk leaves [`watermarks`] on a deep stack. The next walk may stop at the first one that it meets.
+//! Beyond it, only the roots that were still young, or that callees can write to, need a visit.
 
 use crate::cfi::Step;
 use crate::site::Kind;
-use crate::{Anchor, RootKind, WalkError, Walker, marks};
+use crate::{Anchor, RootKind, WalkError, Walker, watermarks};
 
 /// What is known of one stack between collections. No other `StackRoots` may walk the same stack.
 #[derive(Debug, Default)]
 pub struct StackRoots {
-    /// The marked frames, from the outermost inwards.
-    marked: Vec<Anchor>,
+    /// The frames that have a watermark, from the outermost inwards.
+    watermarks: Vec<Anchor>,
     /// In the same order.
     kept: Vec<Kept>,
 }
@@ -21,8 +21,8 @@ pub struct StackRoots {
 struct Kept {
     word: *mut usize,
     kind: Kind,
-    /// How many marks come before it in the order of its list.
-    marks: usize,
+    /// How many watermarks come before it in the order of its list.
+    position: usize,
 }
 
 impl StackRoots {
@@ -40,28 +40,29 @@ impl StackRoots {
         young_only: bool,
         mut visit: impl FnMut(*mut usize, RootKind) -> bool,
     ) -> Result<usize, WalkError> {
-        let interval = walker.mark_interval;
+        let interval = walker.watermark_interval;
         let cache = walker.prepare()?;
         // What this walk meets, from the innermost frame outwards.
         let mut met = Self::default();
-        let (mut at, mut frames, mut until_mark) = (from, 0, interval);
-        let skipped_marks = loop {
+        let (mut at, mut frames, mut until_watermark) = (from, 0, interval);
+        let skipped = loop {
             // SAFETY: the first frame is live by the caller's word, and each next one is its caller.
             unsafe {
-                let (plain_frames, roots) = cache.gather(&mut at, until_mark - 1);
-                until_mark -= plain_frames;
+                let (plain_frames, roots) = cache.gather(&mut at, until_watermark - 1);
+                until_watermark -= plain_frames;
                 for &word in roots {
                     if visit(word, RootKind::Movable) {
                         met.keep(word, Kind::Slot);
                     }
                 }
                 let site = cache.site(at)?;
-                if site.is_mark {
-                    if young_only && let Some(index) = self.marked.iter().rposition(|&marked| marked == at) {
+                if site.is_watermark {
+                    if young_only && let Some(index) = self.watermarks.iter().rposition(|&known| known == at)
+                    {
                         break index + 1;
                     }
-                    met.marked.push(at);
-                    frames += interval - std::mem::replace(&mut until_mark, interval);
+                    met.watermarks.push(at);
+                    frames += interval - std::mem::replace(&mut until_watermark, interval);
                 }
                 site.visit(at, &mut |word, kind| {
                     if visit(word, kind.into()) || kind != Kind::Slot {
@@ -73,48 +74,49 @@ impl StackRoots {
                     break 0;
                 }
                 at = site.step.caller(&at);
-                until_mark -= 1;
-                if until_mark == 0 {
-                    (frames, until_mark) = (frames + interval, interval);
-                    met.mark(&site.step, at);
+                until_watermark -= 1;
+                if until_watermark == 0 {
+                    (frames, until_watermark) = (frames + interval, interval);
+                    met.add_watermark(&site.step, at);
                 }
             }
         };
-        self.marked.truncate(skipped_marks);
+        self.watermarks.truncate(skipped);
         self.kept.retain(|root| {
-            root.marks < skipped_marks && (visit(root.word, root.kind.into()) || root.kind != Kind::Slot)
+            root.position < skipped && (visit(root.word, root.kind.into()) || root.kind != Kind::Slot)
         });
         self.append(met);
-        Ok(frames + interval - until_mark)
+        Ok(frames + interval - until_watermark)
     }
 
     #[inline(never)]
     fn keep(&mut self, word: *mut usize, kind: Kind) {
-        // What lies before the first mark will be walked again.
-        if !self.marked.is_empty() {
-            self.kept.push(Kept { word, kind, marks: self.marked.len() });
+        // What lies before the first watermark will be walked again.
+        if !self.watermarks.is_empty() {
+            self.kept.push(Kept { word, kind, position: self.watermarks.len() });
         }
     }
 
     /// # Safety
     /// `step` has just led to the live frame `caller`.
     #[cold]
-    unsafe fn mark(&mut self, step: &Step, caller: Anchor) {
+    unsafe fn add_watermark(&mut self, step: &Step, caller: Anchor) {
         if caller.pc != 0
-            && marks::target(caller.pc).is_none()
+            && watermarks::target(caller.pc).is_none()
             && let Some(word) = step.return_address_word(caller.sp)
-            && let Some(mark) = marks::for_target(caller.pc)
+            && let Some(watermark) = watermarks::for_target(caller.pc)
         {
-            // SAFETY: the word holds `caller.pc`, where the mark leads. Its thread may be reading it.
-            unsafe { word.write_volatile(mark) };
-            // The walk goes on with the plain address, and so does not meet this mark.
-            self.marked.push(Anchor { pc: mark, ..caller });
+            // SAFETY: the word holds `caller.pc`, where the watermark leads. Its thread may be reading it.
+            unsafe { word.write_volatile(watermark) };
+            // The walk goes on with the plain address, and so does not meet this watermark.
+            self.watermarks.push(Anchor { pc: watermark, ..caller });
         }
     }
 
     fn append(&mut self, met: Self) {
-        self.marked.extend(met.marked.into_iter().rev());
-        let all = self.marked.len();
-        self.kept.extend(met.kept.into_iter().rev().map(|root| Kept { marks: all - root.marks, ..root }));
+        self.watermarks.extend(met.watermarks.into_iter().rev());
+        let all = self.watermarks.len();
+        self.kept
+            .extend(met.kept.into_iter().rev().map(|root| Kept { position: all - root.position, ..root }));
     }
 }

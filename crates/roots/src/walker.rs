@@ -2,18 +2,8 @@
 //! says of their return addresses; a frame costs one probe of the cache.
 
 use crate::cache::Cache;
-use crate::site::Kind;
+use crate::site::{Kind, RootKind};
 use crate::{Anchor, WalkError, check};
-
-/// What a collector may do with a root's object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RootKind {
-    /// Move it, and update the root.
-    Movable,
-    /// Leave it in place: a callee has its address where no map reaches. Only modules with
-    /// [`crate::flag::PINNING_FRAMES`] have such roots.
-    Pinning,
-}
 
 /// Walks stacks, and remembers what it learns of each return address. Keep one for many walks.
 #[derive(Debug)]
@@ -21,7 +11,7 @@ pub struct Walker {
     cache: Cache,
     /// `None` until the environment has been read.
     checked: Option<bool>,
-    pub(crate) mark_interval: usize,
+    pub(crate) watermark_interval: usize,
 }
 
 impl Default for Walker {
@@ -33,12 +23,12 @@ impl Default for Walker {
 impl Walker {
     /// Allocates nothing until the first walk.
     pub const fn new() -> Self {
-        Self { cache: Cache::new(), checked: None, mark_interval: 128 }
+        Self { cache: Cache::new(), checked: None, watermark_interval: 128 }
     }
 
-    /// Has [`crate::StackRoots`] leave a mark every so many frames, and not every 128.
+    /// Has [`crate::StackRoots`] leave a watermark every so many frames, and not every 128.
     pub fn mark_every(&mut self, frames: usize) {
-        self.mark_interval = frames.max(1);
+        self.watermark_interval = frames.max(1);
     }
 
     /// From now on, every walk first compares our steps over the calling thread's stack with those of

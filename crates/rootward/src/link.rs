@@ -9,8 +9,9 @@ use rootward_archives::Library;
 use rootward_compiler::Target;
 
 use crate::system::driver::{self, Image};
-use crate::system::files;
+use crate::system::files::{self, Staged};
 use crate::system::object::Configuration;
+use crate::system::runtime::{self, Extra};
 use crate::{Diagnostic, Error, Heap, Options, Output, Result, Severity};
 
 /// Links an executable or a shared library. Inputs reach the linker in the order of the calls.
@@ -30,6 +31,12 @@ enum Item {
     Object { name: String, bytes: Vec<u8> },
     File(PathBuf),
     Argument(OsString),
+}
+
+/// What the linker has written, and what it printed.
+struct Linked {
+    file: Staged,
+    said: String,
 }
 
 impl Linker {
@@ -57,8 +64,8 @@ impl Linker {
         self
     }
 
-    /// Whether to make a shared library. It has a runtime of its own, and uses the program's instead
-    /// if there is one.
+    /// Whether to make a shared library. It has a copy of the runtime, but uses the program's heap if
+    /// there is one.
     pub fn shared(mut self, shared: bool) -> Self {
         self.shared = shared;
         self
@@ -79,21 +86,51 @@ impl Linker {
     /// Writes the file, and gives what the linker warned of. After an error, an old file is as it was.
     pub fn link(&self, output: impl AsRef<Path>) -> Result<Vec<Diagnostic>> {
         let (output, target) = (output.as_ref(), self.examine()?);
-        let (staged, folder) = (files::Staged::new(output)?, files::scratch_folder()?);
+        let archive = runtime(self.heap, target)?;
+        let linked = match (self.shared, self.heap) {
+            (true, Heap::Tracing) => self.run_sharing_thread_state(target, archive, output)?,
+            (true, _) => self.run(target, archive, &[], output)?,
+            (false, _) => self.run(target, &runtime::for_executable(archive), &[], output)?,
+        };
+        linked.file.commit()?;
+        let mut warning = Diagnostic::new("link", linked.said.trim_end(), "see the linker's manual");
+        warning.severity = Severity::Warning;
+        Ok(Vec::from_iter((!linked.said.is_empty()).then(|| warning.in_file(&output.to_string_lossy()))))
+    }
+
+    /// Which linker the driver runs is not known, so each way is tried. If none works, the library is still
+    /// correct, though a process can load only a few like it.
+    fn run_sharing_thread_state(&self, target: Target, archive: &[u8], output: &Path) -> Result<Linked> {
+        let (changed, ways) = runtime::sharing_thread_state(archive);
+        let mut attempts = ways.iter().filter_map(|extras| self.run(target, &changed, extras, output).ok());
+        let found = attempts.find(|linked| !runtime::hides_thread_state(&linked.file.path));
+        found.map_or_else(|| self.run(target, archive, &[], output), Ok)
+    }
+
+    /// Runs the linker once, with this archive of the runtime.
+    fn run(&self, target: Target, archive: &[u8], extras: &[Extra], output: &Path) -> Result<Linked> {
+        let (file, folder) = (Staged::new(output)?, files::scratch_folder()?);
         // The linker's messages name temporary files, which mean nothing to the user.
-        let mut names = vec![(staged.path.clone(), output.to_string_lossy().into_owned())];
+        let mut names = vec![(file.path.clone(), output.to_string_lossy().into_owned())];
         let mut save = |name: &str, extension: &str, bytes: &[u8]| {
             let path = folder.path().join(format!("{}.{extension}", names.len() - 1));
             names.push((path.clone(), name.to_owned()));
             files::write(&path, bytes).map(|()| path)
         };
-        let runtime = save("the runtime", "a", runtime(self.heap, target)?)?;
-        let inputs = self.items.iter().map(|item| match item {
-            Item::Object { name, bytes } => save(name, "o", bytes).map(OsString::from),
-            Item::File(path) => Ok(driver::not_an_option(path).into()),
-            Item::Argument(argument) => Ok(argument.clone()),
-        });
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let (archive, mut inputs) = (save("the runtime", "a", archive)?, Vec::new());
+        for item in &self.items {
+            inputs.push(match item {
+                Item::Object { name, bytes } => save(name, "o", bytes)?.into(),
+                Item::File(path) => driver::not_an_option(path).into(),
+                Item::Argument(argument) => argument.clone(),
+            });
+        }
+        for Extra { flag, extension, text } in extras {
+            inputs.push(OsString::from_iter([
+                flag.as_ref(),
+                save("the runtime", extension, text.as_bytes())?.as_os_str(),
+            ]));
+        }
 
         let image = match (self.shared, self.is_static) {
             (true, _) => Image::SharedLibrary,
@@ -101,17 +138,14 @@ impl Linker {
             (false, false) => Image::Executable,
         };
         let program = self.driver.clone().unwrap_or_else(|| target.linker().into());
-        let mut command = driver::link(&program, image, &runtime, &inputs, &staged.path);
+        let mut command = driver::link(&program, image, &archive, &inputs, &file.path);
         let ended = command.output().map_err(|cause| driver::missing(&command, target, &cause))?;
         let said = String::from_utf8_lossy(&ended.stderr).into_owned();
         let said = names.iter().fold(said, |said, (path, name)| said.replace(&*path.to_string_lossy(), name));
         if !ended.status.success() {
             return Err(driver::failure(&said).in_file(&output.to_string_lossy()).into());
         }
-        staged.commit()?;
-        let mut warning = Diagnostic::new("link", said.trim_end(), "see the linker's manual");
-        warning.severity = Severity::Warning;
-        Ok(Vec::from_iter((!said.is_empty()).then(|| warning.in_file(&output.to_string_lossy()))))
+        Ok(Linked { file, said })
     }
 
     /// Checks the objects against the heap, and gives the target that was asked for or else theirs.

@@ -229,7 +229,11 @@ fn a_member_of_an_archive_outlasts_the_module_that_first_needed_it() {
     let jit = Jit::new(&Options::new()).unwrap();
     // SAFETY: the functions have this type, and none is used after its module is unloaded.
     unsafe {
-        let call = |name| std::mem::transmute::<_, extern "C" fn() -> i32>(jit.lookup(name).unwrap())();
+        let call = |name| {
+            std::mem::transmute::<*mut std::ffi::c_void, extern "C" fn() -> i32>(
+                jit.lookup(name).unwrap().as_ptr(),
+            )()
+        };
         jit.add_library(scratch.path("libcount.a")).unwrap();
         let [first, _] = ["first", "second"].map(|name| {
             let text = format!(

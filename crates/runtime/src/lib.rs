@@ -1,46 +1,29 @@
-//! Rootward's runtime: a [`tracing`] heap and a [`counted`] heap behind the one C interface of
+//! Rootward's runtime: a tracing heap and a counted heap behind the one C interface of
 //! `include/rootward.h`.
 //!
 //! The feature `export-tracing` or `export-counted` gives one heap's functions their C names.
-//! Without either, a JIT can host both, and finds their functions with `symbols()`.
-//! Rust code uses either through the safe types of [`native`].
-
-/// Functions as `(C name, address)`.
-macro_rules! symbol_table {
-    ($($function:ident),* $(,)?) => {
-        vec![$((stringify!($function), $function as *const () as usize)),*]
-    };
-}
-
-/// Defines C functions, which get their C names with a feature, and `symbols()`, which lists them.
-macro_rules! exports {
-    (
-        feature = $feature:literal;
-        $(pub $($qualifier:ident)+ $convention:literal fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)*
-    ) => {
-        $(
-            #[cfg_attr(feature = $feature, unsafe(no_mangle))]
-            pub $($qualifier)+ $convention fn $name $parameters $(-> $result)? $body
-        )*
-
-        pub(super) fn symbols() -> Vec<(&'static str, usize)> {
-            symbol_table![$($name),*]
-        }
-    };
-}
+//! Without either, a JIT can host both. Rust code uses either through the safe types of [`native`].
 
 #[macro_use]
 mod report;
+#[macro_use]
+mod exports;
+#[macro_use]
+mod tracing;
 
+mod abi;
+mod api;
+mod callbacks;
+mod counted;
 #[doc(hidden)]
-pub mod counted;
+pub mod hosted;
 mod limit;
 pub mod native;
 mod settings;
 mod shape;
+mod sharing;
 mod stat;
-#[doc(hidden)]
-pub mod tracing;
+mod tagging;
 
 pub use shape::Shape;
 pub use stat::Stat;

@@ -3,6 +3,8 @@
 
 use std::fmt::Arguments;
 
+use rootward_platform::os::process;
+
 /// Prints a line.
 macro_rules! say {
     ($($text:tt)*) => { $crate::report::say(format_args!($($text)*)) };
@@ -20,9 +22,7 @@ macro_rules! give_up {
 
 #[cold]
 pub fn say(text: Arguments) {
-    let line = format!("rootward: {text}\n");
-    // SAFETY: the pointer and the length are those of `line`.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    process::write_error(&format!("rootward: {text}\n"));
 }
 
 #[cold]
@@ -34,9 +34,6 @@ pub fn fatal(text: Arguments) -> ! {
 #[cold]
 pub fn give_up(text: Arguments) -> ! {
     say(text);
-    // SAFETY: null flushes every stream. Exit handlers are skipped, since they may use the heap.
-    unsafe {
-        libc::fflush(std::ptr::null_mut());
-        libc::_exit(1)
-    }
+    // Exit handlers are skipped, since they may use the heap.
+    process::exit_at_once(1)
 }

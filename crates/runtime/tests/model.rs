@@ -203,8 +203,8 @@ fn setting(name: &str) -> Option<usize> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
 
+/// Runs with the default settings, and each test below runs it again in a process with other settings.
 #[test]
-#[ignore = "the tests below run it, each with its own settings"]
 fn heap_agrees_with_the_model() {
     Heap::hosted().scope(|scope| {
         for seed in 0..setting("ROOTWARD_TEST_SEEDS").unwrap_or(4) {
@@ -227,14 +227,13 @@ fn heap_agrees_with_the_model() {
 
 fn run_with(settings: &[(&str, &str)]) {
     let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child.args(["--ignored", "--nocapture"]).envs(settings.iter().copied()).output().unwrap();
+    let output = child
+        .args(["heap_agrees_with_the_model", "--nocapture"])
+        .envs(settings.iter().copied())
+        .output()
+        .unwrap();
     let (out, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && out.contains("1 passed"), "{out}{errors}");
-}
-
-#[test]
-fn with_the_default_settings() {
-    run_with(&[]);
 }
 
 #[test]

@@ -199,7 +199,8 @@ fn define(module: &Module, thunk: Value, like: Value, constants: &[Option<Value>
     let undo = match purpose {
         Purpose::Simplify => None,
         Purpose::Suspend => {
-            runtime(symbol::SUSPEND, module.void(), &[]);
+            let spare_words = builder.alloca(module.word().array(symbol::SUSPEND_WORDS));
+            runtime(symbol::SUSPEND, module.void(), &[spare_words]);
             Some((symbol::RESUME, Vec::new()))
         }
         Purpose::Enter => {

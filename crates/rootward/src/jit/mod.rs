@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rootward_compiler::Destination;
-use rootward_runtime::{counted, tracing};
+use rootward_runtime::hosted;
 
 use crate::system::object;
 use crate::system::process::{self, Arguments};
@@ -57,8 +57,8 @@ impl Jit {
     pub fn new(options: &Options) -> Result<Self> {
         let mut linker = Linker::new(options.0.heap)?;
         let runtime = match options.0.heap {
-            Heap::Tracing => tracing::symbols(),
-            Heap::Counted => counted::symbols(),
+            Heap::Tracing => hosted::tracing_symbols(),
+            Heap::Counted => hosted::counted_symbols(),
             _ => Vec::new(),
         };
         for (name, address) in runtime.into_iter().chain(process::static_functions()) {
@@ -102,7 +102,7 @@ impl Jit {
             return Ok(Output::native(input));
         }
         let mut options = self.options.clone();
-        options.0.destination = Destination::Jit { thread_offset: tracing::thread_offset() };
+        options.0.destination = Destination::Jit { thread_offset: hosted::thread_offset() };
         crate::compile(input, &options)
     }
 

@@ -9,3 +9,4 @@ pub mod libraries;
 pub mod loader;
 pub mod object;
 pub mod process;
+pub mod runtime;

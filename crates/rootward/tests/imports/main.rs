@@ -6,9 +6,6 @@ mod rules;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The crates that are not checked.
-const EXEMPT: [&str; 2] = ["crates/runtime", "crates/roots"];
-
 /// The layers of each crate, from the bottom up, by the crate's root file.
 ///
 /// A layer lists modules, each of which stands for its descendants too unless they are listed themselves.
@@ -30,6 +27,38 @@ const LAYERS: &[(&str, &[&str])] = &[
         ],
     ),
     ("crates/map/src/lib.rs", &["bits slots tags", "abi", "record"]),
+    ("crates/platform/src/lib.rs", &["arch", "os"]),
+    (
+        "crates/roots/src/lib.rs",
+        &[
+            "anchor fde variables watermarks",
+            "error",
+            "cfi",
+            "site",
+            "cache",
+            "check registry",
+            "walker",
+            "stack c_api",
+        ],
+    ),
+    (
+        "crates/runtime/src/lib.rs",
+        &[
+            "callbacks exports report settings stat tagging",
+            "limit",
+            "shape",
+            "tracing tracing::list tracing::object counted counted::object",
+            "tracing::decoder counted::roots counted::space counted::weak",
+            "tracing::spaces counted::heap",
+            "tracing::policy tracing::threads tracing::tracer counted::mutator",
+            "tracing::roots tracing::weak",
+            "tracing::collector",
+            "tracing::mutator",
+            "abi api",
+            "sharing",
+            "hosted native",
+        ],
+    ),
     ("crates/analysis/src/lib.rs", &["graph", "dominators set", "*", "roots", "ownership slots", "checker"]),
     ("crates/inspect/src/lib.rs", &["elf printable", "explain map", "objects"]),
     ("crates/rootward/src/lib.rs", &["error", "*", "link", "jit"]),
@@ -67,8 +96,7 @@ fn findings(root: &Path, layers: &[&str]) -> Vec<String> {
 #[test]
 fn the_workspace_keeps_its_layers() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();
-    let mut packages = [children(&workspace.join("crates")), children(&workspace.join("examples"))].concat();
-    packages.retain(|package| !EXEMPT.iter().any(|exempt| package.ends_with(exempt)));
+    let packages = [children(&workspace.join("crates")), children(&workspace.join("examples"))].concat();
     let roots = Vec::from_iter(packages.iter().flat_map(|package| roots(package)));
     let mut messages = Vec::new();
     for root in &roots {

@@ -90,7 +90,7 @@ impl Scratch {
     /// A process in this folder, with a time limit and none of the caller's runtime settings.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("timeout");
-        command.arg(TIME_LIMIT).arg(program).current_dir(self.0.path()).stdin(Stdio::null());
+        command.args(["-k", "5", TIME_LIMIT]).arg(program).current_dir(self.0.path()).stdin(Stdio::null());
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ROOTWARD_"))
         {
             command.env_remove(name);

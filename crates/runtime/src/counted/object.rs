@@ -15,7 +15,7 @@ pub mod flag {
     /// It cannot be part of a cycle.
     pub const ACYCLIC: u32 = 1 << 1;
     /// The cycle collector has subtracted its references, and not yet found it alive.
-    pub const ON_TRIAL: u32 = 1 << 2;
+    pub const GREY: u32 = 1 << 2;
     /// It has a destructor that has yet to run.
     pub const DESTRUCTOR: u32 = 1 << 3;
     /// It is the key of an ephemeron.
@@ -23,7 +23,7 @@ pub mod flag {
     /// It is an ephemeron.
     pub const EPHEMERON: u32 = 1 << 5;
     /// With any of these it is in a table, and freeing it takes more than its cell.
-    pub const WATCHED: u32 = DESTRUCTOR | KEY | EPHEMERON;
+    pub const IN_TABLE: u32 = DESTRUCTOR | KEY | EPHEMERON;
 }
 
 /// Every word is a reference.
@@ -49,7 +49,7 @@ impl Layout {
     /// A key that is not counted, and a value that is.
     pub const EPHEMERON: Self = Self { bits: flag::EPHEMERON | 0b10 << MASK_SHIFT, trailer: 0 };
 
-    /// Of so many bytes. A part of a word is no reference.
+    /// A record of so many bytes. A part of a word is no reference.
     #[inline(always)]
     pub fn record(bytes: usize, mask: u64) -> Self {
         let mask = mask & !u64::MAX.unbounded_shl((bytes / WORD).min(64) as u32);
@@ -81,15 +81,16 @@ struct Header {
     bits: u32,
 }
 
-/// The address of a cell. The heap makes these only of its own cells, and keeps none of a page that
-/// it gave back, which is what makes the methods safe.
+/// The address of a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Object(NonZeroUsize);
 
 impl Object {
+    /// # Safety
+    /// `cell` is zero, or the start of a cell of the heap whenever the object is used.
     #[inline(always)]
-    pub fn at(cell: usize) -> Option<Self> {
+    pub unsafe fn at(cell: usize) -> Option<Self> {
         NonZeroUsize::new(cell).map(Self)
     }
 
@@ -143,12 +144,12 @@ impl Object {
     }
 
     #[inline(always)]
-    pub fn raise(self, flags: u32) {
+    pub fn set_flag(self, flags: u32) {
         self.edit(|header| header.bits |= flags);
     }
 
     #[inline(always)]
-    pub fn lower(self, flags: u32) {
+    pub fn clear_flag(self, flags: u32) {
         self.edit(|header| header.bits &= !flags);
     }
 

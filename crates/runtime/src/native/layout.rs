@@ -3,9 +3,6 @@
 use std::marker::PhantomData;
 use std::sync::atomic;
 
-use super::calls::calls;
-use super::{Gc, Scope};
-
 const WORD: usize = size_of::<usize>();
 
 /// A type that can be an object, a part of one, or an array's element. [`crate::record!`] makes more.
@@ -65,7 +62,7 @@ pub(super) fn mask<T: Layout>() -> (usize, Vec<u64>) {
 
 /// A reference word of an object. It exists only in the heap.
 #[repr(transparent)]
-pub struct Field<T>(atomic::AtomicUsize, PhantomData<fn(T) -> T>);
+pub struct Field<T>(pub(super) atomic::AtomicUsize, PhantomData<fn(T) -> T>);
 
 // SAFETY: it is one reference word, and zero is null.
 unsafe impl<T: 'static> Layout for Field<T> {
@@ -74,53 +71,11 @@ unsafe impl<T: 'static> Layout for Field<T> {
     }
 }
 
-impl<T> Field<T> {
-    /// Its object, or `None` for null and for an immediate.
-    pub fn get<'s>(&self, scope: &'s Scope) -> Option<Gc<'s, T>> {
-        // SAFETY: this is a reference word of an object, and only a `T` is stored to it.
-        unsafe { scope.adopt((calls().rootward_load)(self.0.as_ptr() as usize, 0)) }
-    }
-
-    /// Stores with the write barrier.
-    pub fn set(&self, _: &Scope, value: Option<Gc<T>>) {
-        // SAFETY: this is a reference word of an object, and the scope lets us touch references.
-        unsafe { (calls().rootward_store)(self.0.as_ptr() as usize, 0, value.map_or(0, Gc::as_raw)) }
-    }
-}
-
 /// An object that is a length word and so many elements: `struct { size_t length; T elements[]; }`.
 pub struct Array<T>(PhantomData<T>);
-
-impl<'s, T: Layout> Gc<'s, Array<T>> {
-    /// The elements.
-    pub fn as_slice(self) -> &'s [T] {
-        let length = self.address() as *const usize;
-        // SAFETY: that is an array's layout, its length is constant, and it stays put during the borrow.
-        unsafe { std::slice::from_raw_parts(length.add(1).cast(), *length) }
-    }
-}
 
 /// An object that refers to a `T` without keeping it alive.
 pub struct Weak<T>(PhantomData<T>);
 
-impl<T> Gc<'_, Weak<T>> {
-    /// The target, until it has been freed.
-    pub fn upgrade(self, scope: &Scope) -> Option<Gc<'_, T>> {
-        // SAFETY: this is a weak reference to a `T`.
-        unsafe { scope.adopt((calls().rootward_weak_get)(self.as_raw())) }
-    }
-}
-
 /// An object that keeps a `V` alive for as long as something else keeps its `K` alive.
 pub struct Ephemeron<K, V>(PhantomData<(K, V)>);
-
-impl<K, V> Gc<'_, Ephemeron<K, V>> {
-    /// The key and the value, until the key has been freed.
-    pub fn entry(self, scope: &Scope) -> Option<(Gc<'_, K>, Gc<'_, V>)> {
-        // SAFETY: this is an ephemeron of these types.
-        unsafe {
-            let key = scope.adopt((calls().rootward_ephemeron_key)(self.as_raw()))?;
-            Some((key, scope.adopt((calls().rootward_ephemeron_value)(self.as_raw()))?))
-        }
-    }
-}

@@ -34,6 +34,7 @@
 
 mod calls;
 mod layout;
+mod objects;
 mod references;
 mod scope;
 

@@ -42,7 +42,7 @@ impl<'s, T> Gc<'s, T> {
     pub unsafe fn from_raw(scope: &'s Scope, word: usize) -> Option<Self> {
         // SAFETY: the caller's obligation, and we own the count that we add.
         unsafe {
-            (calls().rootward_retain)(word);
+            (calls().retain)(word);
             scope.adopt(word)
         }
     }
@@ -58,25 +58,25 @@ impl<'s, T> Gc<'s, T> {
 
     pub(super) fn address(self) -> usize {
         // SAFETY: it takes any word.
-        unsafe { (calls().rootward_address)(self.word) }
+        unsafe { (calls().address)(self.word) }
     }
 
     /// A root for the object.
     pub fn to_handle(self) -> Handle<T> {
         // SAFETY: the word is current.
-        Handle { cell: unsafe { (calls().rootward_handle_new)(self.word) }, types: PhantomData }
+        Handle { cell: unsafe { (calls().handle_new)(self.word) } as usize, types: PhantomData }
     }
 
     /// Keeps the object alive and in place.
     pub fn pin(self) -> Pinned<T> {
         // SAFETY: the word is current.
-        Pinned { address: unsafe { (calls().rootward_pin)(self.word) }, types: PhantomData }
+        Pinned { address: unsafe { (calls().pin)(self.word) }, types: PhantomData }
     }
 
     /// A number that stays the same for the object's whole life.
     pub fn identity_hash(self) -> u64 {
         // SAFETY: the word is current.
-        unsafe { (calls().rootward_identity_hash)(self.word) }
+        unsafe { (calls().identity_hash)(self.word) }
     }
 }
 
@@ -89,8 +89,19 @@ impl<T: Layout> Deref for Gc<'_, T> {
     }
 }
 
+impl Scope {
+    /// # Safety
+    /// The word is the result of a runtime call, and its object, if any, is a `T`.
+    pub(super) unsafe fn adopt<T>(&self, word: usize) -> Option<Gc<'_, T>> {
+        self.owned.iter().for_each(|owned| owned.borrow_mut().push(word));
+        let reference = Gc::<T>::new(word);
+        (reference.address() != 0).then_some(reference)
+    }
+}
+
 /// A root that follows its object, and can be kept anywhere.
 pub struct Handle<T> {
+    /// The address of a `rootward_handle`. As a number, it lets the handle be sent to other threads.
     cell: usize,
     types: PhantomData<fn(T) -> T>,
 }
@@ -99,14 +110,14 @@ impl<T> Handle<T> {
     /// The object, where it is now.
     pub fn get<'s>(&self, scope: &'s Scope) -> Gc<'s, T> {
         // SAFETY: the handle is live, and holds a `T`.
-        unsafe { scope.adopt((calls().rootward_handle_get)(self.cell)) }.expect("a handle holds an object")
+        unsafe { scope.adopt((calls().handle_get)(self.cell as _)) }.expect("a handle holds an object")
     }
 }
 
 impl<T> Drop for Handle<T> {
     fn drop(&mut self) {
         // SAFETY: the handle is ours.
-        unsafe { (calls().rootward_handle_free)(self.cell) }
+        unsafe { (calls().handle_free)(self.cell as _) }
     }
 }
 
@@ -129,13 +140,13 @@ impl<T: Layout> Pinned<Array<T>> {
     /// The elements.
     pub fn as_slice(&self) -> &[T] {
         // SAFETY: it takes any address.
-        Gc::<Array<T>>::new(unsafe { (calls().rootward_tag)(self.address) }).as_slice()
+        Gc::<Array<T>>::new(unsafe { (calls().tag)(self.address) }).as_slice()
     }
 }
 
 impl<T> Drop for Pinned<T> {
     fn drop(&mut self) {
         // SAFETY: the pin is ours.
-        unsafe { (calls().rootward_unpin)(self.address) }
+        unsafe { (calls().unpin)(self.address) }
     }
 }

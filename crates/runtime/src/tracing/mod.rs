@@ -1,52 +1,40 @@
 //! The tracing heap: a copying nursery, a mark-region old generation that can evacuate, and huge
 //! objects. `docs/heap.md` tells how the parts fit.
+//!
+//! | Module | Job; each imports only those above it |
+//! |---|---|
+//! | [`object`], [`decoder`], [`list`] | the object model, the way from a word to its object, and a container |
+//! | [`spaces`] | the memory of both generations, and the remembered set |
+//! | [`policy`] | when to collect, and how large to be |
+//! | [`tracer`] | the minor and the full trace, and the loop that drains their work lists |
+//! | [`weak`] | finalizers, and the clearing of ephemerons |
+//! | [`threads`] | each thread's state, and the handshake that stops the world |
+//! | [`roots`] | all that keeps objects alive from outside the heap |
+//! | [`collector`] | the heap as a whole, its lock, and the steps of a pause |
+//! | [`mutator`] | what a program's thread does in the runtime: allocate, log, suspend, stop the others |
 
-#![allow(
-    clippy::missing_safety_doc,
-    missing_docs,
-    reason = "rootward.h and the ABI document the C functions"
-)]
-
-mod abi;
-mod allocate;
-pub mod api;
-mod arch;
-mod area;
-mod bitmap;
-mod chunk;
-mod collect;
-mod errno;
-mod exposed;
-mod finalizers;
-mod full;
-mod handles;
-mod heap;
-mod minor;
-mod nursery;
-mod object;
-mod old;
-mod pages;
-mod policy;
-mod prefetch;
-mod remembered;
-mod roots;
-mod runs;
-mod signals;
-mod spaces;
-mod thread;
-mod trace;
-mod verify;
-mod words;
-mod world;
-
-pub use arch::thread_offset;
-
-/// Every function of this heap, for a JIT.
-pub fn symbols() -> Vec<(&'static str, usize)> {
-    use arch::{rootward_abi_poll, rootward_abi_refill, rootward_abi_remember, rootward_abi_suspend};
-    // Keys are destroyed in order, and a thread must leave before a JIT's thread-local roots are freed.
-    std::sync::LazyLock::force(&world::EXIT_KEY);
-    let stubs =
-        symbol_table![rootward_abi_poll, rootward_abi_refill, rootward_abi_remember, rootward_abi_suspend];
-    [stubs, abi::symbols(), api::symbols()].concat()
+/// The name of the thread-local [`threads::Thread`]. The host of a JIT keeps the C name free.
+#[cfg(feature = "export-tracing")]
+macro_rules! thread_symbol {
+    () => {
+        "rootward_abi_thread"
+    };
 }
+#[cfg(not(feature = "export-tracing"))]
+macro_rules! thread_symbol {
+    () => {
+        concat!("rootward.thread.", env!("CARGO_PKG_VERSION"))
+    };
+}
+
+pub mod collector;
+pub mod decoder;
+mod list;
+pub mod mutator;
+pub mod object;
+mod policy;
+mod roots;
+mod spaces;
+pub mod threads;
+mod tracer;
+mod weak;

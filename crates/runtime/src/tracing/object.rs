@@ -1,12 +1,12 @@
 //! Objects: a header word, then the payload, then the identity hash if the object moved after it
-//! was hashed. [`Object`] and [`Slot`] are made unsafely, and are then trusted.
+//! was hashed. It takes `unsafe` to make an [`Object`] or a [`Slot`], and their methods rely on
+//! what was promised then.
 
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
 
 use rootward_map::abi::header::{self, BODY_SHIFT, FRESH, KIND_BYTES, KIND_RECORD, KIND_REFS, KIND_SHIFT};
 
-use super::bitmap::ones;
 use crate::Shape;
 
 pub const WORD: usize = size_of::<usize>();
@@ -25,13 +25,13 @@ pub mod flag {
     pub const HASH_WORD: u64 = 1 << 4;
     /// An ephemeron waits for this key to be reached.
     pub const AWAITED: u64 = 1 << 5;
-    /// Young, and reached in place during this collection.
+    /// Young, and reached during this collection, but not copied.
     pub const STAYED: u64 = 1 << 6;
-    /// Old, and listed to be remembered whole.
+    /// Old, and listed so that the next collection reads all of it.
     pub const EXPOSED: u64 = 1 << 7;
 }
 
-/// Sized like an array. Its last word points to a [`Shape`], unless it is an [`EPHEMERON`].
+/// This kind keeps its size as an array does. Its last word points to a [`Shape`], unless it is an [`EPHEMERON`].
 const KIND_SPECIAL: u64 = 3;
 const EPHEMERON: u64 = 1 << header::RECORD_WORDS_SHIFT;
 /// In a forwarding address: the copy is longer by its hash.
@@ -192,7 +192,7 @@ pub struct Object(usize);
 
 impl Object {
     /// # Safety
-    /// Whenever the object is used, the heap has one at `address`, or room set aside for one.
+    /// Whenever the object is used, the heap has one at `address`, or memory set aside for one.
     #[inline(always)]
     pub unsafe fn at(address: usize) -> Self {
         Self(address)
@@ -237,7 +237,7 @@ impl Object {
         self.slot(self.header().words() - 1).set(std::ptr::from_ref(shape) as usize);
     }
 
-    /// The room that the object takes here, even if it has been copied.
+    /// The bytes that the object takes here, even if it has been copied.
     pub fn bytes(self) -> usize {
         match self.header() {
             header if header.is_present() => header.bytes(),
@@ -279,10 +279,10 @@ impl Object {
         self.for_each_slot(0..usize::MAX, visit);
     }
 
-    /// Copies the object's `bytes` to `room`, and leaves a forwarding address.
+    /// Copies the object's `bytes` to `copy`, and leaves a forwarding address.
     #[inline(always)]
-    pub fn move_to(self, room: Object, bytes: usize) {
-        let (from, to) = (self.0 as *const u8, room.0 as *mut u8);
+    pub fn move_to(self, copy: Object, bytes: usize) {
+        let (from, to) = (self.0 as *const u8, copy.0 as *mut u8);
         // SAFETY: both have `bytes` bytes, which is at least 16. Two overlapping fixed-size copies
         // cover most objects with no loop and no call.
         unsafe {
@@ -296,16 +296,16 @@ impl Object {
                 _ => copy_nonoverlapping(from, to, bytes),
             }
         }
-        self.set_header(Header(room.0 as u64));
+        self.set_header(Header(copy.0 as u64));
     }
 
-    /// Moves an object that may have been hashed to `room`, which has [`Header::bytes_when_moved`].
-    pub fn move_keeping_hash(self, room: Object, salt: u64) {
+    /// Moves an object that may have been hashed to `copy`, which has [`Header::bytes_when_moved`].
+    pub fn move_keeping_hash(self, copy: Object, salt: u64) {
         let header = self.header();
-        self.move_to(room, header.bytes());
+        self.move_to(copy, header.bytes());
         if header.has_any(flag::HASHED) {
-            room.set_header(header.without(flag::HASHED).with(flag::HASH_WORD));
-            room.slot(header.words()).set(scramble(self.0 as u64 ^ salt) as usize);
+            copy.set_header(header.without(flag::HASHED).with(flag::HASH_WORD));
+            copy.slot(header.words()).set(scramble(self.0 as u64 ^ salt) as usize);
             self.set_flag(GREW);
         }
     }
@@ -319,6 +319,16 @@ impl Object {
         self.set_flag(flag::HASHED);
         scramble(self.0 as u64 ^ salt)
     }
+}
+
+/// The index of each set bit.
+#[inline(always)]
+pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        index
+    })
 }
 
 /// A bijection that spreads every input bit over the result.

@@ -1,14 +1,14 @@
 //! When to collect, and how large to be. Decisions depend on bytes and never on time, so a
 //! single-threaded program collects at the same points in every run.
 
-use super::nursery::BLOCK;
+use super::spaces::nursery::BLOCK;
 
 /// Small enough to stay in cache, and for a short program to touch few pages.
 const FIRST_NURSERY: usize = 1 << 20;
 /// Beyond this, fewer survivors no longer pay for the cache misses and the longer pauses.
 const MAX_NURSERY: usize = 32 << 20;
-/// The size while most objects survive.
-const THRIFTY_NURSERY: usize = 8 << 20;
+/// The largest nursery while most objects survive.
+const HIGH_SURVIVAL_NURSERY: usize = 8 << 20;
 /// Threads share the nursery, and it may grow for up to so many.
 const MAX_NURSERY_THREADS: usize = 4;
 /// The room that a small old generation gets beyond what is live.
@@ -23,8 +23,8 @@ fn growth(live: usize) -> usize {
     (live / 2).max(MIN_GROWTH)
 }
 
-/// Whether a marking left so much waste that evacuation pays. Holes are no waste as long as
-/// promotion fills them, which it did unless many were still there `before` the marking.
+/// Whether a marking left so much fragmentation that evacuation pays. Holes do no harm as long as
+/// promotion fills them. If many were still unfilled `before` the marking, it does not.
 pub fn is_wasteful(live: usize, before: Usage, now: Usage, limit: usize) -> bool {
     let growth = growth(live).min(limit / 4);
     let holes_get_filled = before.occupied - before.used < growth / 4;
@@ -47,7 +47,7 @@ pub struct Usage {
 pub struct Policy {
     fixed_nursery: Option<usize>,
     /// The most that the young range has room for, along with survivors.
-    nursery_room: usize,
+    max_nursery: usize,
     nursery: usize,
     /// Minor collections in a row that found almost nothing to do.
     quiet: u32,
@@ -66,7 +66,7 @@ impl Policy {
     pub fn new(fixed_nursery: Option<usize>, young_size: usize) -> Self {
         Self {
             fixed_nursery,
-            nursery_room: young_size / 2,
+            max_nursery: young_size / 2,
             nursery: FIRST_NURSERY,
             quiet: 0,
             aging: true,
@@ -85,7 +85,7 @@ impl Policy {
     /// How much may be allocated before the next minor collection, if the heap may grow by
     /// `headroom`. All of it might be promoted, so it takes half.
     pub fn nursery_bytes(&self, headroom: usize) -> usize {
-        self.fixed_nursery.unwrap_or(self.nursery).min(self.nursery_room).min(headroom / 2).max(BLOCK)
+        self.fixed_nursery.unwrap_or(self.nursery).min(self.max_nursery).min(headroom / 2).max(BLOCK)
     }
 
     /// How much of the survivors may stay young.
@@ -94,14 +94,14 @@ impl Policy {
     }
 
     /// Doubles the nursery when a collection's work, in bytes copied and roots read, is over 1/64 of
-    /// it, and halves it when that has long been far less. If most survives, size buys nothing, and
-    /// costs twice: for the objects and for their copies.
+    /// it, and halves it when that has long been far less. If most objects survive, a larger nursery
+    /// saves no copying, and takes memory both for the objects and for their copies.
     pub fn after_minor(&mut self, work: usize, promoted: usize, threads: usize) {
         self.promoted = promoted;
         self.aging = work < self.nursery / 4;
         self.quiet = if work < self.nursery / 1024 { self.quiet + 1 } else { 0 };
         if work > self.nursery / 2 {
-            self.nursery = (self.nursery * 2).min(THRIFTY_NURSERY).max(self.nursery / 2);
+            self.nursery = (self.nursery * 2).min(HIGH_SURVIVAL_NURSERY).max(self.nursery / 2);
         } else if work > self.nursery / 64 {
             self.nursery *= 2;
         } else if self.quiet == 16 {
@@ -122,7 +122,7 @@ impl Policy {
         self.nursery = FIRST_NURSERY;
     }
 
-    /// Waste counts against the growth, but leaves enough of it to pay for the next marking.
+    /// Fragmentation is deducted from the allowed growth, but enough is left that markings stay rare.
     pub fn after_full(&mut self, live: usize, usage: Usage) {
         self.growth = (live + growth(live)).saturating_sub(usage.used).max(live / 4).max(MIN_GROWTH / 2);
         self.floor = usage;
@@ -159,7 +159,7 @@ mod tests {
         (0..20).for_each(|_| policy.after_minor(policy.nursery / 2, 0, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), MAX_NURSERY);
         (0..20).for_each(|_| policy.after_minor(policy.nursery, 0, 1));
-        assert_eq!(policy.nursery_bytes(usize::MAX), THRIFTY_NURSERY);
+        assert_eq!(policy.nursery_bytes(usize::MAX), HIGH_SURVIVAL_NURSERY);
         assert_eq!(policy.nursery_bytes(4 << 20), 2 << 20);
         (0..200).for_each(|_| policy.after_minor(0, 0, 1));
         assert_eq!(policy.nursery_bytes(usize::MAX), FIRST_NURSERY);

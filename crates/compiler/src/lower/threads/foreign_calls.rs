@@ -41,9 +41,8 @@ impl<'a> ForeignCalls<'a> {
                 && !function.has_attribute(INTERPOSABLE)
         };
         let may_be_native = |function: Value| {
-            !function.is_exact_definition()
-                && !leaves::is_leaf(function)
-                && !(is_inline(function) && calls::handles_references(function))
+            let needs_map = || is_inline(function) && calls::handles_references(function);
+            !(function.is_exact_definition() || leaves::is_leaf(function) || needs_map())
         };
         let may_wait = |plan: &&Plan| {
             !is_inline(plan.function)
@@ -71,11 +70,12 @@ impl<'a> ForeignCalls<'a> {
     /// Whether a call may reach foreign code that must not hold up a collection.
     pub fn contains(&self, call: Value) -> bool {
         let is_ours = |callee: Value| {
-            !callee.is_declaration()
-                && callee.linkage() != Linkage::LLVMAvailableExternallyLinkage
-                && !self.replaceable.contains(&callee)
-                // Variadic arguments cannot be passed on to a thunk, so such a callee leaves that to us.
-                && !(callee.value_type().is_variadic() && self.jumps_out(callee))
+            // Variadic arguments cannot be passed on to a thunk, so such a callee leaves that to us.
+            let leaves_it_to_us = callee.value_type().is_variadic() && self.jumps_out(callee);
+            !(callee.is_declaration()
+                || callee.linkage() == Linkage::LLVMAvailableExternallyLinkage
+                || self.replaceable.contains(&callee)
+                || leaves_it_to_us)
         };
         self.calls.effect(call) == GcEffect::Unknown
             // Another thread's collection must not read an array that is being permuted.

@@ -122,7 +122,7 @@ fn redirect(module: &Module, call: Value, original: Value, copy: Value) {
         return call.set_callee(copy);
     }
     let builder = Builder::before(module, call);
-    let is_ours = builder.compare(EQ, builder.hidden(name), module.private_alias(original));
+    let is_ours = builder.compare(EQ, builder.opaque_copy(name), module.private_alias(original));
     call.set_callee(builder.select(is_ours, copy, name));
     call.add_attribute(Position::Function, module.text_attribute(LEAF, ""));
 }

@@ -42,7 +42,7 @@ pub fn add(module: &Module) {
 /// Builds the test of whether `callee` has either word before its entry.
 pub(super) fn is_managed(builder: &Builder, callee: Value) -> Value {
     let module = builder.module;
-    let callee = builder.hidden(callee);
+    let callee = builder.opaque_copy(callee);
     // The previous page may not be mapped, so at the start of a page this reads the code itself.
     let in_page = builder.binary(op::And, builder.bits(callee), module.i64(PAGE - 1));
     let starts_page = builder.compare(ULT, in_page, module.i64(MAGIC_BYTES));

@@ -57,8 +57,8 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
 unsafe fn add_libraries(jit: &Jit, mut paths: Vec<PathBuf>) -> Result<()> {
     loop {
         let (count, mut first_error) = (paths.len(), None);
-        // SAFETY: the caller allows their constructors to run.
         paths.retain(|path| {
+            // SAFETY: the caller allows their constructors to run.
             unsafe { jit.add_library(path) }.map_err(|error| _ = first_error.get_or_insert(error)).is_err()
         });
         if paths.len() == count {

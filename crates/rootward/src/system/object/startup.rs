@@ -18,48 +18,13 @@ use object::{
 };
 use rootward_compiler::jit::DESCRIPTOR;
 use rootward_map::abi::{Module, WORD};
+use rootward_platform::arch::{self, STUB, STUB_RELOCATIONS};
 
 use super::editor::Editor;
-use processor::{ADDRESS, STUB, STUB_RELOCATIONS};
 
 const HEAD_WORDS: usize = 2;
 const IFUNC_WORDS: usize = 3;
-
-#[cfg(target_arch = "x86_64")]
-mod processor {
-    use object::elf;
-
-    pub const ADDRESS: elf::RelocationType = elf::R_X86_64_64;
-    /// `jmp *target(%rip)`, and traps.
-    pub const STUB: &[u8] = b"\xff\x25\0\0\0\0\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc";
-    pub const STUB_RELOCATIONS: &[(u64, elf::RelocationType, i64)] = &[(2, elf::R_X86_64_PC32, -4)];
-
-    pub unsafe fn resolve(resolver: usize) -> usize {
-        // SAFETY: the caller passes a resolver, which takes no arguments here.
-        unsafe { std::mem::transmute::<usize, extern "C" fn() -> usize>(resolver)() }
-    }
-}
-
-#[cfg(target_arch = "aarch64")]
-mod processor {
-    use object::elf;
-
-    pub const ADDRESS: elf::RelocationType = elf::R_AARCH64_ABS64;
-    /// `adrp x16, target`, `ldr x17, [x16, :lo12:target]`, `br x17`, and a trap.
-    pub const STUB: &[u8] = b"\x10\0\0\x90\x11\x02\x40\xf9\x20\x02\x1f\xd6\0\0\0\0";
-    pub const STUB_RELOCATIONS: &[(u64, elf::RelocationType, i64)] =
-        &[(0, elf::R_AARCH64_ADR_PREL_PG_HI21, 0), (4, elf::R_AARCH64_LDST64_ABS_LO12_NC, 0)];
-
-    pub unsafe fn resolve(resolver: usize) -> usize {
-        const HAS_SECOND_ARGUMENT: u64 = 1 << 62;
-        // SAFETY: the caller passes a resolver, which takes the arguments of `<sys/ifunc.h>`.
-        unsafe {
-            let features = [24, libc::getauxval(libc::AT_HWCAP), libc::getauxval(libc::AT_HWCAP2)];
-            let resolver = std::mem::transmute::<usize, extern "C" fn(u64, &[u64; 3]) -> usize>(resolver);
-            resolver(features[1] | HAS_SECOND_ARGUMENT, &features)
-        }
-    }
-}
+const ADDRESS: elf::RelocationType = elf::RelocationType(arch::ADDRESS_RELOCATION);
 
 /// When the functions of an array run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -177,7 +142,9 @@ fn add_stubs(
         let stub = ((1 + number) * STUB.len()) as u64;
         let target = (HEAD_WORDS + IFUNC_WORDS * number) as i64 * WORD as i64;
         relocations.extend(
-            STUB_RELOCATIONS.iter().map(|&(at, kind, addend)| (stub + at, kind, table, target + addend)),
+            STUB_RELOCATIONS
+                .iter()
+                .map(|&(at, kind, addend)| (stub + at, elf::RelocationType(kind), table, target + addend)),
         );
         editor.move_symbol(symbol, (stubs, stub));
         let binding = editor.symbol(symbol).st_bind();
@@ -226,7 +193,7 @@ impl Table {
                 let words = self.words.add(HEAD_WORDS + IFUNC_WORDS * number);
                 let [resolver, stub, winner] = words.cast::<[usize; IFUNC_WORDS]>().read();
                 if stub == winner {
-                    words.write(processor::resolve(resolver));
+                    words.write(arch::resolve_ifunc(resolver));
                 }
             }
         }

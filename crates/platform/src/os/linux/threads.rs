@@ -1,0 +1,85 @@
+//! The ends of threads, and `fork`.
+
+use std::ffi::c_void;
+
+use super::images;
+use super::process::keeping_errno;
+
+/// glibc's `PTHREAD_KEYS_MAX`.
+const MAX_KEYS: libc::pthread_key_t = 1024;
+
+/// A function that runs as a thread exits, among the destructors of the program's own pthread keys.
+///
+/// The C library calls destructors in the order in which their keys were made. It repeats that, for at
+/// most four rounds, while any destructor sets a key again.
+pub struct ExitHook(libc::pthread_key_t);
+
+impl ExitHook {
+    /// Fails if the process has run out of keys.
+    pub fn new(hook: extern "C" fn(usize)) -> Option<Self> {
+        let mut key = 0;
+        // SAFETY: a pointer and a word are passed alike.
+        unsafe {
+            let hook = std::mem::transmute::<extern "C" fn(usize), unsafe extern "C" fn(*mut c_void)>(hook);
+            (libc::pthread_key_create(&mut key, Some(hook)) == 0).then_some(Self(key))
+        }
+    }
+
+    /// Has the hook called once with `argument` when the calling thread exits, or with zero cancels that.
+    /// Returns whether there was memory for it. The hook's code must stay loaded: see [`stay_loaded`].
+    #[must_use]
+    pub fn arm(&self, argument: usize) -> bool {
+        // SAFETY: the key is valid.
+        unsafe { libc::pthread_setspecific(self.0, argument as *const c_void) == 0 }
+    }
+
+    /// Whether the calling thread, which is exiting, may still call a destructor of another key.
+    pub fn others_may_follow(&self) -> bool {
+        // SAFETY: glibc gives null for a key that does not exist.
+        (0..MAX_KEYS).any(|key| key != self.0 && !unsafe { libc::pthread_getspecific(key) }.is_null())
+    }
+}
+
+/// Keeps this code loaded until the calling thread has exited.
+pub fn stay_loaded() {
+    // `dlclose` leaves a library loaded while a thread has a thread-local destructor in it. Registering
+    // one takes the loader's lock, so an executable goes without.
+    thread_local!(static DESTRUCTOR: Vec<u8> = const { Vec::new() });
+    if images::is_in_library() {
+        _ = DESTRUCTOR.try_with(|_| ());
+    }
+}
+
+/// The kernel's name for a thread, which can be asked about after the thread's memory is gone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ThreadId(libc::c_long);
+
+impl ThreadId {
+    /// The calling thread's.
+    pub fn current() -> Self {
+        // SAFETY: this call has no arguments, and cannot fail.
+        Self(unsafe { libc::syscall(libc::SYS_gettid) })
+    }
+
+    /// Whether the thread is certainly gone.
+    pub fn has_ended(self) -> bool {
+        // SAFETY: signal 0 is not delivered.
+        keeping_errno(|| unsafe {
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), self.0, 0) != 0
+                && *libc::__errno_location() == libc::ESRCH
+        })
+    }
+}
+
+/// Whether the calling thread is the one that started the process.
+pub fn is_main_thread() -> bool {
+    ThreadId::current().0 == std::process::id().into()
+}
+
+/// Has the forking thread call `before`, and then `in_parent` or `in_child`. Returns whether there was
+/// memory to register them.
+#[must_use]
+pub fn on_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) -> bool {
+    // SAFETY: the C library forgets the handlers when it unloads their code.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) == 0 }
+}

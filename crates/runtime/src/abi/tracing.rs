@@ -1,0 +1,160 @@
+//! The calls that the compiler adds for the tracing heap.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rootward_map::abi::{Module, Region, flag};
+use rootward_platform::os::threads::is_main_thread;
+
+use crate::tracing::collector::{heap, is_process_exiting};
+use crate::tracing::decoder::{Decoder, tagging};
+use crate::tracing::mutator::foreign::{self, Entry};
+use crate::tracing::mutator::{self, barrier};
+use crate::tracing::threads::Thread;
+use crate::tracing::threads::handshake::Status;
+
+/// The functions that keep more registers than C does, or that need their caller's registers.
+pub mod stubs {
+    use std::mem::offset_of;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use rootward_platform::{log_or_call, pass_caller, preserve_most};
+    use rootward_roots::Anchor;
+
+    use crate::tracing::mutator::{self, allocate, barrier, foreign};
+    use crate::tracing::threads::Thread;
+
+    extern "C" fn poll_this_thread() {
+        let thread = Thread::current();
+        if !thread.is_in_runtime.load(Relaxed) {
+            mutator::poll(thread);
+        }
+    }
+
+    extern "C" fn suspend_at(pc: usize, sp: usize, frame: usize, base: usize, spare_words: usize) {
+        foreign::call_out(Anchor { pc, sp, frame, base }, spare_words);
+    }
+
+    exports! {
+        feature = "export-tracing", prefix = "rootward_abi_";
+
+        #[unsafe(naked)]
+        extern "C-unwind" fn refill(bytes: usize) -> usize {
+            preserve_most!(allocate::refill, returns: true)
+        }
+
+        #[unsafe(naked)]
+        extern "C" fn poll() {
+            preserve_most!(poll_this_thread, returns: false)
+        }
+
+        #[unsafe(naked)]
+        extern "C" fn remember(slot: usize) {
+            log_or_call!(
+                barrier::remember,
+                thread_symbol!(),
+                cursor: offset_of!(Thread, log.cursor),
+                start: offset_of!(Thread, log.start),
+                is_busy: offset_of!(Thread, log.is_busy)
+            )
+        }
+
+        #[unsafe(naked)]
+        extern "C" fn suspend(spare_words: usize) {
+            pass_caller!(suspend_at)
+        }
+    }
+}
+
+/// Whether a library's module could join this heap. An unrelated library does not join a heap that is tied
+/// to one thread, unless a heap of its own would be tied to the same thread until the process ends.
+///
+/// # Safety
+/// The module is valid.
+pub unsafe fn admits(module: *const Module, is_related: bool) -> bool {
+    let heap = heap();
+    let is_ours = || is_main_thread() && !Thread::current().state.is(Status::Detached);
+    // SAFETY: the caller's obligation.
+    unsafe { heap.roots.registry.check(module) }.is_ok()
+        && (is_related || !heap.is_single_threaded() || is_ours())
+}
+
+/// Serves `rootward_abi_register`, once `sharing` has chosen this heap.
+///
+/// # Safety
+/// A module's constructor calls this, and its destructor unregisters it.
+pub unsafe extern "C" fn register(module: *const Module) {
+    let mut heap = heap();
+    let registry = &mut heap.roots.registry;
+    // SAFETY: the caller's obligation.
+    let version = unsafe {
+        registry.register(module).unwrap_or_else(|mismatch| give_up!("{mismatch}"));
+        (*module).version
+    };
+    heap.spaces.decoder = Decoder::new(registry.tags(), registry.flags() & flag::INTERIOR_POINTERS != 0);
+    if version == 1 {
+        foreign::LACKS_SPARE_WORDS.store(true, Ordering::Relaxed);
+    }
+    mutator::MODULES_LOADED.fetch_add(1, Ordering::Release);
+    // The loading thread takes a single-threaded heap at once, so that any other thread is noticed.
+    let is_first = heap.is_single_threaded() && heap.roots.threads.is_empty();
+    drop(heap);
+    if is_first {
+        mutator::while_running(|_| ());
+    }
+}
+
+exports! {
+    feature = "export-tracing", prefix = "rootward_abi_";
+
+    extern "C" fn unregister(module: *const Module) {
+        let mut heap = heap();
+        // At exit the module stays mapped, and other threads may still be using its globals.
+        if !is_process_exiting() || heap.is_single_threaded() {
+            heap.roots.registry.unregister(module);
+        }
+    }
+
+    extern "C" fn add_region(region: *const Region) {
+        // SAFETY: compiled code passes a coroutine frame with constant runs.
+        unsafe { heap().roots.registry.add_region(*region) };
+    }
+
+    extern "C" fn remove_region(start: *mut usize) {
+        heap().roots.registry.remove_region(start);
+    }
+
+    extern "C" fn remember_range(start: usize, bytes: usize) {
+        // SAFETY: the caller has just written these bytes.
+        unsafe { barrier::remember_range(start..start + bytes) };
+    }
+
+    extern "C" fn escape(word: usize, base: usize) {
+        static ALLOWS_INTERIOR: AtomicBool = AtomicBool::new(false);
+        let (tags, address) = (tagging(), tagging().address(word));
+        if address == tags.address(base) || address != 0 && ALLOWS_INTERIOR.load(Ordering::Acquire) {
+            return;
+        }
+        let mut heap = heap();
+        if address != 0 {
+            heap.roots.registry.allow_interior_pointers();
+            heap.spaces.decoder = Decoder::new(heap.roots.registry.tags(), true);
+            ALLOWS_INTERIOR.store(true, Ordering::Release);
+        } else if heap.spaces.referent(base).is_some() {
+            fatal!("the untagged address {word:#x} was passed, returned or stored, and would be taken for an immediate; tag it first");
+        }
+    }
+
+    extern "C" fn enter(entry: *mut Entry) -> bool {
+        // SAFETY: compiled code passes words of its frame, and leaves before it returns.
+        unsafe { foreign::call_in(entry) }
+    }
+
+    extern "C" fn leave(entry: *mut Entry) {
+        // SAFETY: it passes the same words as to `enter`.
+        unsafe { foreign::return_out(entry) };
+    }
+
+    extern "C" fn resume() {
+        foreign::return_in();
+    }
+}

@@ -1,0 +1,284 @@
+//! The calls of `rootward.h` on the tracing heap.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rootward_map::abi::Region;
+use rootward_map::abi::header::MAX_RECORD_WORDS;
+use rootward_platform::arch;
+use rootward_platform::os::longjmp::{self, Cleanup};
+use rootward_roots::Anchor;
+
+use super::{Address, Api, ConstHandle, Data, Entry, Fiber, Handle, Ref};
+use crate::callbacks::{Callback, Finalizer};
+use crate::limit::payload_words;
+use crate::tracing::collector::{Cause, Heap, LockedHeap, heap};
+use crate::tracing::decoder::tagging;
+use crate::tracing::mutator::{self, allocate, barrier, foreign, running, world};
+use crate::tracing::object::{self, Header, Object, WORD};
+use crate::tracing::threads::handshake::Status;
+use crate::tracing::threads::{Stack, Suspension, Thread};
+use crate::{Shape, Stat};
+
+pub struct Tracing;
+
+const _: () = assert!(size_of::<Option<Suspension>>() <= size_of::<Entry>());
+
+/// Locks the heap for a caller that handles references.
+fn running_heap() -> LockedHeap {
+    running();
+    heap()
+}
+
+/// Word `index` of what a tagged or untagged address points to.
+///
+/// # Safety
+/// The object has such a word, and does not move while the result is used.
+unsafe fn field<'a>(object: Ref, index: usize) -> &'a AtomicUsize {
+    // SAFETY: the caller's obligation.
+    unsafe { AtomicUsize::from_ptr((tagging().word_address(object) as *mut usize).wrapping_add(index)) }
+}
+
+fn allocate_shaped(shape: &'static Shape, words: usize) -> Ref {
+    if !shape.has_references() {
+        return allocate::object(Header::plain(words)).payload();
+    }
+    let object = allocate::object(Header::shaped(words));
+    object.set_shape(shape);
+    object.payload()
+}
+
+/// The object that `word` points to, where an immediate would make no sense and so a tag is optional.
+fn object_at(heap: &mut Heap, word: usize) -> Option<Object> {
+    heap.spaces.enclosing(heap.spaces.decoder.probe(word))
+}
+
+impl Api for Tracing {
+    #[inline(always)]
+    unsafe fn called<'a>() -> &'a mut Self {
+        // SAFETY: the type has no bytes.
+        unsafe { NonNull::dangling().as_mut() }
+    }
+
+    fn figure(&mut self, stat: Stat) -> Option<u64> {
+        heap().stat(stat)
+    }
+
+    fn alloc(&mut self, bytes: usize, ref_mask: u64) -> Ref {
+        let words = payload_words(0, bytes, 1);
+        // A part of a word is no reference.
+        let mask = ref_mask & !u64::MAX.unbounded_shl((bytes / WORD).min(64) as u32);
+        if words as u64 <= MAX_RECORD_WORDS {
+            allocate::object(Header::record(words, mask)).payload()
+        } else {
+            allocate_shaped(Shape::of_mask(mask), words)
+        }
+    }
+
+    fn alloc_refs(&mut self, count: usize) -> Ref {
+        allocate::object(Header::references(payload_words(0, count, WORD))).payload()
+    }
+
+    fn alloc_bytes(&mut self, bytes: usize) -> Ref {
+        allocate::object(Header::plain(payload_words(0, bytes, 1))).payload()
+    }
+
+    fn alloc_buffer(&mut self, bytes: usize) -> Ref {
+        allocate::fixed_object(Header::plain(payload_words(0, bytes, 1))).payload()
+    }
+
+    fn alloc_shaped(&mut self, shape: &'static Shape, elements: usize) -> Ref {
+        allocate_shaped(shape, shape.words(elements))
+    }
+
+    fn collect(&mut self) {
+        // An object whose finalizer is due keeps others alive.
+        self.run_finalizers();
+        mutator::while_running(|thread| world::collect(thread, Cause::Request));
+        self.run_finalizers();
+    }
+
+    fn collect_cycles(&mut self) -> i64 {
+        self.collect();
+        0
+    }
+
+    fn tag(&mut self, address: Ref) -> Ref {
+        tagging().tagged(address)
+    }
+
+    fn address(&mut self, word: Ref) -> Address {
+        tagging().address(word)
+    }
+
+    #[inline]
+    unsafe fn load(&mut self, object: Ref, index: usize) -> Ref {
+        running();
+        // SAFETY: the program passes an object with such a word.
+        unsafe { field(object, index) }.load(Ordering::Acquire)
+    }
+
+    unsafe fn store(&mut self, object: Ref, index: usize, value: Ref) {
+        // SAFETY: the program passes an object with such a word.
+        let (young, slot) = (running().young(), unsafe { field(object, index) });
+        slot.store(value, Ordering::Release);
+        if young.contains(tagging().word_address(value)) && !young.contains(slot.as_ptr() as usize) {
+            barrier::remember(slot.as_ptr() as usize);
+        }
+    }
+
+    fn handle_new(&mut self, value: Ref) -> Handle {
+        let heap = &mut *running_heap();
+        let handle = heap.roots.handles.allocate();
+        // SAFETY: it has just been allocated.
+        unsafe { heap.roots.handles.set(handle, value, heap.spaces.is_young(value)) };
+        handle.cast()
+    }
+
+    unsafe fn handle_get(&mut self, handle: ConstHandle) -> Ref {
+        running();
+        // SAFETY: a live handle starts with its word, and no collection runs while this thread does.
+        unsafe { *handle }
+    }
+
+    unsafe fn handle_set(&mut self, handle: Handle, value: Ref) {
+        let heap = &mut *running_heap();
+        // SAFETY: the program passes a live handle.
+        unsafe { heap.roots.handles.set(handle.cast(), value, heap.spaces.is_young(value)) };
+    }
+
+    unsafe fn handle_free(&mut self, handle: Handle) {
+        if !handle.is_null() {
+            // SAFETY: the program passes a live handle.
+            unsafe { heap().roots.handles.free(handle.cast()) };
+        }
+    }
+
+    unsafe fn pin(&mut self, word: Ref) -> Address {
+        let heap = &mut *running_heap();
+        if let Some(object) = object_at(heap, word) {
+            heap.roots.pin(object, heap.spaces.nursery.young.contains(object.address()));
+            heap.spaces.expose(object);
+        }
+        heap.spaces.decoder.tags.untagged(word)
+    }
+
+    unsafe fn unpin(&mut self, address: Address) {
+        let heap = &mut *heap();
+        if let Some(object) = object_at(heap, address)
+            && !heap.roots.unpin(object, heap.spaces.nursery.young.contains(object.address()))
+        {
+            fatal!("rootward_unpin({address:#x}): that object is not pinned");
+        }
+    }
+
+    unsafe fn add_roots(&mut self, start: *mut Ref, count: usize) {
+        // SAFETY: the program keeps the words until it removes them.
+        unsafe { heap().roots.registry.add_region(Region::of_references(start, count)) };
+    }
+
+    unsafe fn remove_roots(&mut self, start: *mut Ref) {
+        heap().roots.registry.remove_region(start);
+    }
+
+    unsafe fn ephemeron_new(&mut self, key: Ref, value: Ref) -> Ref {
+        // SAFETY: the thread is the caller and running, and each use is over before the next.
+        let arguments = || unsafe { &mut running().private().arguments };
+        let first = arguments().len();
+        arguments().extend([key, value]);
+        let ephemeron = allocate::object(Header::ephemeron());
+        arguments()
+            .drain(first..)
+            .take(2)
+            .enumerate()
+            .for_each(|(index, word)| ephemeron.slot(index).set(word));
+        self.tag(ephemeron.payload())
+    }
+
+    unsafe fn set_finalizer(&mut self, word: Ref, finalizer: Option<Finalizer>, data: Data) {
+        let heap = &mut *running_heap();
+        if let Some(object) = object_at(heap, word) {
+            heap.finalizers.set(object, word, finalizer, data);
+        }
+    }
+
+    fn run_finalizers(&mut self) -> usize {
+        mutator::while_running(|_| {
+            let due = std::iter::from_fn(|| running_heap().finalizers.pop());
+            // SAFETY: the program gave this function and its data for this object.
+            let calls = due.map(|(word, finalizer)| unsafe { (finalizer.function)(word, finalizer.data) });
+            calls.fold(0, |count, ()| count + 1)
+        })
+    }
+
+    unsafe fn identity_hash(&mut self, word: Ref) -> u64 {
+        let spaces = &mut running_heap().spaces;
+        match spaces.referent(word) {
+            Some(object) => object.hash(spaces.nursery.salt(object)),
+            None => object::scramble(word as u64),
+        }
+    }
+
+    unsafe fn enter(&mut self, entry: *mut Entry) {
+        // SAFETY: the program's entry is large enough, as asserted above.
+        unsafe { entry.cast::<Option<Suspension>>().write(mutator::enter(Thread::current())) };
+    }
+
+    unsafe fn leave(&mut self, entry: *const Entry) {
+        // SAFETY: `enter` wrote it.
+        unsafe { *entry.cast::<Option<Suspension>>() }.into_iter().for_each(mutator::leave);
+    }
+
+    unsafe fn call_blocking(&mut self, function: Callback, data: Data) {
+        struct Resume;
+        impl Drop for Resume {
+            fn drop(&mut self) {
+                foreign::return_in();
+            }
+        }
+        let mut spare_words = Cleanup::UNUSED;
+        let _resume = if Thread::current().state.is(Status::Running) {
+            foreign::call_out(Anchor::here(), &raw mut spare_words as usize);
+            Some(Resume)
+        } else {
+            None
+        };
+        // SAFETY: the program gave this function for this data.
+        unsafe { function(data) };
+    }
+
+    fn fiber_new(&mut self) -> Fiber {
+        let fiber = Box::into_raw(Box::default());
+        heap().roots.fibers.insert(fiber);
+        fiber.cast()
+    }
+
+    unsafe fn fiber_switch(&mut self, from: Fiber, swap: Callback, data: Data) {
+        let (from, outer) = (from.cast::<Stack>(), mutator::enter(Thread::current()));
+        // SAFETY: the program passes a live fiber and its own function. The thread is running at both
+        // exchanges of stacks, though it may be another thread at the second.
+        unsafe {
+            *from = std::mem::take(&mut Thread::current().private().stack);
+            (*from).suspension.anchor = Anchor::here();
+            longjmp::with_empty_list(|| arch::call_as_first_frame(data, swap));
+            running().private().stack = std::mem::take(&mut *from);
+        }
+        outer.into_iter().for_each(mutator::leave);
+    }
+
+    unsafe fn fiber_free(&mut self, fiber: Fiber) {
+        if heap().roots.fibers.remove(&fiber.cast()) {
+            // SAFETY: `fiber_new` made the box, and no collection can find it now.
+            drop(unsafe { Box::from_raw(fiber.cast::<Stack>()) });
+        }
+    }
+
+    fn report_external_memory(&mut self, change: i64) {
+        let (thread, heap) = (Thread::current(), &mut *heap());
+        heap.external_bytes = heap.external_bytes.saturating_add_signed(change as isize);
+        heap.policy.note_external(heap.external_bytes);
+        if heap.is_full_due(0) && thread.state.is(Status::Running) {
+            heap.retire_buffer(thread);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The types of the functions that a program gives to the runtime.
+
+use std::ffi::c_void;
+
+pub use rootward_platform::arch::Callback;
+
+/// `rootward_finalizer`.
+pub type Finalizer = unsafe extern "C" fn(object: usize, data: *mut c_void);
+/// `rootward_oom_hook`.
+pub type OomHook = unsafe extern "C-unwind" fn(bytes: usize, data: *mut c_void);

@@ -1,0 +1,250 @@
+//! The heap's state, and counting itself. Freeing keeps a work list, so a chain of any length takes no
+//! more of the machine's stack than one object does.
+
+pub mod cycles;
+mod slots;
+
+use std::collections::VecDeque;
+
+use self::cycles::Cycles;
+use super::object::{Layout, Object, WORD, flag};
+use super::roots::Roots;
+use super::space::Cells;
+use super::weak::destructors::Destructors;
+use super::weak::ephemerons::Ephemerons;
+use crate::tagging::Tagging;
+use crate::{Stat, limit};
+
+/// Fills freed objects under stress. As an address it faults.
+const POISON: usize = 0xdead_dead_dead_dead;
+/// Under stress, the most freed bytes that wait before they are used again.
+const QUARANTINE_BYTES: usize = 256 << 10;
+
+pub struct Heap {
+    pub cells: Cells,
+    pub cycles: Cycles,
+    pub destructors: Destructors,
+    pub ephemerons: Ephemerons,
+    /// The autorelease pool, oldest first.
+    pub pool: VecDeque<Object>,
+    pub roots: Roots,
+    pub tags: Tagging,
+    pub stress: bool,
+    /// Whether the next allocation must take the slow path.
+    pub needs_slow_path: bool,
+    pub peak_bytes: usize,
+    pub external_bytes: usize,
+    /// Objects that lost their last reference, and still hold theirs.
+    dying: Vec<Object>,
+    quarantine: VecDeque<Object>,
+    quarantined_words: usize,
+}
+
+impl Heap {
+    pub const fn new() -> Self {
+        Self {
+            cells: Cells::new(),
+            cycles: Cycles::new(),
+            destructors: Destructors::new(),
+            ephemerons: Ephemerons::new(),
+            pool: VecDeque::new(),
+            roots: Roots::new(),
+            tags: Tagging::NONE,
+            stress: false,
+            needs_slow_path: false,
+            peak_bytes: 0,
+            external_bytes: 0,
+            dying: Vec::new(),
+            quarantine: VecDeque::new(),
+            quarantined_words: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn initialize(&mut self, cell: Object, layout: Layout) {
+        cell.initialize(layout);
+        if layout.trailer != 0 {
+            cell.set(self.cells.capacity(cell) - 1, layout.trailer);
+        }
+    }
+
+    pub fn take(&mut self, words: usize) -> Option<Object> {
+        self.needs_slow_path = self.stress || !self.pool.is_empty();
+        let object = self.cells.take(words, limit::max_heap());
+        self.peak_bytes = self.peak_bytes.max(self.cells.arena.used_bytes());
+        object
+    }
+
+    /// The object that an address points to, into or one past.
+    #[inline(always)]
+    pub fn enclosing(&mut self, address: usize) -> Option<Object> {
+        // The byte before a payload is its header's, and the byte before its end is its own.
+        let (arena, probe) = (&mut self.cells.arena, address.wrapping_sub(1));
+        // SAFETY: the arena gives the start of a cell, which is never null.
+        arena.contains(probe).then(|| unsafe { Object::at(arena.cell(probe)).unwrap_unchecked() })
+    }
+
+    /// The object that a word refers to, unless it is an immediate or points outside the heap.
+    #[inline(always)]
+    pub fn referent(&mut self, word: usize) -> Option<Object> {
+        let object = self.enclosing(self.tags.untagged(word))?;
+        self.tags.is_reference(word).then_some(object)
+    }
+
+    /// Visits what an object holds a count of, once for each count.
+    #[inline(always)]
+    pub fn for_each_child(&mut self, object: Object, mut visit: impl FnMut(&mut Self, Object)) {
+        object.for_each_reference(
+            self.cells.capacity(object),
+            0..usize::MAX,
+            #[inline(always)]
+            |index| {
+                if let Some(child) = self.referent(object.get(index)) {
+                    visit(self, child);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    pub fn retain(&mut self, word: usize) -> usize {
+        if let Some(object) = self.referent(word) {
+            hold(object);
+        }
+        word
+    }
+
+    /// Counts one less, and frees all that this leaves unreferenced. Destructors only become due.
+    #[inline(always)]
+    pub fn release(&mut self, word: usize) {
+        if let Some(object) = self.referent(word) {
+            self.release_object(object);
+        }
+    }
+
+    #[inline(always)]
+    pub fn release_object(&mut self, object: Object) {
+        if self.count_down(object) {
+            self.destroy(object);
+        }
+    }
+
+    /// Counts one less, unless this is the last reference; returns whether it is.
+    #[inline(always)]
+    pub fn count_down(&mut self, object: Object) -> bool {
+        let count = object.count();
+        if count > 1 {
+            object.set_count(count - 1);
+            if !object.has(flag::SUSPECT | flag::ACYCLIC) {
+                self.suspect(object);
+            }
+        } else if count == 0 {
+            miscounted(object);
+        }
+        count == 1
+    }
+
+    /// Takes away a reference while objects are being freed.
+    #[inline(always)]
+    pub fn release_later(&mut self, object: Object) {
+        if self.count_down(object) {
+            // With no count, it cannot be released again unnoticed.
+            object.set_count(0);
+            self.dying.push(object);
+        }
+    }
+
+    /// Frees an object whose last reference is going, and all that only it holds.
+    #[inline(always)]
+    pub fn destroy(&mut self, mut object: Object) {
+        loop {
+            if !object.has(flag::IN_TABLE | flag::SUSPECT) || self.detach(object) {
+                self.for_each_child(object, Self::release_later);
+                self.free(object);
+            }
+            let Some(next) = self.dying.pop() else { return };
+            object = next;
+        }
+    }
+
+    /// Takes a dying object off the heap's lists. Returns false if its destructor has to run first.
+    #[cold]
+    fn detach(&mut self, object: Object) -> bool {
+        if object.has(flag::DESTRUCTOR) {
+            object.set_count(1);
+            self.destructors.make_due(object);
+            return false;
+        }
+        self.cycles.remove_suspect(object);
+        self.ephemerons.forget(object);
+        while let Some(value) = self.ephemerons.clear_one_of(object) {
+            if let Some(value) = self.referent(value) {
+                self.release_later(value);
+            }
+        }
+        true
+    }
+
+    /// Gives back the cell of an object that holds no counts.
+    #[inline(always)]
+    pub fn free(&mut self, object: Object) {
+        let stress = self.stress;
+        self.cells.free(object, stress);
+        if stress {
+            self.poison(object);
+        }
+    }
+
+    #[cold]
+    fn poison(&mut self, object: Object) {
+        let words = self.cells.capacity(object);
+        (0..words).for_each(|index| object.set(index, POISON));
+        self.quarantine.push_back(object);
+        self.quarantined_words += words;
+        self.shrink_quarantine(QUARANTINE_BYTES);
+    }
+
+    pub fn shrink_quarantine(&mut self, bytes: usize) {
+        while self.quarantined_words * WORD > bytes
+            && let Some(oldest) = self.quarantine.pop_front()
+        {
+            self.quarantined_words -= self.cells.capacity(oldest);
+            self.cells.recycle(oldest);
+        }
+    }
+
+    pub fn stat(&self, stat: Stat) -> Option<u64> {
+        Some(match stat {
+            Stat::AllocatedBytes => self.cells.allocated_bytes(),
+            Stat::LiveBytes => self.cells.live_bytes(),
+            Stat::LiveObjects => self.cells.live_objects(),
+            Stat::HeapBytes => self.cells.arena.used_bytes() as u64,
+            Stat::PeakHeapBytes => self.peak_bytes as u64,
+            Stat::MaxHeapBytes => limit::max_heap() as u64,
+            Stat::ExternalBytes => self.external_bytes as u64,
+            Stat::PendingFinalizers => self.destructors.due_count() as u64,
+            _ => return self.cycles.stat(stat),
+        })
+    }
+}
+
+/// Counts one more.
+#[inline(always)]
+pub fn hold(object: Object) {
+    let count = object.count().wrapping_add(1);
+    if count <= 1 {
+        miscounted(object);
+    }
+    object.set_count(count);
+}
+
+#[cold]
+fn miscounted(object: Object) -> ! {
+    if object.count() == u32::MAX {
+        fatal!("the object at {:#x} has more than {} references", object.payload(), u32::MAX);
+    }
+    fatal!(
+        "a reference to a freed object was used: something released it too often, or kept it where \
+         it is not counted (see docs/counting.md)"
+    )
+}

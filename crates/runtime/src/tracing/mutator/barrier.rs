@@ -1,0 +1,60 @@
+//! The slow paths of the write barrier. They may run in a signal handler, so they never wait for a lock.
+
+use std::ops::Range;
+
+use super::resume;
+use crate::tracing::collector::try_heap;
+use crate::tracing::decoder::tagging;
+use crate::tracing::object::{Slot, WORD};
+use crate::tracing::threads::Thread;
+use crate::tracing::threads::handshake::Status;
+
+/// Logs a slot that was given a young reference, or an object that is exposed.
+#[inline]
+pub extern "C" fn remember(word: usize) {
+    let thread = Thread::current();
+    if !thread.log.push(word) {
+        thread.in_runtime(|| flush_and_log(thread, word));
+    }
+}
+
+#[cold]
+fn flush_and_log(thread: &'static Thread, word: usize) {
+    if thread.state.is(Status::Detached) {
+        resume(thread);
+    }
+    if !thread.log.is_busy()
+        && let Some(mut heap) = try_heap()
+    {
+        heap.flush_log(thread);
+    }
+    if !thread.log.push(word) {
+        thread.log.push_overflow(word);
+    }
+}
+
+/// Remembers the young references among bytes that a copy has overwritten.
+///
+/// # Safety
+/// The bytes can be read.
+#[inline]
+pub unsafe fn remember_range(bytes: Range<usize>) {
+    let thread = Thread::current();
+    let (young, tags) = (thread.young(), tagging());
+    let words = bytes.start.next_multiple_of(WORD)..bytes.end / WORD * WORD;
+    // SAFETY: the caller's obligation.
+    let looks_young = |&slot: &usize| young.contains(tags.word_address(unsafe { Slot::at(slot) }.get()));
+    if !young.contains(bytes.start)
+        && let Some(first) = words.clone().step_by(WORD).find(looks_young)
+    {
+        thread.in_runtime(|| remember_now_or_later(thread, first..words.end));
+    }
+}
+
+fn remember_now_or_later(thread: &Thread, words: Range<usize>) {
+    let Some(mut heap) = try_heap() else { return thread.log.push_range(words) };
+    heap.spaces.remember_range(words);
+    if !thread.log.is_busy() {
+        thread.log.drain_ranges(|range| heap.spaces.remember_range(range));
+    }
+}

@@ -1,0 +1,78 @@
+//! Stopping the world, for a collection or a `fork`.
+
+use std::cell::Cell;
+
+use rootward_platform::os::signals;
+use rootward_roots::Anchor;
+
+use super::{enter, leave, poll, publish};
+use crate::tracing::collector::{Cause, LockedHeap, heap};
+use crate::tracing::threads::handshake::Gate;
+use crate::tracing::threads::{HANDSHAKE, Suspension, Thread};
+
+/// Stops every other thread. If another thread was first, waits for its restart and fails.
+fn stop(thread: &'static Thread) -> Option<LockedHeap> {
+    publish(thread, Suspension::default());
+    let stopped = HANDSHAKE.stop(|| {
+        let heap = heap();
+        let others = heap.roots.threads.iter().filter(|&&other| !std::ptr::eq(other, thread));
+        (others.filter(|other| !other.state.request_stop()).count() == 0).then_some(heap)
+    });
+    if stopped.is_none() {
+        poll(thread);
+    }
+    stopped
+}
+
+/// Collects, or returns false after waiting for another thread's collection. The caller is running.
+#[inline(never)]
+pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
+    thread.in_runtime(|| {
+        let _held = signals::hold();
+        let Some(mut heap) = stop(thread) else { return false };
+        // SAFETY: the world is stopped.
+        unsafe { thread.private() }.stack.suspension.anchor = Anchor::here();
+        heap.collect(cause);
+        drop(heap);
+        HANDSHAKE.restart(HANDSHAKE.gate());
+        true
+    })
+}
+
+pub fn collect(thread: &'static Thread, cause: Cause) {
+    while !try_collect(thread, cause) {}
+}
+
+/// What the forking thread holds across the fork: how it was suspended, and the locks.
+type Fork = (Option<Suspension>, Gate<'static>, LockedHeap);
+
+thread_local!(static FORK: Cell<*mut Fork> = const { Cell::new(std::ptr::null_mut()) });
+
+/// Stops the world, so that the child inherits no half-made object and no store without its barrier.
+pub(super) extern "C" fn before_fork() {
+    let thread = Thread::current();
+    if heap().is_single_threaded() {
+        return;
+    }
+    let outer = enter(thread);
+    thread.in_runtime(|| while stop(thread).is_none() {});
+    FORK.set(Box::into_raw(Box::new((outer, HANDSHAKE.gate(), heap()))));
+}
+
+pub(super) extern "C" fn after_fork<const CHILD: bool>() {
+    let (thread, fork) = (Thread::current(), FORK.replace(std::ptr::null_mut()));
+    if fork.is_null() {
+        return;
+    }
+    // SAFETY: `before_fork` made the box on this thread.
+    let (outer, mut waiting, mut heap) = *unsafe { Box::from_raw(fork) };
+    if CHILD {
+        *waiting = 0;
+        for other in heap.roots.threads.clone().into_iter().filter(|&other| !std::ptr::eq(other, thread)) {
+            heap.detach(other);
+        }
+    }
+    drop(heap);
+    HANDSHAKE.restart(waiting);
+    outer.into_iter().for_each(leave);
+}

@@ -1,0 +1,171 @@
+//! Each thread's state, which starts with the fields that compiled code uses.
+//!
+//! While a thread is running, its state is its own. While it is not, and the world is stopped, the
+//! collector uses it. The [`handshake`] orders the two.
+
+pub mod handshake;
+pub mod log;
+
+use std::cell::Cell;
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rootward_map::abi;
+use rootward_platform::arch;
+use rootward_roots::{Anchor, StackRoots, ThreadLocals};
+
+use self::handshake::{Handshake, State};
+use self::log::Log;
+use super::spaces::nursery::Young;
+
+/// What the handshake is built from. Its test puts `loom` in the place of this module.
+mod sync {
+    pub use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+    pub use std::sync::{Condvar, Mutex, MutexGuard};
+
+    pub fn wait_briefly<'a, T>(
+        signal: &Condvar,
+        _: &'a Mutex<T>,
+        guard: MutexGuard<'a, T>,
+    ) -> MutexGuard<'a, T> {
+        let interval = std::time::Duration::from_micros(500);
+        signal.wait_timeout(guard, interval).unwrap_or_else(std::sync::PoisonError::into_inner).0
+    }
+}
+
+pub static HANDSHAKE: Handshake = Handshake {
+    stopping: sync::AtomicBool::new(false),
+    gate: sync::Mutex::new(0),
+    progress: sync::Condvar::new(),
+    restarted: sync::Condvar::new(),
+};
+
+/// All zeros is a detached thread.
+#[repr(C)]
+pub struct Thread {
+    /// These two bound the thread's allocation buffer: zeroed young memory that only it allocates from.
+    cursor: Cell<usize>,
+    limit: Cell<usize>,
+    young: Cell<Young>,
+    pub state: State,
+    pub log: Log,
+    /// It holds the heap's lock, or is about to.
+    pub has_heap: AtomicBool,
+    /// The runtime is at work on this thread. A program may define functions of the C library, so the
+    /// runtime may call compiled code, whose polls and transitions must then do nothing.
+    pub is_in_runtime: AtomicBool,
+    /// The thread is exiting, and has been detached once already.
+    pub is_exiting: AtomicBool,
+    private: Cell<*mut Private>,
+}
+
+const _: () = assert!(size_of::<Thread>() < abi::THREAD_BYTES);
+const _: () = assert!(
+    offset_of!(Thread, cursor) == offset_of!(abi::Thread, cursor)
+        && offset_of!(Thread, limit) == offset_of!(abi::Thread, limit)
+        && offset_of!(Thread, young) + offset_of!(Young, start) == offset_of!(abi::Thread, young_start)
+        && offset_of!(Thread, young) + offset_of!(Young, size) == offset_of!(abi::Thread, young_size)
+        && offset_of!(Thread, state.may_run) == offset_of!(abi::Thread, may_run)
+);
+
+rootward_platform::static_thread_local!(thread_symbol!(), abi::THREAD_BYTES);
+
+/// The distance from the thread pointer to a thread's [`Thread`].
+#[inline(always)]
+pub fn thread_offset() -> isize {
+    rootward_platform::thread_offset!(thread_symbol!())
+}
+
+/// Where a stack was left by a call of foreign code, a poll or a switch of fibers.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Suspension {
+    /// All zeros if there are no frames to walk.
+    pub anchor: Anchor,
+    /// The address of spare words in the anchor's frame, or zero. See `mutator::foreign`.
+    pub spare_words: usize,
+}
+
+#[derive(Default)]
+pub struct Stack {
+    pub suspension: Suspension,
+    pub roots: StackRoots,
+}
+
+/// The state of an attached thread that need not be in static thread-local storage, which is scarce.
+#[derive(Default)]
+pub struct Private {
+    pub stack: Stack,
+    pub thread_locals: ThreadLocals,
+    /// The count of module loads that `thread_locals` reflects.
+    pub modules_seen: usize,
+    /// References that a runtime call holds while it allocates.
+    pub arguments: Vec<usize>,
+}
+
+impl Thread {
+    /// The calling thread.
+    #[inline(always)]
+    pub fn current() -> &'static Self {
+        // SAFETY: the variable is as large as a `Thread`, starts as zeros, and outlasts its attachment.
+        unsafe { &*(arch::thread_pointer().wrapping_add_signed(thread_offset()) as *const Self) }
+    }
+
+    /// # Safety
+    /// The thread is attached, and is the caller and running, or else the world is stopped. No other
+    /// result of this function is in use.
+    #[inline(always)]
+    pub unsafe fn private<'a>(&self) -> &'a mut Private {
+        // SAFETY: the caller's obligation.
+        unsafe { &mut *self.private.get() }
+    }
+
+    /// Makes a detached thread a suspended one with no frames. The heap is locked.
+    pub fn attach(&self, young: Young, private: Private) {
+        self.log.open();
+        self.private.set(Box::into_raw(Box::new(private)));
+        self.young.set(young);
+        self.state.attach();
+    }
+
+    /// Undoes [`Self::attach`]. The heap is locked, and no longer lists the thread.
+    pub fn detach(&self) {
+        self.young.set(Young { start: 0, size: 0 });
+        self.state.detach();
+        self.log.close();
+        // SAFETY: `attach` made the box, and nothing else leads to it now.
+        drop(unsafe { Box::from_raw(self.private.replace(std::ptr::null_mut())) });
+    }
+
+    /// Runs `work`, which never calls the program on purpose, with `is_in_runtime` set and `errno` kept.
+    #[inline]
+    pub fn in_runtime<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = self.is_in_runtime.load(Relaxed);
+        self.is_in_runtime.store(true, Relaxed);
+        let result = rootward_platform::os::process::keeping_errno(work);
+        self.is_in_runtime.store(outer, Relaxed);
+        result
+    }
+
+    pub fn buffer(&self) -> Range<usize> {
+        self.cursor.get()..self.limit.get()
+    }
+
+    pub fn replace_buffer(&self, buffer: Range<usize>) -> Range<usize> {
+        self.cursor.replace(buffer.start)..self.limit.replace(buffer.end)
+    }
+
+    /// Allocates from the buffer, as compiled code does.
+    #[inline(always)]
+    pub fn take(&self, bytes: usize) -> Option<usize> {
+        let end = self.cursor.get() + bytes;
+        (end <= self.limit.get()).then(|| self.cursor.replace(end))
+    }
+
+    #[inline(always)]
+    pub fn young(&self) -> Young {
+        self.young.get()
+    }
+}
