@@ -31,11 +31,16 @@
 //! the module in a context of its own, so any number of threads may compile at once.
 
 mod error;
+#[cfg(feature = "command")]
+#[allow(missing_docs, reason = "a struct's comment would be in `--help`")]
+mod flags;
 mod input;
 mod jit;
 mod link;
 mod options;
 mod output;
+#[cfg(feature = "command")]
+mod reports;
 mod system;
 
 pub use error::{Error, Result};
@@ -64,12 +69,16 @@ pub fn rewrite(input: Input, options: &Options) -> Result<Output> {
     Output::of(input, |input| rootward_compiler::rewrite(input, &options.0))
 }
 
-/// What only the `rootward` command needs. Any release may change it.
+/// What only the `rootward` command and the plugin need. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
     use rootward_inspect::explain::Function;
 
-    pub use crate::system::files::{are_same, scratch_folder, write, write_to};
+    #[cfg(feature = "command")]
+    pub use crate::flags::{Code, HEAPS, Reports, Rules};
+    #[cfg(feature = "command")]
+    pub use crate::reports::{dump_stages, warn};
+    pub use crate::system::files::{are_same, scratch_folder, write, write_in, write_to};
     pub use crate::system::libraries::find as find_library;
     pub use crate::system::loader::process_symbol;
     pub use crate::system::process::Arguments;

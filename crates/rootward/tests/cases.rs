@@ -2,23 +2,40 @@
 
 mod support;
 
-use support::{AARCH64, STRESS, Scratch};
+use support::{AARCH64, Ended, STRESS, Scratch};
 
 const HOST: &str = "x86_64-unknown-linux-gnu";
 /// Their types or conventions exist on one target only.
 const ONLY_ON: &[(&str, &str)] = &[("result_x86_fp80", HOST), ("_scalable", AARCH64)];
 /// These are for other systems.
 const REFUSED: [&str; 3] = ["funclet_", "target_wasm", "bundle_ptrauth"];
+const VERIFIED_STRESS: &[(&str, &str)] = &[STRESS[0], ("ROOTWARD_VERIFY", "1")];
 
-fn cases_pass(target: &str) {
-    let Some(folder) = support::shared("cases") else { return };
-    let read = |path: &str| std::fs::read_to_string(path).unwrap();
+fn read(path: &str) -> String {
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn runnable_cases(folder: &str, target: &str) -> Vec<String> {
     let is_here = |case: &String| ONLY_ON.iter().all(|(name, only)| !case.contains(name) || *only == target);
     let is_runnable = |case: &String| {
         !REFUSED.iter().any(|name| case.contains(name)) && read(case).contains("define i64 @test(")
     };
-    let cases =
-        Vec::from_iter(support::files_in(&folder, ".ll").into_iter().filter(is_here).filter(is_runnable));
+    Vec::from_iter(support::files_in(folder, ".ll").into_iter().filter(is_here).filter(is_runnable))
+}
+
+/// Whether a case was built. Only one that says so may be refused.
+fn is_built(case: &str, build: Ended) -> bool {
+    if build.status != 0 && read(case).contains("is refused with a clear message") {
+        build.refused(&[case, "in @", "help:"]);
+        return false;
+    }
+    build.ok();
+    true
+}
+
+fn cases_pass(target: &str) {
+    let Some(folder) = support::shared("cases") else { return };
+    let cases = runnable_cases(&folder, target);
     let harness = Scratch::new();
     for level in ["-O0", "-O2"] {
         harness
@@ -44,13 +61,10 @@ fn cases_pass(target: &str) {
                 "-o",
                 "case",
             ]);
-            if built.status != 0 && read(case).contains("is refused with a clear message") {
-                built.refused(&[case, "in @", "help:"]);
-                return;
-            }
-            built.ok();
             let run = if target == AARCH64 { Scratch::emulate } else { Scratch::run };
-            run(&scratch, "case", &[], &[STRESS[0], ("ROOTWARD_VERIFY", "1")]).ok();
+            if is_built(case, built) {
+                run(&scratch, "case", &[], VERIFIED_STRESS).ok();
+            }
         });
     }
 }
@@ -65,6 +79,28 @@ fn on_aarch64() {
     if support::has_aarch64() {
         cases_pass(AARCH64);
     }
+}
+
+#[test]
+fn through_clang_with_the_plugin() {
+    let Some(folder) = support::shared("cases") else { return };
+    let (plugin, common) = (format!("-fpass-plugin={}", support::plugin()), Scratch::new());
+    let clang = |scratch: &Scratch, arguments: &[&str]| {
+        scratch.tool(
+            "clang-22",
+            &[&["-O2", "-w", "-fuse-ld=lld", "-Wl,--gc-sections", &plugin], arguments].concat(),
+        )
+    };
+    common.rootward(&["runtime", "."]).ok();
+    clang(&common, &["-c", &format!("{folder}/harness.ll")]).ok();
+    let [harness, runtime] =
+        ["harness.o", "lib/librootward_tracing.a"].map(|name| common.path(name).display().to_string());
+    support::for_each(&runnable_cases(&folder, HOST), |case| {
+        let scratch = Scratch::new();
+        if is_built(case, clang(&scratch, &[case, &harness, &runtime, "-lm"])) {
+            scratch.run("a.out", &[], VERIFIED_STRESS).ok();
+        }
+    });
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn bad_input_gives_one_message_and_no_output() {
     let bitcode = scratch.read("list.bc");
     let utf16: Vec<_> = format!("\u{feff}{LIST}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     scratch.write("empty.ll", "").write("cut.ll", &LIST[..LIST.len() / 2]).write("wide.ll", utf16);
-    scratch.write("cut.bc", &bitcode[..bitcode.len() / 8 * 4]).write("source.c", "int main() {}");
+    scratch.write("cut.bc", &bitcode[..bitcode.len() / 8 * 4]).write("source.txt", "int main() {}");
     scratch.write("invalid.ll", "define i32 @f() {\n %a = add i32 %b, 1\n %b = add i32 1, 1\n ret i32 %a\n}");
     std::fs::create_dir(scratch.path("folder")).unwrap();
     for (input, cause) in [
@@ -33,7 +33,7 @@ fn bad_input_gives_one_message_and_no_output() {
         ("cut.ll", "cannot read the module"),
         ("cut.bc", "cannot read the module"),
         ("wide.ll", "UTF-8"),
-        ("source.c", "give LLVM IR"),
+        ("source.txt", "give LLVM IR"),
         ("invalid.ll", "in @f"),
     ] {
         let writers = ["build", "compile", "rewrite", "explain"].map(|verb| vec![verb, input, "-o", "out"]);

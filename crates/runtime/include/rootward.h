@@ -1,6 +1,6 @@
 /* Rootward's runtime. Every call exists on both heaps; docs/runtime.md is the reference.
  *
- * Managed C goes through `clang -emit-llvm` and `rootward build`, which finds its references.
+ * Managed C goes through `rootward build`, or clang with the plugin, which finds its references.
  * Native C is compiled in any other way (with clang, define ROOTWARD_NATIVE). There a rootward_ref
  * is good only until the next call that can collect: keep it in a handle, or pin it.
  *

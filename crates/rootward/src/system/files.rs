@@ -164,3 +164,9 @@ fn temporary() -> tempfile::Builder<'static, 'static> {
     builder.prefix(".rootward-");
     builder
 }
+
+/// Like [`write`], into a folder that is made if it is missing.
+pub fn write_in(folder: &Path, name: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
+    fs::create_dir_all(folder).map_err(|cause| Error::cannot_write(folder, cause))?;
+    write(&folder.join(name), bytes.as_ref())
+}

@@ -63,6 +63,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("crates/inspect/src/lib.rs", &["elf printable", "explain map", "objects"]),
     ("crates/rootward/src/lib.rs", &["error", "*", "link", "jit"]),
     ("crates/rootward/src/bin/rootward/main.rs", &["*", "build", "inspect run"]),
+    ("crates/plugin/src/lib.rs", &["requests", "host"]),
     ("crates/capi/src/lib.rs", &["arguments report", "options", "compile", "jit"]),
     (
         "crates/generator/src/lib.rs",

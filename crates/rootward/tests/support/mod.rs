@@ -172,6 +172,11 @@ pub fn checkout(path: &str) -> String {
     format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The plugin under test.
+pub fn plugin() -> String {
+    env::current_exe().unwrap().with_file_name("librootward_plugin.so").display().to_string()
+}
+
 /// Says that a test is skipped, even where the harness captures its output.
 pub fn skip(reason: &str) {
     let test = thread::current().name().unwrap_or("a test").to_owned();

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use rootward::{Emit, Heap, Options, Stage, Tags};
+use rootward::Emit;
+use rootward::internal::{Code, Reports, Rules};
 
 const AFTER_HELP: &str = "\
-Inputs are LLVM 22 IR, as text or bitcode, in which a reference is a `ptr addrspace(1)`.
+Inputs are LLVM 22 IR, as text or bitcode, in which a reference is a `ptr addrspace(1)`,
+or C and C++ that include rootward.h.
 `-` stands for standard input or output.
 
 Examples:
@@ -53,7 +54,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Build {
-    /// Modules (.ll, .bc), objects (.o) and libraries (.a, .so)
+    /// Modules (.ll, .bc), C and C++, objects (.o) and libraries (.a, .so)
     #[arg(required = true, value_name = "IN")]
     pub inputs: Vec<PathBuf>,
     /// The executable or library to write
@@ -64,6 +65,8 @@ pub struct Build {
     pub jobs: Option<NonZeroUsize>,
     #[command(flatten)]
     pub code: Code,
+    #[command(flatten)]
+    pub clang: Clang,
     #[command(flatten)]
     pub reports: Reports,
     #[command(flatten)]
@@ -107,12 +110,14 @@ pub struct Compile {
     #[command(flatten)]
     pub code: Code,
     #[command(flatten)]
+    pub clang: Clang,
+    #[command(flatten)]
     pub reports: Reports,
 }
 
 #[derive(Args)]
 pub struct Run {
-    /// Modules (.ll, .bc), native objects (.o) and shared libraries (.so)
+    /// Modules (.ll, .bc), C and C++, native objects (.o) and shared libraries (.so)
     #[arg(required = true, value_name = "IN")]
     pub inputs: Vec<PathBuf>,
     /// The program's arguments
@@ -120,6 +125,8 @@ pub struct Run {
     pub arguments: Vec<OsString>,
     #[command(flatten)]
     pub code: Code,
+    #[command(flatten)]
+    pub clang: Clang,
     #[command(flatten)]
     pub reports: Reports,
     #[command(flatten)]
@@ -159,6 +166,8 @@ pub struct Check {
     pub rewrite: bool,
     #[command(flatten)]
     pub code: Code,
+    #[command(flatten)]
+    pub clang: Clang,
 }
 
 #[derive(Args)]
@@ -173,6 +182,8 @@ pub struct Diff {
     pub dump: Option<PathBuf>,
     #[command(flatten)]
     pub code: Code,
+    #[command(flatten)]
+    pub clang: Clang,
 }
 
 #[derive(Args)]
@@ -206,6 +217,8 @@ pub struct Explain {
     pub output: PathBuf,
     #[command(flatten)]
     pub code: Code,
+    #[command(flatten)]
+    pub clang: Clang,
 }
 
 #[derive(Args)]
@@ -219,60 +232,20 @@ pub struct Runtime {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Code")]
-pub struct Code {
-    /// How hard to optimize
-    #[arg(short = 'O', value_name = "0-3", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
-    level: u8,
-    /// The heap: a moving collector, reference counts, or a collector of your own
-    #[arg(long, value_name = "HEAP", default_value = "tracing", value_parser = one_of(&HEAPS, |heap| heap.name().into()))]
-    pub gc: Heap,
-    /// Let several threads share the heap
-    #[arg(long)]
-    threads: bool,
-    #[command(flatten)]
-    rules: Rules,
-    /// x86_64-linux-gnu or aarch64-linux-gnu [default: the module's, or else this computer]
-    #[arg(long, alias = "mtriple", value_name = "TRIPLE")]
-    target: Option<String>,
-    /// The processor, or `native`; also -mcpu= and -march=
-    #[arg(long, aliases = ["mcpu", "march"], value_name = "NAME")]
-    cpu: Option<String>,
-    /// Processor features, such as +avx2,-fma; also -mattr=
-    #[arg(long, alias = "mattr", value_name = "LIST", allow_hyphen_values = true)]
-    features: Vec<String>,
-    /// Accepted as by clang: an input's debug information is always kept
-    #[arg(short = 'g')]
-    _debug: bool,
-    /// Lower roots before LLVM's optimizer runs, and not after it
-    #[arg(long)]
-    lower_first: bool,
-    #[arg(long, hide = true)]
-    no_canonicalize: bool,
-}
-
-#[derive(Args)]
-pub struct Rules {
-    /// Which words are references: none, low:1,3 or nan:0x7ffd [default: the module's @rootward_tags]
-    #[arg(long, value_name = "SCHEME")]
-    tags: Option<Tags>,
-    /// Treat warnings as errors
-    #[arg(long)]
-    strict: bool,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Reports")]
-pub struct Reports {
-    /// Print each stage's seconds on standard error
-    #[arg(long)]
-    pub time: bool,
-    /// Print the IR after a stage on standard error; may be repeated
-    #[arg(long, value_name = "STAGE", value_parser = one_of(&IR_STAGES, Stage::name))]
-    pub print_after: Vec<Stage>,
-    /// Write the IR after every stage to this folder
-    #[arg(long, value_name = "DIR")]
-    pub dump: Option<PathBuf>,
+#[command(next_help_heading = "C and C++")]
+pub struct Clang {
+    /// Look for headers in a folder
+    #[arg(short = 'I', value_name = "DIR")]
+    pub include: Vec<PathBuf>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    pub define: Vec<OsString>,
+    /// Pass an argument to clang; -std=... needs no such prefix
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    pub clang_arg: Vec<OsString>,
+    /// The clang to run [default: that of Rootward's LLVM]
+    #[arg(long = "clang", value_name = "PROGRAM")]
+    pub program: Option<OsString>,
 }
 
 #[derive(Args)]
@@ -302,25 +275,6 @@ pub enum Form {
     LlvmBc,
 }
 
-pub const HEAPS: [Heap; 3] = [Heap::Tracing, Heap::Counted, Heap::External];
-const IR_STAGES: [Stage; 7] = [
-    Stage::Parse,
-    Stage::Canonicalize,
-    Stage::Check,
-    Stage::Prepare,
-    Stage::Optimize,
-    Stage::Lower,
-    Stage::Rewrite,
-];
-
-fn one_of<T: Copy + Send + Sync>(
-    all: &'static [T],
-    name: fn(T) -> String,
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(all.iter().map(|&choice| name(choice)))
-        .map(move |given| *all.iter().find(|&&choice| name(choice) == given).expect("it is a possible value"))
-}
-
 impl Arguments {
     /// Reads the process's arguments, or exits with status 2.
     pub fn read() -> Self {
@@ -328,7 +282,8 @@ impl Arguments {
         let ours: Vec<_> = given.by_ref().take_while(|argument| argument != "--").collect();
         let mut passed_on = false;
         let ours = ours.into_iter().filter_map(|argument| {
-            let is_value = std::mem::replace(&mut passed_on, argument == "--link-arg");
+            let is_value =
+                std::mem::replace(&mut passed_on, argument == "--link-arg" || argument == "--clang-arg");
             if is_value { Some(argument) } else { respell(argument) }
         });
         let matches = Self::command().get_matches_from(ours.chain(["--".into()]).chain(given));
@@ -358,27 +313,11 @@ fn respell(argument: OsString) -> Option<OsString> {
         "-Og" => "-O1".to_owned(),
         "-g1" | "-g2" | "-g3" | "-ggdb" | "-gdwarf-4" | "-gdwarf-5" => "-g".to_owned(),
         "-emit-llvm" => "--emit=llvm-ir".to_owned(),
+        "-std" => format!("--clang-arg={text}"),
         _ if text.starts_with("-Wl,") || text == "-rdynamic" => format!("--link-arg={text}"),
         _ => return Some(argument),
     };
     Some(respelled.into())
-}
-
-impl Code {
-    pub fn options(&self) -> Options {
-        let options = (self.rules.options().level(self.level).heap(self.gc).threads(self.threads))
-            .cpu(self.cpu.clone().unwrap_or_default())
-            .features(self.features.join(","))
-            .lower_first(self.lower_first)
-            .canonicalize(!self.no_canonicalize);
-        self.target.iter().fold(options, Options::target)
-    }
-}
-
-impl Rules {
-    pub fn options(&self) -> Options {
-        self.tags.into_iter().fold(Options::new().strict(self.strict), Options::tags)
-    }
 }
 
 impl Compile {

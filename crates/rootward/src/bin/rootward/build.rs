@@ -11,8 +11,9 @@ use std::time::Instant;
 
 use rootward::{Diagnostic, Emit, Heap, Input, Linker, Output, Result, internal};
 
-use crate::arguments::{Build, Compile, HEAPS, Rewrite, Runtime};
-use crate::{files, limits, progress, reports};
+use crate::arguments::{Build, Compile, Rewrite, Runtime};
+use crate::sources::{self, FrontEnd};
+use crate::{files, limits, progress};
 
 pub fn build(arguments: &Build) -> Result<()> {
     files::spare_inputs(&arguments.inputs, &arguments.output)?;
@@ -26,7 +27,9 @@ pub fn build(arguments: &Build) -> Result<()> {
         native.push(is_native.then_some(Item::File(path)));
         modules.extend((!is_native).then_some(input));
     }
-    let objects = compile_all(modules, arguments.jobs, |input| rootward::compile(input, &options))?;
+    let front_end = FrontEnd { code: &arguments.code, clang: &arguments.clang, is_pic: arguments.shared };
+    let compile = |input| rootward::compile(front_end.translate(input)?, &options);
+    let objects = compile_all(modules, arguments.jobs, compile)?;
     arguments.reports.show(&objects)?;
 
     let mut linker = Linker::new(&options).shared(arguments.shared).statically(arguments.is_static);
@@ -39,7 +42,7 @@ pub fn build(arguments: &Build) -> Result<()> {
     }
     linker = arguments.linker.iter().fold(linker, Linker::driver);
     let start = Instant::now();
-    reports::warn(&progress::showing(|| "linking".to_owned(), || link(&linker, &arguments.output))?);
+    internal::warn(&progress::showing(|| "linking".to_owned(), || link(&linker, &arguments.output))?);
     arguments.reports.show_time("link", start.elapsed());
     Ok(())
 }
@@ -58,6 +61,9 @@ fn link_line<'a>(arguments: &Build, native: Vec<Option<Item<'a>>>) -> Vec<Item<'
     let placed: BTreeMap<_, _> = arguments.positions.iter().zip(native.into_iter().chain(others)).collect();
 
     let mut line: Vec<_> = placed.into_values().flatten().collect();
+    if arguments.inputs.iter().any(|path| sources::is_cxx(path)) {
+        line.push(flag("-l", "stdc++".as_ref()));
+    }
     line.extend(arguments.libraries.folders.iter().map(|folder| flag("-L", folder.as_ref())));
     line.extend(arguments.fuse_ld.iter().map(|name| flag("-fuse-ld=", name.as_ref())));
     if arguments.fuse_ld.as_deref() == Some("lld") {
@@ -121,8 +127,8 @@ pub fn compile(arguments: &Compile) -> Result<()> {
         files::spare_terminal(&path)?;
     }
     let options = arguments.reports.ask(arguments.code.options()).emit(emit);
-    let outputs =
-        compile_all(vec![files::read(&arguments.input)?], None, |input| rootward::compile(input, &options))?;
+    let input = FrontEnd::for_any_image(&arguments.code, &arguments.clang).read(&arguments.input)?;
+    let outputs = compile_all(vec![input], None, |input| rootward::compile(input, &options))?;
     arguments.reports.show(&outputs)?;
     files::write(&path, &outputs[0].bytes)
 }
@@ -140,11 +146,11 @@ pub fn rewrite(arguments: &Rewrite) -> Result<()> {
 }
 
 pub fn runtime(Runtime { prefix, target }: &Runtime) -> Result<()> {
-    for heap in HEAPS {
+    for heap in internal::HEAPS {
         let archive = internal::runtime(heap, target.as_deref().unwrap_or_default())?;
         let name = if heap == Heap::External { "roots" } else { heap.name() };
-        files::write_in(&prefix.join("lib"), &format!("librootward_{name}.a"), archive)?;
+        internal::write_in(&prefix.join("lib"), &format!("librootward_{name}.a"), archive)?;
     }
     let include = prefix.join("include");
-    rootward_archives::HEADERS.iter().try_for_each(|(name, text)| files::write_in(&include, name, text))
+    rootward_archives::HEADERS.iter().try_for_each(|(name, text)| internal::write_in(&include, name, text))
 }

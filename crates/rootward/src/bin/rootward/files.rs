@@ -1,6 +1,5 @@
 //! Reads and writes the files that the user names, of which `-` is a standard stream.
 
-use std::fs;
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -26,11 +25,6 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
         return print(bytes);
     }
     internal::write(path, bytes.as_ref())
-}
-
-pub fn write_in(folder: &Path, name: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
-    fs::create_dir_all(folder).map_err(|cause| Error::cannot_write(folder, cause))?;
-    write(&folder.join(name), bytes)
 }
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {

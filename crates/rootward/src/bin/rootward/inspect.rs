@@ -7,7 +7,8 @@ use rootward_inspect::{explain, map, objects};
 use serde_json::{Value, json};
 
 use crate::arguments::{Check, Diff, Explain, Format, Map};
-use crate::{build, files, progress, reports};
+use crate::sources::FrontEnd;
+use crate::{build, files, progress};
 
 fn status(success: bool) -> ExitCode {
     if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -15,11 +16,12 @@ fn status(success: bool) -> ExitCode {
 
 pub fn check(arguments: &Check) -> Result<ExitCode> {
     let options = arguments.code.options().for_rewrite(arguments.rewrite);
-    let results = arguments.inputs.iter().map(|path| rootward::check(files::read(path)?, &options));
+    let front_end = FrontEnd::for_any_image(&arguments.code, &arguments.clang);
+    let results = arguments.inputs.iter().map(|path| rootward::check(front_end.read(path)?, &options));
     let findings: Vec<_> =
         results.flat_map(|result| result.unwrap_or_else(|error| error.diagnostics().to_vec())).collect();
     match arguments.format {
-        Format::Text => reports::warn(&findings),
+        Format::Text => internal::warn(&findings),
         Format::Json => files::print(format!("{}\n", findings.iter().map(to_json).collect::<Value>()))?,
     }
     Ok(status(findings.iter().all(|finding| finding.severity != Severity::Error)))
@@ -39,17 +41,18 @@ fn to_json(finding: &Diagnostic) -> Value {
 }
 
 pub fn diff(arguments: &Diff) -> Result<ExitCode> {
-    let first = files::read(&arguments.input)?;
+    let front_end = FrontEnd::for_any_image(&arguments.code, &arguments.clang);
+    let first = front_end.read(&arguments.input)?;
     let second = match &arguments.other {
-        Some(path) => files::read(path)?,
+        Some(path) => front_end.read(path)?,
         None => internal::rebuild(first.clone())?,
     };
     let options = arguments.code.options().keep_stages(arguments.dump.is_some());
     let sides = build::compile_all(vec![first, second], None, |input| rootward::compile(input, &options))?;
     if let Some(folder) = &arguments.dump {
         for (side, output) in ["first", "second"].into_iter().zip(&sides) {
-            reports::dump_stages(folder, side, output)?;
-            files::write_in(folder, &format!("{side}.o"), &output.bytes)?;
+            internal::dump_stages(folder, side, output)?;
+            internal::write_in(folder, &format!("{side}.o"), &output.bytes)?;
         }
     }
     let difference = objects::compare(&sides[0].bytes, &sides[1].bytes)
@@ -75,11 +78,11 @@ fn unreadable(file: &str, error: &rootward_inspect::Error) -> Error {
 
 pub fn explain(arguments: &Explain) -> Result<()> {
     files::spare_inputs(&[&arguments.input], &arguments.output)?;
-    let input = files::read(&arguments.input)?;
+    let input = FrontEnd::for_any_image(&arguments.code, &arguments.clang).read(&arguments.input)?;
     let (file, options) = (input.name().to_owned(), arguments.code.options());
     let (mut functions, warnings) =
         progress::showing(|| "analysing".to_owned(), || internal::explain(input, &options))?;
-    reports::warn(&warnings);
+    internal::warn(&warnings);
 
     let wanted: Vec<_> =
         arguments.function.iter().map(|name| name.strip_prefix('@').unwrap_or(name)).collect();

@@ -6,8 +6,8 @@ mod files;
 mod inspect;
 mod limits;
 mod progress;
-mod reports;
 mod run;
+mod sources;
 
 use std::io::Write;
 use std::process::ExitCode;

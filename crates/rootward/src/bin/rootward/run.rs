@@ -10,6 +10,7 @@ use rootward::{Heap, Jit, Result};
 use rootward_map::abi::symbol;
 
 use crate::arguments::Run;
+use crate::sources::FrontEnd;
 use crate::{build, files, limits};
 
 /// Ends the process as the program does, unless it cannot be started.
@@ -30,7 +31,8 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
     let named = arguments.libraries.names.iter();
     libraries
         .extend(positions.zip(named.map(|name| internal::find_library(name, &arguments.libraries.folders))));
-    let objects = build::compile_all(inputs, None, |input| jit.compile(input))?;
+    let front_end = FrontEnd { code: &arguments.code, clang: &arguments.clang, is_pic: false };
+    let objects = build::compile_all(inputs, None, |input| jit.compile(front_end.translate(input)?))?;
     arguments.reports.show(&objects)?;
 
     let words = arguments.arguments.iter().map(AsRef::as_ref);

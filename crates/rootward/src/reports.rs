@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rootward::{Diagnostic, Options, Output, Result};
-
-use crate::arguments::Reports;
-use crate::files;
+use crate::flags::Reports;
+use crate::system::files;
+use crate::{Diagnostic, Options, Output, Result};
 
 impl Reports {
     /// Has the compiler keep what these reports need.
@@ -39,6 +38,7 @@ impl Reports {
         Ok(())
     }
 
+    /// Prints one line of `--time`.
     pub fn show_time(&self, stage: &str, time: Duration) {
         if self.time {
             eprintln!("{stage}\t{:.6}", time.as_secs_f64());
@@ -46,10 +46,12 @@ impl Reports {
     }
 }
 
+/// Prints findings on standard error.
 pub fn warn(warnings: &[Diagnostic]) {
     warnings.iter().for_each(|warning| eprintln!("{warning}"));
 }
 
+/// Writes the IR after each stage to a numbered file.
 pub fn dump_stages(folder: &Path, stem: &str, output: &Output) -> Result<()> {
     (output.stages.iter().zip(1..)).try_for_each(|((stage, text), step)| {
         files::write_in(folder, &format!("{stem}.{step}-{}.ll", stage.name()), text)

@@ -1,0 +1,98 @@
+//! C and C++ as inputs. Clang turns them into the IR that Rootward wants: with alias tags and lifetime
+//! markers, but not yet optimized.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rootward::internal::{self, Code};
+use rootward::{Diagnostic, Input, Result};
+use rootward_compiler::Target;
+
+use crate::arguments::Clang;
+use crate::files;
+
+const CXX_EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "C"];
+/// Where debug information says that Rootward's headers are. Their real folder has a new name in each run.
+const HEADERS: &str = "/rootward/include";
+
+pub fn is_cxx(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| CXX_EXTENSIONS.iter().any(|known| extension == *known))
+}
+
+fn is_source(path: &Path) -> bool {
+    is_cxx(path) || path.extension().is_some_and(|extension| extension == "c")
+}
+
+pub struct FrontEnd<'a> {
+    pub code: &'a Code,
+    pub clang: &'a Clang,
+    /// Whether the code may go into a shared library.
+    pub is_pic: bool,
+}
+
+impl<'a> FrontEnd<'a> {
+    pub fn for_any_image(code: &'a Code, clang: &'a Clang) -> Self {
+        Self { code, clang, is_pic: true }
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Input> {
+        self.translate(files::read(path)?)
+    }
+
+    /// The module of a source file. Any other input is returned as it is.
+    pub fn translate(&self, input: Input) -> Result<Input> {
+        let (name, path) = (input.name(), Path::new(input.name()));
+        if !is_source(path) || internal::is_machine_code(&input) {
+            return Ok(input);
+        }
+        let headers = internal::scratch_folder()?;
+        for (name, text) in rootward_archives::HEADERS {
+            internal::write_in(headers.path(), name, text)?;
+        }
+        let mut command = self.command(headers.path()).map_err(|error| error.in_file(name))?;
+        // Clang takes `-x.c` for an option and `@x.c` for a file of options.
+        let folder = if name.starts_with(['-', '@']) { "." } else { "" };
+        let ended = command.arg(Path::new(folder).join(path)).output().map_err(|cause| {
+            let cause = format!("cannot run `{}`: {cause}", command.get_program().display());
+            let remedy = "install clang 22 (on Debian: apt install clang-22), or name it with --clang";
+            Diagnostic::new("clang", cause, remedy).in_file(name)
+        })?;
+        // In one piece, since several files may be compiled at once.
+        _ = std::io::stderr().write_all(&ended.stderr);
+        if !ended.status.success() {
+            let cause = format!("clang could not compile the file ({})", ended.status);
+            return Err(Diagnostic::new("clang", cause, "mend what clang names above").in_file(name).into());
+        }
+        Ok(Input::new(name, ended.stdout))
+    }
+
+    fn command(&self, headers: &Path) -> Result<Command, Box<Diagnostic>> {
+        let Self { code, clang, is_pic } = *self;
+        let mut command = Command::new(clang.program.clone().unwrap_or_else(|| usual_clang().into()));
+        command.stdin(Stdio::null()).args(["-c", "-emit-llvm", "-o", "-", "-Xclang", "-disable-llvm-passes"]);
+        command.arg(format!("-O{}", code.level)).arg(if is_pic { "-fPIC" } else { "-fPIE" });
+        command.args(code.debug.then_some("-g"));
+        command.args(code.target.iter().map(|triple| format!("--target={triple}")));
+        // Clang writes the processor into each function, where it overrides the back end's.
+        let target = Target::parse(code.target.as_deref().unwrap_or_default())?;
+        let cpu_flag = if target == Target::X86_64 { "-march" } else { "-mcpu" };
+        command.args(code.cpu.iter().map(|cpu| format!("{cpu_flag}={cpu}")));
+        for feature in code.features.iter().flat_map(|list| list.split(',')).filter(|it| !it.is_empty()) {
+            command.args(["-Xclang", "-target-feature", "-Xclang", feature]);
+        }
+        command.args(clang.include.iter().flat_map(|folder| ["-I".as_ref(), folder.as_os_str()]));
+        command.args(clang.define.iter().flat_map(|definition| ["-D".as_ref(), definition.as_os_str()]));
+        command.arg("-isystem").arg(headers);
+        command.arg(format!("-ffile-prefix-map={}={HEADERS}", headers.display()));
+        command.args(&clang.clang_arg);
+        Ok(command)
+    }
+}
+
+/// The clang of the LLVM that Rootward was built with, or else one on the `PATH`.
+fn usual_clang() -> PathBuf {
+    Some(Path::new(env!("LLVM_TOOLS")).join("clang"))
+        .filter(|path| path.is_file())
+        .unwrap_or("clang-22".into())
+}

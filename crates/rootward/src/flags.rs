@@ -1,0 +1,101 @@
+//! The flags that the command and the plugin share. The doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::{Heap, Options, Stage, Tags};
+
+#[derive(Args)]
+#[command(next_help_heading = "Code")]
+pub struct Code {
+    /// How hard to optimize
+    #[arg(short = 'O', value_name = "0-3", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
+    pub level: u8,
+    /// The heap: a moving collector, reference counts, or a collector of your own
+    #[arg(long, value_name = "HEAP", default_value = "tracing", value_parser = one_of(&HEAPS, |heap| heap.name().into()))]
+    pub gc: Heap,
+    /// Let several threads share the heap
+    #[arg(long)]
+    threads: bool,
+    #[command(flatten)]
+    rules: Rules,
+    /// x86_64-linux-gnu or aarch64-linux-gnu [default: the module's, or else this computer]
+    #[arg(long, alias = "mtriple", value_name = "TRIPLE")]
+    pub target: Option<String>,
+    /// The processor, or `native`; also -mcpu= and -march=
+    #[arg(long, aliases = ["mcpu", "march"], value_name = "NAME")]
+    pub cpu: Option<String>,
+    /// Processor features, such as +avx2,-fma; also -mattr=
+    #[arg(long, alias = "mattr", value_name = "LIST", allow_hyphen_values = true)]
+    pub features: Vec<String>,
+    /// Give C and C++ debug information; that of a module is always kept
+    #[arg(short = 'g')]
+    pub debug: bool,
+    /// Lower roots before LLVM's optimizer runs, and not after it
+    #[arg(long)]
+    lower_first: bool,
+    #[arg(long, hide = true)]
+    no_canonicalize: bool,
+}
+
+#[derive(Args)]
+pub struct Rules {
+    /// Which words are references: none, low:1,3 or nan:0x7ffd [default: the module's @rootward_tags]
+    #[arg(long, value_name = "SCHEME")]
+    tags: Option<Tags>,
+    /// Treat warnings as errors
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reports")]
+pub struct Reports {
+    /// Print each stage's seconds on standard error
+    #[arg(long)]
+    pub time: bool,
+    /// Print the IR after a stage on standard error; may be repeated
+    #[arg(long, value_name = "STAGE", value_parser = one_of(&IR_STAGES, Stage::name))]
+    pub print_after: Vec<Stage>,
+    /// Write the IR after every stage to this folder
+    #[arg(long, value_name = "DIR")]
+    pub dump: Option<PathBuf>,
+}
+
+pub const HEAPS: [Heap; 3] = [Heap::Tracing, Heap::Counted, Heap::External];
+const IR_STAGES: [Stage; 7] = [
+    Stage::Parse,
+    Stage::Canonicalize,
+    Stage::Check,
+    Stage::Prepare,
+    Stage::Optimize,
+    Stage::Lower,
+    Stage::Rewrite,
+];
+
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> String,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(|&choice| name(choice)))
+        .map(move |given| *all.iter().find(|&&choice| name(choice) == given).expect("it is a possible value"))
+}
+
+impl Code {
+    pub fn options(&self) -> Options {
+        let options = (self.rules.options().level(self.level).heap(self.gc).threads(self.threads))
+            .cpu(self.cpu.clone().unwrap_or_default())
+            .features(self.features.join(","))
+            .lower_first(self.lower_first)
+            .canonicalize(!self.no_canonicalize);
+        self.target.iter().fold(options, Options::target)
+    }
+}
+
+impl Rules {
+    pub fn options(&self) -> Options {
+        self.tags.into_iter().fold(Options::new().strict(self.strict), Options::tags)
+    }
+}
