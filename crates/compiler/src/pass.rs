@@ -9,6 +9,7 @@
 //!
 //! To add a pass, work in its stage's folder: write its file, put it in the list in `mod.rs`, and add a small
 //! input as `golden/NAME.ll`. `tests/golden.rs` pins what the pass does to that input, and fails without it.
+//! A pass between two stages is listed in `pipeline.rs`, and has its input in `src/golden`.
 
 use std::panic::Location;
 
