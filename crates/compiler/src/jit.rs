@@ -1,6 +1,6 @@
 //! Adapts a module for the JIT, as the last step before code generation.
 //!
-//! ORC only links. So thread-local variables become calls to libgcc's emulation, `atexit` records which
+//! ORC only links. So thread-local variables become calls of an emulation, `atexit` records which
 //! module a handler belongs to, and no declaration assumes that its definition is nearby.
 
 use rootward_map::abi::symbol;
@@ -91,7 +91,7 @@ fn supersede(old: Value, new: Value) {
     old.erase_global();
 }
 
-/// Turns each thread-local variable into a control block for libgcc's `__emutls_get_address`.
+/// Turns each thread-local variable into a control block for `__emutls_get_address`, which the JIT defines.
 fn emulate_thread_locals(module: &Module) -> Fallible {
     for variable in module.variables().into_iter().filter(|variable| variable.is_thread_local()) {
         let control = control_block(module, variable);

@@ -242,6 +242,9 @@ pub mod symbol {
     pub const ENTER: &str = "rootward_abi_enter";
     /// `(*const [usize; ENTRY_WORDS])`: restores that state as the function returns.
     pub const LEAVE: &str = "rootward_abi_leave";
+    /// `(usize) -> usize`: the program's own `malloc` or the like passes 1 as it starts, and the result as it
+    /// returns. In between, the thread ignores polls and transitions, even those of other modules.
+    pub const IGNORE_SAFEPOINTS: &str = "rootward_abi_ignore_safepoints";
     /// The words that [`ENTER`] may fill.
     pub const ENTRY_WORDS: u64 = 8;
     /// `(*mut [usize; SUSPEND_WORDS])`: the caller is about to call foreign code. Until [`RESUME`], others

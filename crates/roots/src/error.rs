@@ -25,7 +25,8 @@ impl WalkError {
 pub(crate) enum Cause {
     #[error(
         "its function has a GC map, but this call was compiled as one that cannot collect; \
-         remove \"gc-leaf-function\", or whatever else promises that, from the call and its callee"
+         if the callee is marked \"gc-leaf-function\", remove that; if it is the program's own version of a C library \
+         function, rename it, or define all that it calls in its module"
     )]
     NoSafepoint,
     #[error("{0}; compile and link the program again with one release of Rootward")]

@@ -72,3 +72,9 @@ fn resolvers_do_not_touch_the_thread() {
 fn a_program_may_define_what_the_library_and_the_back_end_call() {
     passes(&["own_library_user.c", "own_library.c"], &[]);
 }
+
+#[test]
+fn a_thread_never_stops_with_its_allocators_lock_held() {
+    passes(&["locking_allocator.c", "own_lock.c"], &[]);
+    passes(&["inlined_allocator.c"], &[]);
+}

@@ -1,6 +1,6 @@
-//! Propagates a fact about functions up the call graph.
+//! Walks of the call graph.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::llvm::Value;
 
@@ -25,4 +25,23 @@ pub fn propagate_to_callers<Fact: Copy + Ord>(
         }
     }
     facts
+}
+
+/// The direct calls of a function.
+pub fn calls_of(function: Value) -> impl Iterator<Item = Value> {
+    function.users().filter(move |user| user.called_function() == Some(function))
+}
+
+/// The `seeds` and every function that `next` leads to from them.
+pub fn closure<Next: IntoIterator<Item = Value>>(
+    seeds: impl IntoIterator<Item = Value>,
+    next: impl Fn(Value) -> Next,
+) -> FxHashSet<Value> {
+    let (mut reached, mut pending) = (FxHashSet::default(), Vec::from_iter(seeds));
+    while let Some(function) = pending.pop() {
+        if reached.insert(function) {
+            pending.extend(next(function));
+        }
+    }
+    reached
 }

@@ -19,6 +19,10 @@ const SUPPORT_PREFIXES: [&str; 6] =
 /// The names of its arithmetic routines end in one of these, for the type, and usually in a digit.
 const MACHINE_MODES: [&str; 9] = ["si", "di", "ti", "hf", "bf", "sf", "df", "xf", "tf"];
 
+/// What a program defines to replace the C library's allocator.
+const ALLOCATOR: &str =
+    "malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc";
+
 /// How a library function matters to a collector.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Behavior {
@@ -102,6 +106,12 @@ pub fn is_called_implicitly(definition: Value) -> bool {
             && !ty.parameters().into_iter().chain([ty.result()]).any(Type::holds_references)
     };
     REQUIRED.contains(&name) || is_support_routine(name) || !definition.is_local() && is_library_leaf()
+}
+
+/// Whether a definition replaces a part of the C library's allocator, which the runtime uses too.
+pub fn is_allocator(definition: Value) -> bool {
+    let name = definition.name();
+    ALLOCATOR.split(' ').any(|known| known == name) && is_called_implicitly(definition)
 }
 
 /// Whether the back end may emit calls of this name, such as `__udivti3` for a division.

@@ -7,6 +7,7 @@ pub mod calls;
 pub mod contents;
 pub mod graph;
 pub mod layout;
+pub mod leaves;
 pub mod library;
 pub mod place;
 pub mod statepoint;

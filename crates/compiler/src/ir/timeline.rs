@@ -77,3 +77,11 @@ impl Timeline {
         }
     }
 }
+
+/// A block of every cycle, irreducible ones too.
+pub fn loop_headers(function: Value) -> Vec<Block> {
+    let mut headers = dominators_first(function);
+    let position: FxHashMap<Block, usize> = headers.iter().copied().zip(0..).collect();
+    headers.retain(|block| block.predecessors().any(|from| position.get(&from) >= position.get(block)));
+    headers
+}

@@ -75,6 +75,8 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 
     // Polls are calls that may collect, so they must be in place before `Calls` is computed.
     unit.pass(Step::LeafCode).when(options.threads).run(|| threads::leaves::run(module));
+    let shares_our_heap = options.threads && options.heap == Heap::Tracing;
+    unit.pass("own-allocator").when(shares_our_heap).run(|| threads::allocator::run(module));
     let (functions, model, mut thunks) =
         (module.emitted_functions(), Model::new(module), Thunks::new(module));
     unit.pass(Step::Transitions)

@@ -9,6 +9,7 @@ mod copies;
 mod coroutines;
 mod differences;
 mod hints;
+mod leaves;
 mod library_copies;
 pub mod overrides;
 mod stack_objects;
@@ -54,6 +55,9 @@ pub fn run(unit: &Unit) -> Fallible {
     unit.pass("coroutines").try_run(|| coroutines::split(module, &unit.machine))?;
 
     // 5. Protect the module from the optimizer. This comes last, as no analysis sees through a placeholder.
+    unit.pass("leaf-inlining")
+        .when(threads)
+        .run(|| leaves::forbid_inlining(module, &Calls::declared(module, true)));
     let (model, calls) = (Model::new(module), Calls::inferred(module, threads));
     let optimizes = unit.optimizes_first();
     for function in module.definitions() {

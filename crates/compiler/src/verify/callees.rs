@@ -74,7 +74,8 @@ const INTRINSICS: [(&str, Role); 14] = [
 ];
 
 /// The runtime's functions that never collect.
-const LEAVES: [&str; 7] = [
+const LEAVES: [&str; 8] = [
+    symbol::IGNORE_SAFEPOINTS,
     symbol::KEEP_ALIVE,
     symbol::REMEMBER,
     symbol::REMEMBER_RANGE,

@@ -64,8 +64,8 @@ pub struct Counted;
 impl Heap for Tracing {
     fn symbols() -> Vec<(&'static str, usize)> {
         let register = vec![(symbol::REGISTER, abi::tracing::register as *const () as usize)];
-        [register, abi::tracing::stubs::symbols(), abi::tracing::symbols(), api::tracing_exports::symbols()]
-            .concat()
+        let abi = [abi::tracing::stubs::symbols(), abi::tracing::symbols(), abi::allocator::symbols()];
+        [register, abi.concat(), api::tracing_exports::symbols()].concat()
     }
 
     unsafe extern "C" fn admits(module: *const Module, is_related: bool) -> bool {

@@ -13,7 +13,8 @@
 use rootward_map::abi::symbol;
 use rustc_hash::FxHashSet;
 
-use super::{Plan, calls_of, closure, is_jump, leaves, markers};
+use super::{Plan, is_jump, leaves, markers};
+use crate::ir::call_graph::{calls_of, closure};
 use crate::ir::calls::{self, Calls, GcEffect, INTERPOSABLE};
 use crate::llvm::{Block, Builder, Kind, Linkage, Module, Odds, Position, Type, Value, op};
 use crate::lower::thunks::{Purpose, Thunks};

@@ -17,11 +17,11 @@
 //!                                                 define internal void @helper.leaf() { ...
 //! ```
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{calls_of, closure};
-use crate::ir::calls::{self, INTERPOSABLE, LEAF};
-use crate::ir::library;
+use crate::ir::call_graph::closure;
+use crate::ir::calls::{INTERPOSABLE, LEAF};
+use crate::ir::leaves::{definition_called_by, entry_points, is_marked};
 use crate::llvm::{Builder, EQ, Linkage, Module, Position, Value};
 
 const NO_POLLS: &str = "rootward-no-polls";
@@ -77,40 +77,6 @@ pub fn run(module: &Module) {
             redirect(module, call, original, copy);
         }
     }
-}
-
-/// The functions that are leaf code whoever calls them.
-fn entry_points(functions: &[Value]) -> FxHashSet<Value> {
-    let mut implicit =
-        FxHashSet::from_iter(functions.iter().copied().filter(|&it| library::is_called_implicitly(it)));
-    // A function that gets hold of references by itself must enter first. Then it is a language's own
-    // `rand` or `strdup`, and a call that takes it for the C library's stops the program if it collects.
-    if !implicit.is_empty() {
-        let managed = functions.iter().copied().filter(|&function| calls::handles_references(function));
-        let managed = closure(managed, |function| {
-            calls_of(function).filter(|&call| !is_marked(call)).map(Value::function)
-        });
-        implicit.retain(|&function| !managed.contains(&function) || calls::passes_references(function));
-    }
-    let is_resolver = |function: Value| {
-        let names = closure([function], |name| name.users().filter(|user| user.is_alias()));
-        names.iter().any(|name| name.users().any(Value::is_ifunc))
-    };
-    implicit.extend(functions.iter().filter(|&&it| it.has_attribute(LEAF) || is_resolver(it)));
-    implicit
-}
-
-fn is_marked(call: Value) -> bool {
-    call.own_attribute(Position::Function, LEAF).is_some()
-}
-
-/// The function of this module that an instruction calls, by its own name or by an alias.
-fn definition_called_by(call: Value) -> Option<Value> {
-    let callee = call.is_call().then(|| call.callee());
-    let callee = std::iter::successors(callee, |name| name.is_alias().then(|| name.operand(0))).last()?;
-    let is_emitted =
-        || !callee.is_declaration() && callee.linkage() != Linkage::LLVMAvailableExternallyLinkage;
-    (callee.is_function() && is_emitted()).then_some(callee)
 }
 
 /// Makes a call go to `copy`, unless the linker has replaced `original` by a different function.

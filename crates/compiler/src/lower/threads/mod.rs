@@ -20,6 +20,7 @@
 //!   br label %loop                     br label %loop
 //! ```
 
+pub mod allocator;
 mod entries;
 mod foreign_calls;
 pub mod leaves;
@@ -27,7 +28,7 @@ pub mod markers;
 mod tail_calls;
 
 use rootward_map::abi::symbol;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use self::foreign_calls::ForeignCalls;
 use super::thunks::Thunks;
@@ -90,7 +91,6 @@ struct Plan {
     function: Value,
     /// The calls that may collect.
     outgoing: Vec<Value>,
-    /// A block of every cycle, irreducible ones too.
     loop_headers: Vec<Block>,
 }
 
@@ -98,10 +98,7 @@ impl Plan {
     fn new(calls: &Calls, function: Value) -> Self {
         let mut outgoing = function.instructions();
         outgoing.retain(|&call| calls.may_collect(call) && !call.calls("llvm."));
-        let mut loop_headers = timeline::dominators_first(function);
-        let position: FxHashMap<Block, usize> = loop_headers.iter().copied().zip(0..).collect();
-        loop_headers.retain(|block| block.predecessors().any(|from| position[&from] >= position[block]));
-        Self { function, outgoing, loop_headers }
+        Self { function, outgoing, loop_headers: timeline::loop_headers(function) }
     }
 
     fn has_jump(&self) -> bool {
@@ -121,23 +118,4 @@ fn is_reachable_from_outside(function: Value) -> bool {
             && !(is_jump(user) && user.call_type().is_variadic())
     };
     !function.is_local() || !function.users().all(is_plain_call)
-}
-
-/// The direct calls of a function.
-fn calls_of(function: Value) -> impl Iterator<Item = Value> {
-    function.users().filter(move |user| user.called_function() == Some(function))
-}
-
-/// The `seeds` and every function that `next` leads to from them.
-fn closure<Next: IntoIterator<Item = Value>>(
-    seeds: impl IntoIterator<Item = Value>,
-    next: impl Fn(Value) -> Next,
-) -> FxHashSet<Value> {
-    let (mut reached, mut pending) = (FxHashSet::default(), Vec::from_iter(seeds));
-    while let Some(function) = pending.pop() {
-        if reached.insert(function) {
-            pending.extend(next(function));
-        }
-    }
-    reached
 }
