@@ -48,7 +48,16 @@ codegen-units = 1
 debug = false
 panic = "unwind"
 "#;
-const SOURCE: &str = "use rootward_roots as _;\n#[cfg(feature = \"runtime\")]\nuse rootward_runtime as _;\n";
+/// The allocator is chosen here, since a Rust program that uses the runtime's crate may have its own.
+const SOURCE: &str = r#"
+use rootward_platform::os::allocator::{Checked, refused};
+use rootward_roots as _;
+#[cfg(feature = "runtime")]
+use rootward_runtime as _;
+
+#[global_allocator]
+static ALLOCATOR: Checked = Checked(refused);
+"#;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);

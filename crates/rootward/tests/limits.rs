@@ -122,3 +122,33 @@ fn a_program_in_the_jit_meets_limits_as_an_executable_does() {
     let ended = shell(&scratch, &format!("ulimit -f 1 -c 0; rootward run {module} > output"));
     assert!(ended.exits(128 + libc::SIGXFSZ).stderr.starts_with("caught"));
 }
+
+#[test]
+fn a_program_that_the_system_refuses_memory_ends_with_one_line() {
+    let scratch = Scratch::new();
+    // Handles fill the runtime's own tables, and a list fills the heap.
+    let source = "#include <rootward.h>
+        typedef void ROOTWARD_GC *ROOTWARD_GC *Link;
+        int main(int count, char **words) {
+          for (Link list = rootward_alloc_refs(1);;) {
+            if (count > 1) { rootward_handle_new(list); continue; }
+            Link next = rootward_alloc_refs(1000);
+            *next = list, list = next;
+            rootward_keep_alive(list);
+          }
+        }";
+    let module = scratch.write("greedy.c", source).managed_c("greedy.c", &[]);
+    let ends = |line: String, phrase| {
+        let message = shell(&scratch, &line).refused(&["rootward: out of memory", phrase]);
+        assert_eq!(message.lines().count(), 1, "{message}");
+    };
+    for heap in ["--gc=tracing", "--gc=rc"] {
+        scratch.rootward(&["build", heap, &module]).ok();
+        ["-v", "-d"]
+            .iter()
+            .for_each(|limit| ends(format!("ulimit {limit} 60000; ./a.out handles"), "ulimit"));
+        ends(format!("ulimit -d 100000; rootward run {heap} {module} -- handles"), "ulimit");
+    }
+    ends("ulimit -d 60000; ROOTWARD_MAX_HEAP=1G ./a.out".into(), "ulimit");
+    ends("ulimit -d 60000; ROOTWARD_MAX_HEAP=8M ./a.out".into(), "ROOTWARD_MAX_HEAP");
+}

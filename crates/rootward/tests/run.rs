@@ -137,3 +137,38 @@ fn what_cannot_run_is_refused() {
         scratch.jit(arguments, &[]).refused(&phrases);
     }
 }
+
+#[test]
+fn key_destructors_still_have_their_threads_variables() {
+    let scratch = Scratch::new();
+    let module = scratch.managed_c(program("keys.c"), &[]);
+    assert_eq!(both_ways(&scratch, &[&module, "--threads"], &[]), (0, "20 threads\n".into()));
+}
+
+#[test]
+fn the_main_thread_may_end_before_the_others() {
+    let scratch = Scratch::new();
+    let module = scratch.managed_c(program("main_exits.c"), &[]);
+    assert_eq!(both_ways(&scratch, &[&module, "--threads"], &[]), (0, "outlived 7\nexit handler\n".into()));
+}
+
+#[test]
+fn the_functions_beside_an_overridden_one_can_collect() {
+    let scratch = Scratch::new();
+    // Unwind entries of both sizes, modulo eight, come before that of `main`.
+    for body in ["return 1;", "rootward_collect(); return 1;"] {
+        let source = format!(
+            "#include <rootward.h>
+             __attribute__((weak)) int choice(void) {{ {body} }}
+             int main(void) {{
+               volatile int ROOTWARD_GC *box = rootward_alloc_bytes(4);
+               *box = 40;
+               rootward_collect();
+               return choice() + *box;
+             }}"
+        );
+        let weak = scratch.write("weak.c", source).managed_c("weak.c", &[]);
+        scratch.write("strong.ll", "define i32 @choice() { ret i32 2 }");
+        assert_eq!(both_ways(&scratch, &[&weak, "strong.ll"], &[]).0, 42);
+    }
+}

@@ -89,6 +89,28 @@ fn unlike_libraries_of_a_native_program_each_have_a_heap() {
 }
 
 #[test]
+fn a_librarys_destructor_may_allocate_on_a_thread_that_is_new_to_it() {
+    for_each(&["-O2", "--gc=rc"], |&mode| {
+        let (folder, path) =
+            (sources(&[]), |name| checkout(&format!("crates/rootward/tests/sharing/{name}")));
+        folder.tool("cc", &[&path("closing_host.c"), "-o", "host"]).ok();
+        plugin(&folder, "0.so", &[mode, &folder.managed_c(path("destructor.c"), &["-fPIC"])]);
+        folder.write("1.so", folder.read("0.so")).write("2.so", folder.read("0.so"));
+        // The first tracing library supplies the thread states of all, and so stays loaded.
+        let printed = folder.run("host", &["./0.so", "./1.so", "./2.so"], STRESS).ok();
+        assert_eq!(printed, "5".repeat(if mode == "-O2" { 14 } else { 20 }));
+    });
+}
+
+#[test]
+fn counted_libraries_take_only_the_addresses_that_they_use() {
+    let folder = sources(&[]);
+    plugin(&folder, "plugin.so", &["--gc=rc"]);
+    (0..12).for_each(|index| _ = folder.write(&format!("{index}.so"), folder.read("plugin.so")));
+    folder.tool("bash", &["-c", "ulimit -v 200000; ./host ./{0..11}.so"]).ok();
+}
+
+#[test]
 fn aarch64_does_the_same() {
     if has_aarch64() {
         let folder = sources(&["-target", AARCH64]);

@@ -5,7 +5,6 @@ pub use crate::tracing::threads::thread_offset;
 
 /// The C name and the address of every function of the tracing heap.
 pub fn tracing_symbols() -> Vec<(&'static str, usize)> {
-    crate::tracing::mutator::lifecycle::watch_threads();
     Tracing::offer();
     Tracing::symbols()
 }

@@ -4,6 +4,7 @@ mod libraries;
 mod lifetime;
 mod linker;
 mod names;
+mod thread_locals;
 
 use std::ffi::c_void;
 use std::path::Path;
@@ -61,7 +62,9 @@ impl Jit {
             Heap::Counted => hosted::counted_symbols(),
             _ => Vec::new(),
         };
-        for (name, address) in runtime.into_iter().chain(process::static_functions()) {
+        for (name, address) in
+            runtime.into_iter().chain(process::static_functions()).chain([thread_locals::symbol()])
+        {
             linker.define(name, address)?;
         }
         let (options, arguments) = (options.clone().emit(Emit::Object), Arguments::of_this_process());

@@ -1,8 +1,10 @@
 //! What the C library does for a program as it starts and ends.
 
-use std::ffi::{CString, OsStr, c_char, c_int};
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
+
+use rootward_platform::arch::call_as_first_frame;
 
 unsafe extern "C-unwind" {
     fn __cxa_atexit(handler: usize, argument: *mut u8, handle: *mut u8) -> c_int;
@@ -50,6 +52,24 @@ impl Arguments {
     pub fn of_this_process() -> Self {
         static ARGUMENTS: OnceLock<Arguments> = OnceLock::new();
         *ARGUMENTS.get_or_init(|| Self::new(std::env::args_os()))
+    }
+
+    /// Calls `main`, and exits with its result. As in an executable, no exception and no `pthread_exit` finds
+    /// a frame beyond it. Rust's own frames would abort the process.
+    ///
+    /// # Safety
+    /// The function may run now.
+    pub unsafe fn start(self, main: usize) -> ! {
+        unsafe extern "C-unwind" fn run(data: *mut c_void) {
+            // SAFETY: this is the pair below.
+            unsafe {
+                let (arguments, main) = *data.cast::<(Arguments, usize)>();
+                libc::exit(arguments.pass_to(main))
+            }
+        }
+        // SAFETY: the caller's obligation.
+        unsafe { call_as_first_frame(std::ptr::from_mut(&mut (self, main)).cast(), run) };
+        unreachable!("the process has exited")
     }
 
     /// Calls `main` or a constructor with these arguments and the environment.

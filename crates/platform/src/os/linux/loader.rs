@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use libc::{Elf64_Phdr, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, PT_NOTE};
 
+use super::images::is_in_library;
+use super::unwind;
 use crate::arch::THREAD_OFFSET_RELOCATION;
 
 /// Lets other images find the static `$variable` by [`Image::advertised`], whatever the linker hides.
@@ -35,6 +37,45 @@ macro_rules! at_load {
         #[unsafe(link_section = ".init_array.00001")]
         static AT_LOAD: extern "C" fn() = $function;
     };
+}
+
+/// Has `$function` called as `dlclose` unloads the image, after the program's destructors. It is not called
+/// at exit, when other threads may still be running.
+#[macro_export]
+macro_rules! at_unload {
+    ($function:path) => {
+        #[used]
+        #[unsafe(link_section = ".fini_array.00001")]
+        static AT_UNLOAD: extern "C" fn() = {
+            extern "C" fn destructor() {
+                if $crate::os::loader::is_unloading() {
+                    $function();
+                }
+            }
+            destructor
+        };
+    };
+}
+
+/// Whether this code is in a library, and was called by a destructor that `dlclose` is running. The loader
+/// has then decided what to unload, and nothing can keep a library any more.
+///
+/// It tells nobody, so this looks at the stack. The walk cannot pass the frame that calls `__cxa_finalize`,
+/// which has no unwind information, so that function counts too.
+#[cold]
+pub fn is_unloading() -> bool {
+    unsafe extern "C" {
+        fn __cxa_finalize(handle: *mut c_void);
+    }
+    let unloaders = [libc::dlclose as *const () as usize, __cxa_finalize as *const () as usize];
+    let mut found = false;
+    if is_in_library() {
+        unwind::backtrace(&mut |[pc, ..]| {
+            found = unwind::find_fde(pc.wrapping_sub(1)).is_some_and(|it| unloaders.contains(&it.1.function));
+            !found
+        });
+    }
+    found
 }
 
 /// The executable or a shared library. It is valid while the loader's lock is held, as it is in a constructor.

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
+use super::limits;
 use super::process::keeping_errno;
 
 /// A multiple of every supported processor's page size.
@@ -13,6 +14,7 @@ pub const SMALLEST_PAGE: usize = 4096;
 pub const HUGE_PAGE: usize = 2 << 20;
 
 const WRITABLE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 /// Zeroed memory that takes up space only once it is touched.
 ///
@@ -27,11 +29,36 @@ pub fn reserve(bytes: usize, align: usize) -> Option<Range<usize>> {
     map_with(bytes, align, libc::PROT_NONE)
 }
 
+/// Like [`reserve`], for a range of which little may ever be used. It is aligned to a [`PAGE`].
+///
+/// `ulimit -v` counts reserved addresses too. So under a limit, this takes one of the plots that lie far from
+/// all that the system maps by itself, and maps only a page before it, which tells others that it is taken.
+pub fn set_aside(bytes: usize) -> Option<Range<usize>> {
+    const PLOTS: Range<usize> = 1 << 40..1 << 44;
+    const PLOT_BYTES: usize = 1 << 36;
+    let may_take_plot = limits::address_space() != usize::MAX && bytes + 2 * PAGE <= PLOT_BYTES;
+    let mut plots = PLOTS.step_by(PLOT_BYTES).take_while(|_| may_take_plot);
+    let plot = plots.find(|&plot| map_at(plot..plot + PAGE, libc::PROT_NONE));
+    plot.map(|plot| plot + PAGE..plot + PAGE + bytes).or_else(|| reserve(bytes, PAGE))
+}
+
+/// Maps exactly this range, unless a part of it is in use.
+fn map_at(range: Range<usize>, protection: c_int) -> bool {
+    let wanted = range.start as *mut c_void;
+    // SAFETY: the address is only a hint, so nothing is replaced. A mapping elsewhere is our own.
+    unsafe {
+        let mapped = libc::mmap(wanted, range.len(), protection, ANONYMOUS, -1, 0);
+        if mapped != wanted && mapped != libc::MAP_FAILED {
+            libc::munmap(mapped, range.len());
+        }
+        mapped == wanted
+    }
+}
+
 fn map_with(bytes: usize, align: usize, protection: c_int) -> Option<Range<usize>> {
     let length = bytes + PAGE + align;
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: a fresh anonymous mapping disturbs nothing.
-    let mapped = unsafe { libc::mmap(std::ptr::null_mut(), length, protection, flags, -1, 0) };
+    let mapped = unsafe { libc::mmap(std::ptr::null_mut(), length, protection, ANONYMOUS, -1, 0) };
     let mapped = (mapped != libc::MAP_FAILED).then_some(mapped as usize)?;
     let start = mapped.next_multiple_of(align);
     // SAFETY: these are the ends of our own mapping, which nothing has seen.
@@ -45,15 +72,18 @@ fn map_with(bytes: usize, align: usize, protection: c_int) -> Option<Range<usize
 /// Makes reserved memory usable, and returns whether the system allowed it.
 ///
 /// # Safety
-/// The range lies within one that [`reserve`] gave.
+/// The range lies within one that [`reserve`] or [`set_aside`] gave, and has not been committed yet.
 #[must_use]
 pub unsafe fn commit(range: Range<usize>) -> bool {
+    // A range in a plot is not mapped yet.
     // SAFETY: the caller's obligation.
-    unsafe { libc::mprotect(range.start as *mut c_void, range.len(), WRITABLE) == 0 }
+    unsafe {
+        libc::mprotect(range.start as *mut c_void, range.len(), WRITABLE) == 0 || map_at(range, WRITABLE)
+    }
 }
 
 /// # Safety
-/// [`map`] or [`reserve`] gave this range, and it is never used again.
+/// [`map`], [`reserve`] or [`set_aside`] gave this range, and it is never used again.
 pub unsafe fn unmap(range: Range<usize>) {
     // SAFETY: the caller's obligation.
     unsafe { unmap_exactly(range.start..range.end + PAGE) }

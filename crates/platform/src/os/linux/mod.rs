@@ -1,5 +1,6 @@
 //! Linux, with glibc and ELF.
 
+pub mod allocator;
 pub mod images;
 pub mod limits;
 pub mod loader;

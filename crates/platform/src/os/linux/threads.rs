@@ -1,9 +1,10 @@
 //! The ends of threads, and `fork`.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 
-use super::images;
 use super::process::keeping_errno;
+use super::{images, loader};
 
 /// glibc's `PTHREAD_KEYS_MAX`.
 const MAX_KEYS: libc::pthread_key_t = 1024;
@@ -33,6 +34,12 @@ impl ExitHook {
         unsafe { libc::pthread_setspecific(self.0, argument as *const c_void) == 0 }
     }
 
+    /// Cancels the hook in all threads, as its code is being unloaded.
+    pub fn delete(&self) {
+        // SAFETY: the key is valid.
+        unsafe { libc::pthread_key_delete(self.0) };
+    }
+
     /// Whether the calling thread, which is exiting, may still call a destructor of another key.
     pub fn others_may_follow(&self) -> bool {
         // SAFETY: glibc gives null for a key that does not exist.
@@ -40,12 +47,21 @@ impl ExitHook {
     }
 }
 
-/// Keeps this code loaded until the calling thread has exited.
+/// Whether the calling thread may use a thread-local variable that has a destructor. The first use registers
+/// the destructor for good, so it must not come while its code may be about to be unloaded.
+#[inline]
+pub fn may_have_destructors() -> bool {
+    thread_local!(static HAS_ANY: Cell<bool> = const { Cell::new(false) });
+    HAS_ANY.set(HAS_ANY.get() || !loader::is_unloading());
+    HAS_ANY.get()
+}
+
+/// Keeps this code loaded until the calling thread has exited, unless it is too late for that.
 pub fn stay_loaded() {
     // `dlclose` leaves a library loaded while a thread has a thread-local destructor in it. Registering
     // one takes the loader's lock, so an executable goes without.
     thread_local!(static DESTRUCTOR: Vec<u8> = const { Vec::new() });
-    if images::is_in_library() {
+    if images::is_in_library() && may_have_destructors() {
         _ = DESTRUCTOR.try_with(|_| ());
     }
 }

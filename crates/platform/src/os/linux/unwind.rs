@@ -13,7 +13,7 @@ pub struct Bases {
     pub text: usize,
     /// For `DW_EH_PE_datarel`.
     pub data: usize,
-    function: usize,
+    pub(super) function: usize,
 }
 
 /// The unwinder's state in one frame.

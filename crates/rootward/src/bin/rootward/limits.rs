@@ -2,16 +2,16 @@
 //!
 //! These settings hold for the whole process, so the library leaves them to its host.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use rootward_compiler::memory_limit;
+use rootward_platform::os::allocator::{Checked, refused};
 
 /// Under a limit, each module that compiles at the same time as others should have this much.
 const BYTES_PER_JOB: usize = 1 << 30;
 
-/// Whether the process now belongs to a program of the user's, which handles failures in its own way.
+/// Whether the process now belongs to a program of the user's, so that it is the runtime that allocates.
 static IS_HANDED_OVER: AtomicBool = AtomicBool::new(false);
 /// How the process was told to handle `SIGXFSZ` when it started.
 static FILE_SIZE_HANDLER: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
@@ -74,33 +74,6 @@ extern "C" fn out_of_memory() -> ! {
     }
 }
 
-/// The system's allocator, with our message in place of Rust's abort.
-struct Reporting;
-
 #[global_allocator]
-static ALLOCATOR: Reporting = Reporting;
-
-#[inline]
-fn checked(memory: *mut u8) -> *mut u8 {
-    if memory.is_null() && !IS_HANDED_OVER.load(Relaxed) { out_of_memory() } else { memory }
-}
-
-#[allow(clippy::undocumented_unsafe_blocks, reason = "each call has the obligations of the method")]
-// SAFETY: every call goes to the system's allocator as it is.
-unsafe impl GlobalAlloc for Reporting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        checked(unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        checked(unsafe { System.alloc_zeroed(layout) })
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        checked(unsafe { System.realloc(memory, layout, size) })
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
+static ALLOCATOR: Checked =
+    Checked(|bytes| if IS_HANDED_OVER.load(Relaxed) { refused(bytes) } else { out_of_memory() });

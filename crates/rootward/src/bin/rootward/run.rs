@@ -50,7 +50,7 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
         jit.load(objects)?;
         let main = jit.lookup("main")?.addr().get();
         arguments.reports.show_time("link", start.elapsed());
-        libc::exit(words.pass_to(main))
+        words.start(main)
     }
 }
 

@@ -81,6 +81,10 @@ impl Editor {
         self.sections[section.0].sh_name = self.add_string(name);
     }
 
+    pub fn align_section(&mut self, section: SectionIndex, bytes: u64) {
+        self.sections[section.0].sh_addralign.set(LE, bytes);
+    }
+
     /// A local symbol may follow global ones: ORC goes by each symbol's own binding.
     pub fn add_symbol(&mut self, name: &str, binding: elf::SymbolBind, place: Place) -> SymbolIndex {
         let index = SymbolIndex(self.symbols.len());

@@ -74,6 +74,11 @@ impl Loadable {
         let file = parse_for_jit(bytes)?;
         let mut editor = Editor::new(&file).ok_or_else(not_an_object)?;
         let layout = Layout::add(&file, &mut editor, table_name);
+        // ORC drops the unwind entry of a definition that lost to another, and pads the next entry to its old
+        // alignment. The unwinder would take those zeros for the end of the table.
+        for table in file.sections().filter(|section| section.name() == Ok(".eh_frame")) {
+            editor.align_section(table.index(), size_of::<u32>() as u64);
+        }
         let (mut exports, mut imports) = (Vec::new(), Vec::new());
         for symbol in file.symbols() {
             let (index, name) =

@@ -1,6 +1,9 @@
 //! Allocation, which is also the only place where the cycle collector starts by itself. Garbage cannot grow
 //! without allocation, and compiled code relies on a release to free only what it lets go of.
 
+use rootward_platform::os::allocator;
+use rootward_platform::os::memory::PAGE;
+
 use super::Mutator;
 use crate::counted::object::{Layout, Object, WORD};
 use crate::counted::space::EXACT_WORDS;
@@ -65,9 +68,18 @@ impl Mutator {
             self.heap().shrink_quarantine(0);
             self.heap().take(words)
         };
-        collect_and_take().unwrap_or_else(|| {
+        let object = collect_and_take().or_else(|| {
             limit::call_oom_hook(words * WORD);
-            collect_and_take().unwrap_or_else(|| limit::out_of_memory(words * WORD))
-        })
+            collect_and_take()
+        });
+        object.unwrap_or_else(|| self.out_of_memory(words * WORD))
+    }
+
+    #[cold]
+    fn out_of_memory(&mut self, bytes: usize) -> ! {
+        if self.heap().cells.arena.used_bytes() + bytes.next_multiple_of(PAGE) > limit::max_heap() {
+            limit::out_of_memory(bytes)
+        }
+        allocator::refused(bytes)
     }
 }

@@ -11,11 +11,12 @@ mod stores;
 
 use std::cell::{RefCell, UnsafeCell};
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
 
 use rootward_map::abi::Region;
-use rootward_platform::os::threads::ExitHook;
+use rootward_platform::os::threads::{ExitHook, may_have_destructors};
 
 use super::heap::Heap;
 use super::object::Object;
@@ -30,6 +31,15 @@ unsafe impl Sync for Shared {}
 static HEAP: Shared = Shared(UnsafeCell::new(Heap::new()));
 
 static EXIT_HOOK: LazyLock<Option<ExitHook>> = LazyLock::new(|| ExitHook::new(thread_exits));
+
+#[cfg(feature = "export-counted")]
+rootward_platform::at_unload!(forget_threads);
+
+/// A thread that claimed the heap in a library's destructor could not keep this code loaded.
+#[cfg(feature = "export-counted")]
+fn forget_threads() {
+    LazyLock::get(&EXIT_HOOK).into_iter().flatten().for_each(ExitHook::delete);
+}
 
 /// Stands for one call of the runtime by the program.
 pub struct Mutator(PhantomData<*mut ()>);
@@ -185,7 +195,13 @@ pub fn resign() {
 /// Gives access to the ambiguous regions of a thread that does not own the heap. Any C code may have such
 /// memory, so entering its function must not claim the heap. They are listed if the thread comes to own it.
 pub fn with_unlisted(work: impl FnOnce(&mut Vec<Region>)) {
-    thread_local!(static UNLISTED: RefCell<Vec<Region>> = const { RefCell::new(Vec::new()) });
+    thread_local! {
+        /// Its destructor also keeps this code loaded while the thread lives.
+        static UNLISTED: RefCell<Vec<Region>> = const { RefCell::new(Vec::new()) };
+        static WHILE_UNLOADING: ManuallyDrop<RefCell<Vec<Region>>> =
+            const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    }
     // A thread that is ending, or a signal handler that has interrupted this, will not claim the heap.
-    _ = UNLISTED.try_with(|unlisted| unlisted.try_borrow_mut().map(|mut unlisted| work(&mut unlisted)));
+    let work = |list: &RefCell<_>| _ = list.try_borrow_mut().map(|mut list| work(&mut list));
+    if may_have_destructors() { _ = UNLISTED.try_with(work) } else { WHILE_UNLOADING.with(|list| work(list)) }
 }

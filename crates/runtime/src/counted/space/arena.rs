@@ -211,7 +211,7 @@ impl Arena {
         let wanted = wanted.min(limits::address_space() / 8 * 5);
         let mut sizes =
             std::iter::successors(Some(wanted), |&bytes| (bytes > GROWTH).then_some(bytes / 4 * 3));
-        let reserved = sizes.find_map(|bytes| memory::reserve(bytes / PAGE * PAGE, PAGE))?;
+        let reserved = sizes.find_map(|bytes| memory::set_aside(bytes / PAGE * PAGE))?;
         let table_bytes = (reserved.len() / PAGE * size_of::<Page>()).next_multiple_of(PAGE);
         let Some(table) = memory::map(table_bytes, PAGE).map(|table| table.start as *mut Page) else {
             // SAFETY: nothing has seen the range.

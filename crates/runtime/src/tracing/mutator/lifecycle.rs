@@ -12,9 +12,6 @@ use crate::tracing::collector::{Cause, heap};
 use crate::tracing::threads::handshake::Status;
 use crate::tracing::threads::{HANDSHAKE, Private, Thread};
 
-/// A JIT frees its thread-local variables in the first round of a thread's destructors.
-const VARIABLES_OUTLAST_DESTRUCTORS: bool = cfg!(feature = "export-tracing");
-
 /// The arguments of [`thread_exits`].
 const FIRST_CALL: usize = 1;
 const LATER_CALL: usize = 2;
@@ -27,9 +24,18 @@ static EXIT_HOOK: LazyLock<ExitHook> = LazyLock::new(|| {
     })
 });
 
-/// A JIT calls this before it makes a key of its own, so that threads detach before their variables are freed.
-pub fn watch_threads() {
-    LazyLock::force(&EXIT_HOOK);
+#[cfg(feature = "export-tracing")]
+rootward_platform::at_unload!(forget_threads);
+
+/// A thread that attached in a library's destructor could not keep this code loaded. Its state is cleared,
+/// since the loader may give that to another library.
+#[cfg(feature = "export-tracing")]
+fn forget_threads() {
+    if let Some(hook) = LazyLock::get(&EXIT_HOOK) {
+        hook.delete();
+        let heap = &mut *heap();
+        heap.roots.threads.clone().into_iter().for_each(|thread| heap.detach(thread));
+    }
 }
 
 fn arm(call: usize) {
@@ -66,9 +72,7 @@ pub(super) fn detach(thread: &Thread) -> bool {
         let has_saved = {
             let heap = &mut *heap();
             heap.detach(thread);
-            VARIABLES_OUTLAST_DESTRUCTORS
-                && thread.is_exiting.load(Relaxed)
-                && heap.roots.exited.save(&heap.roots.registry)
+            thread.is_exiting.load(Relaxed) && heap.roots.exited.save(&heap.roots.registry)
         };
         HANDSHAKE.wake_collector();
         has_saved
@@ -79,7 +83,7 @@ extern "C" fn thread_exits(call: usize) {
     let thread = Thread::current();
     if heap().is_single_threaded() {
         // Such code does not announce its entries, so the thread stays for the first round of destructors.
-        if call == FIRST_CALL && VARIABLES_OUTLAST_DESTRUCTORS {
+        if call == FIRST_CALL {
             return arm(LATER_CALL);
         }
         world::collect(running(), Cause::LastThreadEnds);
