@@ -2,7 +2,7 @@
 
 use gimli::{CfaRule, Reader, RegisterRule, UnwindContext, UnwindExpression};
 use rootward_map::record::Register;
-use rootward_platform::arch::{DWARF_REGISTERS, SIGNS_RETURN_ADDRESSES, strip_signature};
+use rootward_platform::arch::{DWARF_REGISTERS, SIGNS_RETURN_ADDRESSES, strip_signature, thunk_jump_bytes};
 
 use crate::Anchor;
 use crate::anchor::strip_frame_flags;
@@ -18,6 +18,9 @@ pub struct Step {
     above_saved: Option<u8>,
     /// The return address is authenticated, and cannot be replaced.
     is_signed: bool,
+    /// The frame is the thunk of a watermark that another copy of the runtime has set. It takes no stack, and
+    /// `return_address_offset` is from its code to the word that says how much further the address is kept.
+    is_thunk: bool,
     cfa_offset: i32,
     return_address_offset: i32,
     frame: Saved,
@@ -36,12 +39,14 @@ struct Saved {
 impl Step {
     /// Whether it has only the rules of an ordinary frame.
     pub fn is_plain(&self) -> bool {
-        !(self.above_saved.is_some() || self.frame.from_frame_register || self.base.from_frame_register)
+        let is_from_frame_register = self.frame.from_frame_register || self.base.from_frame_register;
+        !(self.above_saved.is_some() || self.is_thunk || is_from_frame_register)
     }
 
     /// Where the frame whose caller has this `sp` keeps its return address, if that may be replaced.
     pub fn return_address_word(&self, sp: usize) -> Option<*mut usize> {
-        (!self.is_signed).then_some(sp.wrapping_add_signed(self.return_address_offset as isize) as *mut usize)
+        let word = sp.wrapping_add_signed(self.return_address_offset as isize);
+        (!self.is_signed && !self.is_thunk).then_some(word as *mut usize)
     }
 
     /// # Safety
@@ -50,6 +55,11 @@ impl Step {
         let origin = at.register(self.cfa_register);
         // SAFETY: the caller's obligation.
         unsafe {
+            if self.is_thunk {
+                let distance = at.pc.wrapping_add_signed(self.return_address_offset as isize);
+                let target = distance.wrapping_add((distance as *const usize).read_unaligned());
+                return Anchor { pc: read(target, 0), ..*at };
+            }
             let sp = match self.above_saved {
                 None => origin.wrapping_add_signed(self.cfa_offset as isize),
                 Some(distance) => read(origin, self.cfa_offset) + usize::from(distance),
@@ -123,6 +133,11 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
     let return_address_offset = match row.register(fde.cie().return_address_register()) {
         Some(RegisterRule::Undefined) => return Ok(Unwind { entry: start, step: None }),
         Some(RegisterRule::Offset(offset)) => narrow(offset)?,
+        Some(RegisterRule::ValExpression(rule)) => {
+            let offset = thunk_jump_bytes(rule.get(&section)?.0.slice()).ok_or(Cause::UnusualFrame)?;
+            let step = Step { is_thunk: true, return_address_offset: offset.into(), ..Step::default() };
+            return Ok(Unwind { entry: start, step: Some(step) });
+        }
         None | Some(RegisterRule::SameValue) => return Err(Cause::NoReturnAddress),
         _ => return Err(Cause::UnusualFrame),
     };
@@ -144,7 +159,16 @@ pub unsafe fn find(pc: usize) -> Result<Unwind, Cause> {
     let (frame, base) = (saved(Register::Frame)?, saved(Register::Base)?);
     let is_signed = SIGNS_RETURN_ADDRESSES
         && !matches!(row.register(gimli::AArch64::RA_SIGN_STATE), None | Some(RegisterRule::Constant(0)));
-    let step = Step { cfa_register, above_saved, is_signed, cfa_offset, return_address_offset, frame, base };
+    let step = Step {
+        cfa_register,
+        above_saved,
+        is_signed,
+        is_thunk: false,
+        cfa_offset,
+        return_address_offset,
+        frame,
+        base,
+    };
     Ok(Unwind { entry: start, step: Some(step) })
 }
 

@@ -9,6 +9,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use rootward_platform::arch::{FIRST_THUNK, THUNK_BYTES, has_shadow_stack};
+use rootward_platform::os::threads;
 use rootward_platform::os::unwind::{self, Context};
 
 /// The number of distinct return addresses that can have a watermark. Deep stacks repeat only a few.
@@ -27,9 +28,10 @@ pub fn target(pc: usize) -> Option<usize> {
     TARGETS.get(pc.wrapping_sub(first_thunk()) / THUNK_BYTES).map(|target| target.load(SeqCst))
 }
 
-/// The watermark for a return address, unless thunks have run out or the processor would object.
+/// The watermark for a return address, unless thunks have run out, the processor would object, or the frame
+/// might outlast the thunks' code.
 pub fn for_target(pc: usize) -> Option<usize> {
-    if has_shadow_stack() {
+    if has_shadow_stack() || threads::may_outlast_code() {
         return None;
     }
     let claim = |&index: &usize| match TARGETS[index].compare_exchange(0, pc, SeqCst, SeqCst) {

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{AARCH64, STRESS, Scratch, checkout, for_each, has_aarch64};
+use support::{AARCH64, MINOR_STRESS, STRESS, Scratch, checkout, for_each, has_aarch64};
 
 /// The flags that keep the loader from sending a library's calls to another image.
 const HIDING: [&str; 4] =
@@ -86,6 +86,9 @@ fn unlike_libraries_of_a_native_program_each_have_a_heap() {
     plugin(&folder, "more_threads.so", &["--threads", HIDING[3]]);
     let names = ["./threads.so", "./plain.so", "./counted.so", "./more_threads.so"];
     assert_eq!(folder.run("host", &names, STRESS).ok(), "2\n");
+    // Each heap now sets watermarks on the host's frames, which the other must walk past.
+    let settings = [MINOR_STRESS, &[("ROOTWARD_CHECK_WALK", "1")]].concat();
+    assert_eq!(folder.run("host", &names, &settings).ok(), "2\n");
 }
 
 #[test]
@@ -97,8 +100,10 @@ fn a_librarys_destructor_may_allocate_on_a_thread_that_is_new_to_it() {
         plugin(&folder, "0.so", &[mode, &folder.managed_c(path("destructor.c"), &["-fPIC"])]);
         folder.write("1.so", folder.read("0.so")).write("2.so", folder.read("0.so"));
         // The first tracing library supplies the thread states of all, and so stays loaded.
-        let printed = folder.run("host", &["./0.so", "./1.so", "./2.so"], STRESS).ok();
-        assert_eq!(printed, "5".repeat(if mode == "-O2" { 14 } else { 20 }));
+        for settings in [STRESS, MINOR_STRESS] {
+            let printed = folder.run("host", &["./0.so", "./1.so", "./2.so"], settings).ok();
+            assert_eq!(printed, "5".repeat(if mode == "-O2" { 14 } else { 20 }));
+        }
     });
 }
 

@@ -39,6 +39,12 @@ macro_rules! static_thread_local {
     };
 }
 
+/// The `$jump_bytes` of a `thunk_table!`, if `rule` is its DWARF expression for the return address.
+pub fn thunk_jump_bytes(rule: &[u8]) -> Option<u8> {
+    let &[pc, bytes, ..] = rule else { return None };
+    (rule == [pc, bytes, 6, pc, bytes, 0x22, 6]).then_some(bytes)
+}
+
 /// The part of `watermark_thunks!` that all processors share. Each thunk is the code `$jump`, of
 /// `$jump_bytes`, and then the distance to its entry in `$targets`. The code `$shared` follows them all.
 #[doc(hidden)]

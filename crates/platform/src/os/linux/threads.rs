@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::process::keeping_errno;
 use super::{images, loader};
@@ -61,9 +62,18 @@ pub fn stay_loaded() {
     // `dlclose` leaves a library loaded while a thread has a thread-local destructor in it. Registering
     // one takes the loader's lock, so an executable goes without.
     thread_local!(static DESTRUCTOR: Vec<u8> = const { Vec::new() });
-    if images::is_in_library() && may_have_destructors() {
+    if !may_have_destructors() {
+        MAY_OUTLAST_CODE.store(true, Relaxed);
+    } else if images::is_in_library() {
         _ = DESTRUCTOR.try_with(|_| ());
     }
+}
+
+static MAY_OUTLAST_CODE: AtomicBool = AtomicBool::new(false);
+
+/// Whether any thread has called [`stay_loaded`] too late.
+pub fn may_outlast_code() -> bool {
+    MAY_OUTLAST_CODE.load(Relaxed)
 }
 
 /// The kernel's name for a thread, which can be asked about after the thread's memory is gone.
