@@ -45,6 +45,7 @@ impl Options {
             "executable-only" => self.compiler = old.executable_only(switch()?),
             "strict" => self.compiler = old.strict(switch()?),
             "lower-first" => self.compiler = old.lower_first(switch()?),
+            "deopt" => self.compiler = old.deopt(switch()?),
             "emit" => {
                 let forms = [Emit::Object, Emit::Assembly, Emit::Ir, Emit::Bitcode];
                 self.compiler = old.emit(forms[choice(&["obj", "asm", "llvm-ir", "llvm-bc"])?]);
@@ -69,6 +70,7 @@ pub extern "C" fn rootward_options_new() -> Box<Options> {
 ///   gc                                                             tracing, rc or external
 ///   emit                                                           obj, asm, llvm-ir or llvm-bc
 ///   threads, strict, lower-first, executable-only, shared, static  0 or 1
+///   deopt                                                          0 or 1
 ///   tags, target, cpu, features, linker                            text
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rootward_options_set(

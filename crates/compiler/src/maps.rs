@@ -1,6 +1,7 @@
 //! What lowering records about each function, and the object stage encodes as its GC map.
 
 use rootward_map::{SlotSet, record};
+use rustc_hash::FxHashMap;
 
 /// The attribute that holds a function's index in [`Maps::functions`].
 pub const MAP_INDEX: &str = "rootward-map";
@@ -10,6 +11,8 @@ pub struct Maps {
     pub functions: Vec<FunctionMap>,
     /// For each ID, an index into `functions` and the live slots.
     pub sites: Vec<(usize, SlotSet)>,
+    /// For each ID with deoptimization state, and each value of that: the word that holds its root, if any.
+    pub states: FxHashMap<usize, Vec<Option<u32>>>,
 }
 
 pub struct FunctionMap {

@@ -112,6 +112,7 @@ pub enum Step {
     StackMemory,
     DynamicList,
     ClearedMemory,
+    StateRoots,
     SlotStores,
     ColdSpills,
     Reloads,
@@ -165,6 +166,8 @@ pub struct Options {
     pub strict: bool,
     /// Whether roots are lowered before the optimizer runs.
     pub lower_first: bool,
+    /// Whether the map keeps the values of `deopt` bundles.
+    pub deopt: bool,
     /// Whether to canonicalize. Only tests of that stage switch it off.
     pub canonicalize: bool,
     /// The form of the output.
@@ -203,6 +206,7 @@ impl Default for Options {
             shared_library: false,
             strict: false,
             lower_first: false,
+            deopt: false,
             canonicalize: true,
             emit: Emit::default(),
             keep_stages: false,

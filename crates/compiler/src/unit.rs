@@ -33,6 +33,11 @@ impl Unit {
             let remedy = "drop --threads, or use --gc=tracing";
             return Err(Diagnostic::new("options", "the counted heap is for one thread", remedy).into());
         }
+        if options.deopt && options.heap == Heap::Counted {
+            let (cause, remedy) =
+                ("counted code has no map to keep state in", "drop --deopt, or use --gc=tracing");
+            return Err(Diagnostic::new("options", cause, remedy).into());
+        }
         let triple = options.target.clone().unwrap_or_else(|| module.triple());
         let target = Target::of_code(&triple)?;
         if options.cpu == "native" {

@@ -72,6 +72,7 @@ fn run(input: &Path) -> Vec<PassRecord> {
             "-O2" => options.level = 2,
             "--gc=rc" => options.heap = Heap::Counted,
             "--threads" => options.threads = true,
+            "--deopt" => options.deopt = true,
             "--lower-first" => options.lower_first = true,
             "--tags=low:1" => options.tags = "low:1".parse().ok(),
             "--target=aarch64" => options.target = Some("aarch64-linux-gnu".to_owned()),

@@ -205,6 +205,12 @@ fn safepoints() {
 }
 
 #[test]
+fn deoptimization_state() {
+    let module = r#"define void @f(REF %a) { call void @work() [ "deopt"(i32 7, REF %a) ]  ret void }"#;
+    objects(Step::StateRoots, &Options { deopt: true, ..at(2) }, module, "must be a root at its safepoint");
+}
+
+#[test]
 fn threads() {
     let threads = Options { threads: true, ..at(0) };
     let entry =

@@ -11,7 +11,12 @@ use rootward_map::record::{self, Frame, Location, MARKER_MAGIC, Register, Safepo
 fn record(live: &[&[u32]]) -> Vec<u8> {
     let location = Location { register: Register::Frame, offset: -48 };
     let safepoints: Vec<_> = ((16..).step_by(16).zip(live))
-        .map(|(offset, slots)| Safepoint { offset, location, live: slots.iter().copied().collect() })
+        .map(|(offset, slots)| Safepoint {
+            offset,
+            location,
+            live: slots.iter().copied().collect(),
+            state: None,
+        })
         .collect();
     record::encode(&Frame { slots: 6, ..Frame::default() }, &safepoints).unwrap()
 }

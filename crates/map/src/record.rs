@@ -7,7 +7,8 @@
 //!
 //! A record is a version byte, a 24-bit length and a bit stream: the [`Frame`], then the safepoints
 //! by address, each as its difference from the one before. Safepoints come in chunks that start
-//! afresh, so a lookup decodes one chunk and skips the rest.
+//! afresh, so a lookup decodes one chunk and skips the rest. Version 2 adds deoptimization state to each
+//! safepoint, and is written only for a function that has some.
 
 use alloc::vec::Vec;
 
@@ -17,8 +18,10 @@ use crate::bits::{Reader, Writer};
 
 /// The name of the sections that hold records.
 pub const SECTION: &str = ".rootward.map";
-/// The format that this release writes, and the newest it reads.
-pub const VERSION: u8 = 1;
+/// The newest format that this release writes and reads.
+pub const VERSION: u8 = 2;
+/// The format with no deoptimization state.
+const PLAIN_VERSION: u8 = 1;
 /// A marker is the record's distance from the function's entry as an `i32`, then [`MARKER_MAGIC`].
 pub const MARKER_BYTES: usize = 8;
 /// No other function ends in these bytes: on x86-64 they would be a jump of over 1 GB, and on
@@ -66,7 +69,7 @@ pub fn read_marker(marker: [u8; MARKER_BYTES]) -> Option<i32> {
 pub fn record_size(header: [u8; HEADER_BYTES]) -> Result<usize, Error> {
     match header[0] {
         0 => Err(Error::Damaged),
-        VERSION => Ok(HEADER_BYTES + (u32::from_le_bytes(header) >> 8) as usize),
+        1..=VERSION => Ok(HEADER_BYTES + (u32::from_le_bytes(header) >> 8) as usize),
         newer => Err(Error::Newer(newer)),
     }
 }
@@ -114,10 +117,33 @@ pub struct Safepoint {
     pub location: Location,
     /// The slots that hold references.
     pub live: SlotSet,
+    /// The values of the call's `deopt` bundle, if that was kept.
+    pub state: Option<Vec<StateValue>>,
+}
+
+/// A value of deoptimization state: a number, or a root plus a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StateValue {
+    /// For a reference, the word of the [`Frame`] that holds its base.
+    pub root: Option<u32>,
+    /// The value itself, or its distance from that base.
+    pub number: Number,
+}
+
+/// Where to get 64 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Number {
+    /// They are known.
+    Constant(i64),
+    /// They are stored at this place.
+    Stored(Location),
+    /// They are the address of this place.
+    Address(Location),
 }
 
 /// Encodes a record. `safepoints` ascend by offset.
 pub fn encode(frame: &Frame, safepoints: &[Safepoint]) -> Result<Vec<u8>, Error> {
+    let has_state = safepoints.iter().any(|safepoint| safepoint.state.is_some());
     let mut out = Writer::default();
     frame.write(&mut out);
     out.number(safepoints.len().div_ceil(CHUNK_SITES) as u32, order::COUNT);
@@ -127,6 +153,9 @@ pub fn encode(frame: &Frame, safepoints: &[Safepoint]) -> Result<Vec<u8>, Error>
         let mut previous = &Safepoint { offset: end, ..Safepoint::default() };
         for safepoint in chunk {
             safepoint.write(previous, &mut body);
+            if has_state {
+                safepoint.write_state(previous, &mut body);
+            }
             previous = safepoint;
         }
         out.number(previous.offset - end, order::CHUNK);
@@ -138,7 +167,7 @@ pub fn encode(frame: &Frame, safepoints: &[Safepoint]) -> Result<Vec<u8>, Error>
     if body.len() >= 1 << 24 {
         return Err(Error::TooLarge);
     }
-    let header = (body.len() as u32) << 8 | u32::from(VERSION);
+    let header = (body.len() as u32) << 8 | u32::from(if has_state { VERSION } else { PLAIN_VERSION });
     Ok(header.to_le_bytes().into_iter().chain(body).collect())
 }
 
@@ -149,6 +178,7 @@ pub struct Record<'a> {
     pub frame: Frame,
     /// The record's size in bytes.
     pub size: usize,
+    has_state: bool,
     chunks: u32,
     stream: Reader<'a>,
 }
@@ -160,7 +190,7 @@ impl<'a> Record<'a> {
         let mut stream = Reader::new(bytes.get(HEADER_BYTES..size).ok_or(Error::Damaged)?);
         let frame = Frame::read(&mut stream).ok_or(Error::Damaged)?;
         let chunks = stream.number(order::COUNT).ok_or(Error::Damaged)?;
-        Ok(Self { frame, size, chunks, stream })
+        Ok(Self { frame, size, has_state: bytes[0] > PLAIN_VERSION, chunks, stream })
     }
 
     /// The safepoint that returns to `offset`, if there is one.
@@ -185,6 +215,9 @@ impl<'a> Record<'a> {
                 let mut safepoint = Safepoint { offset: start, ..Safepoint::default() };
                 while stream.position < end {
                     safepoint.advance(&mut stream, self.frame.slots)?;
+                    if self.has_state {
+                        safepoint.advance_state(&mut stream)?;
+                    }
                     if only.is_none_or(|offset| offset == safepoint.offset) {
                         visit(&safepoint);
                     }
@@ -228,9 +261,7 @@ impl Safepoint {
         out.number(self.offset - previous.offset - 1, order::CALL_DISTANCE);
         out.bit(self.location != previous.location);
         if self.location != previous.location {
-            out.number(self.location.register as u32, order::COUNT);
-            out.bit(self.location.offset < 0);
-            out.number(self.location.offset.unsigned_abs(), order::FRAME_OFFSET);
+            self.location.write(out);
         }
         let changes = self.live.differences(&previous.live);
         out.number(changes.len() as u32, order::COUNT);
@@ -246,11 +277,7 @@ impl Safepoint {
     fn advance(&mut self, stream: &mut Reader, slots: u32) -> Option<()> {
         self.offset = self.offset.checked_add(stream.number(order::CALL_DISTANCE)?)?.checked_add(1)?;
         if stream.bit()? {
-            let registers = [Register::Stack, Register::Frame, Register::Base];
-            let register = *registers.get(stream.number(order::COUNT)? as usize)?;
-            let sign = if stream.bit()? { -1 } else { 1 };
-            let distance = i32::try_from(stream.number(order::FRAME_OFFSET)?).ok()?;
-            self.location = Location { register, offset: sign * distance };
+            self.location = Location::read(stream)?;
         }
         let mut end = 0u32;
         for _ in 0..stream.number(order::COUNT)? {
@@ -259,5 +286,80 @@ impl Safepoint {
             self.live.toggle(start..end);
         }
         Some(())
+    }
+
+    fn write_state(&self, previous: &Self, out: &mut Writer) {
+        out.number(self.state.as_ref().map_or(0, |values| values.len() as u32 + 1), order::COUNT);
+        for (index, value) in self.state.iter().flatten().enumerate() {
+            let is_new = previous.state.as_ref().and_then(|values| values.get(index)) != Some(value);
+            out.bit(is_new);
+            if is_new {
+                value.write(out);
+            }
+        }
+    }
+
+    fn advance_state(&mut self, stream: &mut Reader) -> Option<()> {
+        let previous = self.state.take().unwrap_or_default();
+        if let Some(count) = stream.number(order::COUNT)?.checked_sub(1) {
+            let value =
+                |index| if stream.bit()? { StateValue::read(stream) } else { previous.get(index).copied() };
+            self.state = Some((0..count as usize).map(value).collect::<Option<_>>()?);
+        }
+        Some(())
+    }
+}
+
+impl Location {
+    fn write(self, out: &mut Writer) {
+        out.number(self.register as u32, order::COUNT);
+        out.bit(self.offset < 0);
+        out.number(self.offset.unsigned_abs(), order::FRAME_OFFSET);
+    }
+
+    fn read(stream: &mut Reader) -> Option<Self> {
+        let registers = [Register::Stack, Register::Frame, Register::Base];
+        let register = *registers.get(stream.number(order::COUNT)? as usize)?;
+        let sign = if stream.bit()? { -1 } else { 1 };
+        let distance = i32::try_from(stream.number(order::FRAME_OFFSET)?).ok()?;
+        Some(Self { register, offset: sign * distance })
+    }
+}
+
+impl StateValue {
+    fn write(self, out: &mut Writer) {
+        out.number(self.root.map_or(0, |word| word + 1), order::COUNT);
+        let kind = match self.number {
+            Number::Constant(0) => 0,
+            Number::Constant(_) => 1,
+            Number::Stored(_) => 2,
+            Number::Address(_) => 3,
+        };
+        out.number(kind, order::COUNT);
+        match self.number {
+            Number::Constant(0) => {}
+            Number::Constant(number) => {
+                let zigzag = number << 1 ^ number >> 63;
+                out.number(zigzag as u32, order::WORDS);
+                out.number((zigzag >> 32) as u32, order::COUNT);
+            }
+            Number::Stored(place) | Number::Address(place) => place.write(out),
+        }
+    }
+
+    fn read(stream: &mut Reader) -> Option<Self> {
+        let root = stream.number(order::COUNT).filter(|&word| word <= MAX_FRAME_WORDS)?.checked_sub(1);
+        let number = match stream.number(order::COUNT)? {
+            0 => Number::Constant(0),
+            1 => {
+                let zigzag =
+                    u64::from(stream.number(order::WORDS)?) | u64::from(stream.number(order::COUNT)?) << 32;
+                Number::Constant((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+            }
+            2 => Number::Stored(Location::read(stream)?),
+            3 => Number::Address(Location::read(stream)?),
+            _ => return None,
+        };
+        Some(Self { root, number })
     }
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rootward_map::Tags;
 use rootward_map::abi::Run;
-use rootward_map::record::{Error, Frame, Location, Record, Register, Safepoint, encode};
+use rootward_map::record::{Error, Frame, Location, Number, Record, Register, Safepoint, StateValue, encode};
 
 const SLOTS: u32 = 150;
 
@@ -18,10 +18,25 @@ fn function(most_safepoints: usize) -> impl Strategy<Value = (Frame, Vec<Safepoi
     let register = prop_oneof![Just(Register::Stack), Just(Register::Frame), Just(Register::Base)];
     let location =
         (register, -2..2i32).prop_map(|(register, words)| Location { register, offset: words * 8 });
-    let safepoints = btree_map(1..100_000u32, (location, btree_set(0..SLOTS, 0..40)), 0..most_safepoints);
-    let safepoint =
-        |(offset, (location, live))| Safepoint { offset, location, live: FromIterator::from_iter(live) };
-    (frame, safepoints.prop_map(move |all| all.into_iter().map(safepoint).collect()))
+    let number = prop_oneof![
+        prop_oneof![-1..2i64, any::<i64>(), Just(i64::MIN)].prop_map(Number::Constant),
+        location.clone().prop_map(Number::Stored),
+        location.clone().prop_map(Number::Address),
+    ];
+    let value =
+        (proptest::option::of(0..2u32), number).prop_map(|(root, number)| StateValue { root, number });
+    let site = (location, btree_set(0..SLOTS, 0..40), proptest::option::of(vec(value, 0..4)));
+    let safepoints =
+        (btree_map(1..100_000u32, site, 0..most_safepoints), any::<bool>()).prop_map(|(all, keeps_state)| {
+            let safepoint = |(offset, (location, live, state))| Safepoint {
+                offset,
+                location,
+                live: FromIterator::from_iter(live),
+                state: Option::filter(state, |_| keeps_state),
+            };
+            all.into_iter().map(safepoint).collect()
+        });
+    (frame, safepoints)
 }
 
 fn read(bytes: &[u8]) -> Result<(Frame, Vec<Safepoint>), Error> {
@@ -61,7 +76,7 @@ proptest! {
 
 #[test]
 fn a_newer_format_is_named() {
-    assert_eq!(read(&[2, 0, 0, 0]), Err(Error::Newer(2)));
+    assert_eq!(read(&[3, 0, 0, 0]), Err(Error::Newer(3)));
 }
 
 #[test]

@@ -7,6 +7,8 @@
 #ifndef ROOTWARD_ROOTS_H
 #define ROOTWARD_ROOTS_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -49,6 +51,18 @@ void rootward_roots_visit_globals(rootward_roots_visitor visit, void *data);
 
 /* Visits the roots of the calling thread's thread-local variables. */
 void rootward_roots_visit_thread_locals(rootward_roots_visitor visit, void *data);
+
+/* A value of a `deopt` bundle, extended with zeros. A root is good until the next collection. */
+typedef struct {
+  uint64_t bits;
+  bool is_root;
+} rootward_roots_value;
+
+/* Finds the first frame, from `from` outwards, that is in a call whose `deopt` bundle --deopt kept.
+ * Returns how many values the bundle has, or -1 at the end of the stack. If they fit, writes them
+ * and moves `from` to that frame's caller. */
+ptrdiff_t rootward_roots_read_deopt(rootward_roots_anchor *from, rootward_roots_value *values,
+                                    size_t capacity);
 
 #ifdef __cplusplus
 }

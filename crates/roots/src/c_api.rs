@@ -6,7 +6,9 @@ use std::ffi::{c_uint, c_void};
 use std::fmt::Display;
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use crate::{Anchor, Heap, Module, Region, Registry, RootKind, Tags, ThreadLocals, Walker, flag};
+use crate::{
+    Anchor, DeoptValue, Heap, Module, Region, Registry, RootKind, Tags, ThreadLocals, WalkError, Walker, flag,
+};
 
 type Visitor = unsafe extern "C" fn(slot: *mut usize, flags: c_uint, data: *mut c_void);
 
@@ -26,6 +28,14 @@ fn stop(reason: impl Display) -> ! {
     std::process::abort()
 }
 
+/// Runs a walk, and stops the program if it fails.
+fn with_walker<T>(mut walk: impl FnMut(&mut Walker) -> Result<T, WalkError>) -> T {
+    thread_local!(static WALKER: RefCell<Walker> = const { RefCell::new(Walker::new()) });
+    // The thread's walker is gone in exit handlers, and busy if a visitor walks another stack.
+    let usual = WALKER.try_with(|walker| walker.try_borrow_mut().map(|mut walker| walk(&mut walker)).ok());
+    usual.ok().flatten().unwrap_or_else(|| walk(&mut Walker::new())).unwrap_or_else(|error| stop(error))
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rootward_roots_visit_stack(
     from: Option<&Anchor>,
@@ -33,7 +43,6 @@ unsafe extern "C" fn rootward_roots_visit_stack(
     visit: Visitor,
     data: *mut c_void,
 ) {
-    thread_local!(static WALKER: RefCell<Walker> = const { RefCell::new(Walker::new()) });
     let from = from.copied().unwrap_or(Anchor::here());
     // SAFETY: the header asks for a live anchor, and for a visitor that takes these arguments.
     let walk = |walker: &mut Walker| unsafe {
@@ -41,11 +50,24 @@ unsafe extern "C" fn rootward_roots_visit_stack(
             visit(slot, if kind == RootKind::Pinning { PINNING } else { 0 }, data)
         })
     };
-    // The thread's walker is gone in exit handlers, and busy if a visitor walks another stack.
-    let usual = WALKER.try_with(|walker| walker.try_borrow_mut().map(|mut walker| walk(&mut walker)).ok());
-    if let Err(error) = usual.ok().flatten().unwrap_or_else(|| walk(&mut Walker::new())) {
-        stop(error);
+    with_walker(walk);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rootward_roots_read_deopt(
+    from: &mut Anchor,
+    values: *mut DeoptValue,
+    capacity: usize,
+) -> isize {
+    let mut next = *from;
+    // SAFETY: the header asks for a live anchor.
+    let Some(state) = with_walker(|walker| unsafe { walker.next_deopt_state(&mut next) }) else { return -1 };
+    if state.len() <= capacity {
+        // SAFETY: the header asks for room for `capacity` values.
+        state.iter().enumerate().for_each(|(index, &value)| unsafe { values.add(index).write(value) });
+        *from = next;
     }
+    state.len() as isize
 }
 
 #[unsafe(no_mangle)]

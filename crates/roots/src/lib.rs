@@ -22,6 +22,7 @@ mod c_api;
 mod cache;
 mod cfi;
 mod check;
+mod deopt;
 mod error;
 mod fde;
 mod registry;
@@ -32,6 +33,7 @@ mod walker;
 mod watermarks;
 
 pub use anchor::Anchor;
+pub use deopt::DeoptValue;
 pub use error::WalkError;
 pub use registry::{Heap, Mismatch, Registry, ThreadLocals};
 pub use rootward_map::Tags;

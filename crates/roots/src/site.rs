@@ -202,7 +202,7 @@ impl Rest {
 ///
 /// # Safety
 /// The function stays loaded while the result is used.
-unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record::Error> {
+pub unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record::Error> {
     let marker = entry - MARKER_BYTES;
     if entry % PAGE < MARKER_BYTES && !memory::is_readable(marker) {
         return Ok(None);

@@ -36,6 +36,9 @@ pub struct Code {
     /// Lower roots before LLVM's optimizer runs, and not after it
     #[arg(long)]
     lower_first: bool,
+    /// Keep the values of `deopt` bundles in the map
+    #[arg(long)]
+    deopt: bool,
     #[arg(long, hide = true)]
     no_canonicalize: bool,
 }
@@ -89,6 +92,7 @@ impl Code {
             .cpu(self.cpu.clone().unwrap_or_default())
             .features(self.features.join(","))
             .lower_first(self.lower_first)
+            .deopt(self.deopt)
             .canonicalize(!self.no_canonicalize);
         self.target.iter().fold(options, Options::target)
     }

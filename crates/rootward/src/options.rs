@@ -89,6 +89,12 @@ impl Options {
         self
     }
 
+    /// Whether the map keeps the values of `deopt` bundles, for the crate `rootward-roots` to read.
+    pub fn deopt(mut self, keep: bool) -> Self {
+        self.0.deopt = keep;
+        self
+    }
+
     /// The form of [`crate::Output::bytes`].
     pub fn emit(mut self, emit: Emit) -> Self {
         self.0.emit = emit;

@@ -19,13 +19,14 @@ pub const INTERPOSABLE: &str = "rootward-interposable";
 /// element. The words of that array are ambiguous roots during its calls.
 pub const SORTS: &str = "rootward-sorts";
 pub const STATEPOINT: &str = "llvm.experimental.gc.statepoint";
+pub const DEOPTIMIZE: &str = "llvm.experimental.deoptimize";
 pub const BASE_OF: &str = "llvm.experimental.gc.get.pointer.base";
 pub const OFFSET_OF: &str = "llvm.experimental.gc.get.pointer.offset";
 
 /// Intrinsics that run other code.
 const CALLING_INTRINSICS: [&str; 7] = [
     STATEPOINT,
-    "llvm.experimental.deoptimize",
+    DEOPTIMIZE,
     "llvm.experimental.patchpoint",
     "llvm.coro.resume",
     "llvm.coro.destroy",
@@ -320,4 +321,9 @@ pub fn may_lose_frame_register(call: Value) -> bool {
 /// Whether a callee may overwrite the frame register or the base register without saving it.
 pub fn may_lose_registers(call: Value) -> bool {
     may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
+}
+
+/// The values of a call's `deopt` bundle.
+pub fn deopt_state(instruction: Value) -> Option<Vec<Value>> {
+    instruction.is_call().then(|| instruction.bundle("deopt"))?
 }

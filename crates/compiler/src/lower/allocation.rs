@@ -41,7 +41,8 @@ impl Plan {
             for call in
                 block.instructions().filter(|&call| calls.may_collect(call) || calls::returns_twice(call))
             {
-                let allocation = Allocation::of(call).filter(|_| call.tail() != Tail::Must);
+                let allocation = Allocation::of(call)
+                    .filter(|_| call.tail() != Tail::Must && calls::deopt_state(call).is_none());
                 match allocation.map(|allocation| (allocation, Object::of(call, allocation))) {
                     Some((_, Some(object))) if call.is(op::Call) => {
                         if object.bytes > bytes_left || unit.options.level == 0 {

@@ -35,6 +35,8 @@ pub struct Frame<'m> {
     pub pins: FxHashMap<Value, Vec<Range<u32>>>,
     /// The pinning slots that every safepoint lists.
     pub permanent_pins: Vec<Range<u32>>,
+    /// Whether the map names other places in the frame too, for deoptimization state.
+    pub has_state: bool,
     first_slot: u32,
     words: u64,
 }
@@ -52,6 +54,7 @@ impl<'m> Frame<'m> {
             layout: record::Frame::default(),
             pins: FxHashMap::default(),
             permanent_pins: Vec::new(),
+            has_state: false,
             first_slot: 0,
             words: 0,
         }
@@ -78,6 +81,11 @@ impl<'m> Frame<'m> {
 
     pub fn holds_roots(&self) -> bool {
         self.words > 0
+    }
+
+    /// Whether the walker reads anything from the frame.
+    pub fn is_read(&self) -> bool {
+        self.holds_roots() || self.has_state
     }
 
     /// Adds pinning slots for `bytes`. All pinning slots come before any other word.

@@ -18,7 +18,7 @@ use crate::unit::Unit;
 
 /// The `deopt` bundles are not enough, because the optimizer assumes that a bundle's operand is only read.
 pub fn let_block_escape(module: &Module, frame: &Frame) {
-    if frame.holds_roots() {
+    if frame.is_read() {
         Builder::before(module, frame.function.entry().first_point()).opaque(module.void(), "r", frame.block);
     }
 }

@@ -6,6 +6,7 @@
 mod allocation;
 mod barriers;
 mod debugging;
+mod deopt;
 mod escapes;
 mod explain;
 mod frame;
@@ -68,6 +69,7 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 
     // First undo what was only for the optimizer, and clean up after it.
     unit.pass("restore").run(|| placeholders::restore(module));
+    unit.pass("deoptimize").when(options.deopt).run(|| deopt::call_handler(module));
     for function in module.emitted_functions() {
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
         unit.pass("allocas").run(|| edges::hoist_allocas(module, function));
@@ -87,7 +89,12 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 
     let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result: Lowered::default() };
     for function in functions {
-        if calls::handles_references(function) || lowering.has_ambiguous_roots(function) {
+        let is_safepoint = |call| sites::is_safepoint(&lowering.calls, call);
+        let has_state = unit
+            .pass("unread-state")
+            .when(options.deopt)
+            .run(|| deopt::drop_unreadable(module, function, is_safepoint));
+        if has_state || calls::handles_references(function) || lowering.has_ambiguous_roots(function) {
             lowering.lower(function)?;
         }
     }
@@ -160,6 +167,7 @@ impl Lowering<'_> {
         // 5. The set of safepoints is now final. Lay out the block of roots, in the order that `frame`
         // describes.
         let has_sites = function.instructions().into_iter().any(|call| sites::is_safepoint(calls, call));
+        unit.pass(Step::StateRoots).when(options.deopt).run(|| deopt::keep_references(module, function));
         unit.pass("pinning-slots").when(pins_words).try_run(|| pins::words(module, calls, &mut frame))?;
         unit.pass(Step::AmbiguousMemory).when(has_sites).run(|| memory::pin(module, &mut frame, &ambiguous));
         let pins = frame.layout.pinning_slots > 0 || has_sites && (sorts || !ambiguous.is_empty());
@@ -179,6 +187,7 @@ impl Lowering<'_> {
 
         // 6. Record the result. Recording replaces each safepoint's call, so no analysis may still refer to
         // one.
+        frame.has_state = sites.has_state();
         unit.pass("keep-alives").run(|| placeholders::erase_keep_alives(function));
         let is_early = options.lowers_before_optimizer();
         unit.pass(Step::ExposedBlock).when(is_early).run(|| lower_first::let_block_escape(module, &frame));

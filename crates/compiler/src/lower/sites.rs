@@ -21,9 +21,9 @@ use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
 use super::thunks::{self, Thunks};
-use super::walking;
+use super::{deopt, walking};
 use crate::diagnostic::{Fallible, refuse};
-use crate::ir::calls::Calls;
+use crate::ir::calls::{self, Calls};
 use crate::llvm::{Builder, Bundle, Call, Module, Position, Tail, Value, op};
 use crate::maps::{FunctionMap, MAP_INDEX, Maps};
 use crate::options::Step;
@@ -37,6 +37,8 @@ use crate::unit::Unit;
 pub struct Sites {
     calls: Vec<(Value, usize)>,
     live: Vec<SlotSet>,
+    /// The roots of the deoptimization state that goes with a live set. Only one call has such a set.
+    states: FxHashMap<usize, Vec<Option<deopt::Root>>>,
 }
 
 /// A tail call is not a safepoint, because it leaves no frame behind.
@@ -51,13 +53,18 @@ pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sit
         let call = rooted.values[node];
         let Some(set) = roots.liveness.over(node).filter(|_| is_safepoint(calls, call)) else { continue };
         let pins = frame.pins.get(&call).map_or(&[][..], Vec::as_slice);
-        let index = *known.entry((set, pins)).or_insert_with(|| {
+        let mut index = *known.entry((set, pins)).or_insert_with(|| {
             let pins = pins.iter().chain(&frame.permanent_pins).cloned().flatten();
             sites
                 .live
                 .push(pins.chain(slots.reported(roots, set).map(|slot| frame.slot_word(slot))).collect());
             sites.live.len() - 1
         });
+        if let Some(state) = calls::deopt_state(call) {
+            sites.live.push(sites.live[index].clone());
+            index = sites.live.len() - 1;
+            sites.states.insert(index, deopt::roots(&state, rooted, slots, frame));
+        }
         sites.calls.push((call, index));
     }
     sites
@@ -67,10 +74,14 @@ pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sit
 /// because the runtime can then notice that the trust was misplaced.
 pub fn needs_map(calls: &Calls, frame: &Frame) -> bool {
     let trusts = |call: Value| call.is_call() && calls.effect(call).is_trusted();
-    frame.holds_roots() || frame.function.instructions().into_iter().any(trusts)
+    frame.is_read() || frame.function.instructions().into_iter().any(trusts)
 }
 
 impl Sites {
+    pub fn has_state(&self) -> bool {
+        !self.states.is_empty()
+    }
+
     pub fn record(self, unit: &Unit, frame: &Frame, maps: &mut Maps, thunks: &mut Thunks) -> Fallible {
         let (module, function) = (&unit.module, frame.function);
         if function.has_prefix() {
@@ -79,14 +90,14 @@ impl Sites {
             return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
         }
         let processor = unit.target.processor();
-        if frame.holds_roots() {
+        if frame.is_read() {
             (processor.admit_roots)(function)?;
         }
         if !self.calls.is_empty() {
             (processor.allow_safepoints)(module, function, &unit.options.features);
         }
         let shifts_stack =
-            frame.holds_roots() && self.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
+            frame.is_read() && self.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
         if shifts_stack {
             // LLVM addresses the frame from the frame pointer only if the function has an alloca of unknown
             // size.
@@ -103,15 +114,25 @@ impl Sites {
             if thunks::needs_thunk(unit, call) {
                 call = thunks.wrap(call, thunks::Purpose::Simplify);
             }
-            let roots =
-                Vec::from_iter((always_has_roots || !self.live[live].is_empty()).then_some(frame.block));
-            let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", roots)));
+            let state = self.states.get(&live);
+            let names_block = always_has_roots || !self.live[live].is_empty() || state.is_some();
+            let mut operands = Vec::from_iter(names_block.then_some(frame.block));
+            if let Some(roots) = state {
+                operands.extend(deopt::numbers(module, call, roots, frame));
+                let words = roots.iter().map(|root| root.map(|root| root.word));
+                maps.states.insert(maps.sites.len() + live, words.collect());
+            }
+            let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", operands)));
             let call = Call { bundles, ..Call::of(call) }.replace(module, call);
             call.add_attribute(
                 Position::Function,
                 module.text_attribute("statepoint-id", &(maps.sites.len() + live).to_string()),
             );
-            call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes"]);
+            call.remove_attributes(Position::Function, &["statepoint-num-patch-bytes", "deopt-lowering"]);
+            if let Some(callee) = call.called_function().filter(|_| state.is_some()) {
+                // With this attribute, numbers would stay in registers that the callee overwrites.
+                callee.remove_attributes(Position::Function, &["deopt-lowering"]);
+            }
             if unit.options.lowers_before_optimizer() {
                 module.mark(call, &["noduplicate"]);
             }

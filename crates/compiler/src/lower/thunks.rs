@@ -17,7 +17,7 @@ use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
 use crate::ir::calls;
-use crate::llvm::{Attribute, Builder, Call, Convention, Kind, Module, Position, Type, Value};
+use crate::llvm::{Attribute, Builder, Bundle, Call, Convention, Kind, Module, Position, Type, Value};
 use crate::unit::Unit;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -97,7 +97,7 @@ pub fn needs_thunk(unit: &Unit, call: Value) -> bool {
         || unit.target.needs_retpoline(call, &unit.options.features);
     !is_simple_result(&unit.module, call.ty())
         || swift_error(call).is_some()
-        || !call.bundles().is_empty()
+        || call.bundles().iter().any(|bundle| bundle.tag != "deopt")
         || is_unusual && !calls::returns_twice(call)
 }
 
@@ -108,7 +108,9 @@ impl<'m> Thunks<'m> {
 
     /// Replaces a call by one of a thunk, and returns that. An invoke has a normal edge of its own.
     pub fn wrap(&mut self, call: Value, purpose: Purpose) -> Value {
-        let (module, original) = (self.module, Call::of(call));
+        let (module, mut original) = (self.module, Call::of(call));
+        // Deoptimization state describes the caller's frame, so it stays there.
+        let bundles = Vec::from_iter(original.take_bundle("deopt").map(|state| Bundle::new("deopt", state)));
         let (before, after) = (Builder::before(module, call), Builder::after(module, call));
         let scratch = |ty| Builder::at_entry(module, call.function()).alloca(ty);
         let mut arguments = operands(&original);
@@ -157,7 +159,8 @@ impl<'m> Thunks<'m> {
             define(module, thunk, call, &constants, purpose);
             thunk
         });
-        let wrapped = before.emit(&Call { edges: original.edges, ..Call::new(ty, thunk, &arguments) });
+        let wrapped =
+            before.emit(&Call { edges: original.edges, bundles, ..Call::new(ty, thunk, &arguments) });
         call.replace(result.map_or(wrapped, |result| after.load(call.ty(), result)));
         wrapped
     }
@@ -178,6 +181,7 @@ fn define(module: &Module, thunk: Value, like: Value, constants: &[Option<Value>
     let builder = Builder::at_end(module, thunk.add_block());
     let mut parameters = thunk.parameters().into_iter();
     let mut call = Call { edges: None, ..Call::of(like) };
+    call.take_bundle("deopt");
     let places = call
         .arguments
         .iter_mut()

@@ -3,8 +3,9 @@
 mod stack_maps;
 
 use rootward_map::abi::WORD;
-use rootward_map::record::{self, Location, Register, Safepoint};
+use rootward_map::record::{self, Location, Number, Register, Safepoint, StateValue};
 
+use self::stack_maps::Operand;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{Linkage, Module};
 use crate::maps::Maps;
@@ -51,25 +52,34 @@ pub fn write_maps(object: &[u8], maps: &Maps, unit: &Unit) -> Fallible<Vec<u8>> 
         let (function, live) =
             maps.sites.get(site.id as usize).ok_or_else(|| unexpected("a stack map that is not ours"))?;
         let known: &mut Vec<Safepoint> = &mut safepoints[*function];
-        let location = match site.frame.map(|(register, offset)| (target.register(register), offset)) {
-            // A safepoint without roots needs no location. Repeating the previous one takes the fewest bits.
-            None => known.last().map(|last| last.location).unwrap_or_default(),
-            Some((Some(register), offset))
-                if register != Register::Stack || !maps.functions[*function].shifts_stack =>
-            {
-                Location { register, offset }
-            }
-            Some(_) => {
-                return Err(unexpected(&format!(
-                    "the roots of @{} out of the walker's reach",
-                    maps.functions[*function].name
-                )));
-            }
+        let out_of_reach = || {
+            unexpected(&format!("the roots of @{} out of the walker's reach", maps.functions[*function].name))
         };
+        let place = |register, offset| {
+            let is_steady =
+                |&register: &_| register != Register::Stack || !maps.functions[*function].shifts_stack;
+            Some(Location { register: target.register(register).filter(is_steady)?, offset })
+        };
+        let number = |operand: &Operand| match *operand {
+            Operand::Constant(number) => Some(Number::Constant(number)),
+            Operand::Stored(register, offset) => place(register, offset).map(Number::Stored),
+            Operand::Address(register, offset) => place(register, offset).map(Number::Address),
+        };
+        let numbers: Vec<_> =
+            site.operands.iter().map(number).collect::<Option<_>>().ok_or_else(out_of_reach)?;
+        let roots = maps.states.get(&(site.id as usize));
+        let (location, numbers) = match (&numbers[..], roots.map_or(0, Vec::len)) {
+            // A safepoint without roots needs no location. Repeating the previous one takes the fewest bits.
+            ([], 0) => (known.last().map(|last| last.location).unwrap_or_default(), &[][..]),
+            ([Number::Address(block), rest @ ..], count) if rest.len() == count => (*block, rest),
+            _ => return Err(unexpected("a stack map with other operands than its call")),
+        };
+        let value = |(&root, &number)| StateValue { root, number };
         known.extend(unit.takes(Step::Records).then(|| Safepoint {
             offset: site.offset,
             location,
             live: live.clone(),
+            state: roots.map(|roots| roots.iter().zip(numbers).map(value).collect()),
         }));
     }
     let records = maps.functions.iter().zip(safepoints).map(|(function, mut safepoints)| {

@@ -2,7 +2,7 @@
 //!
 //! - Needs: valid IR.
 //! - Ensures: the function has no `gc` strategy, statepoint, funclet or token landing pad, and its calls
-//!   have only the bundles that the back end acts on.
+//!   have only the bundles that the back end acts on, and with `--deopt` their state.
 //!
 //! ```diff
 //! -define void @f(i32 %state) gc "statepoint-example" {
@@ -11,8 +11,8 @@
 //! +  call void @work()
 //! ```
 
-use crate::diagnostic::{Fallible, refuse};
-use crate::ir::calls::{OFFSET_OF, STATEPOINT};
+use crate::diagnostic::{Diagnostic, Fallible, refuse};
+use crate::ir::calls::{DEOPTIMIZE, OFFSET_OF, STATEPOINT};
 use crate::llvm::{Builder, Call, Kind, Module, Value, op};
 use crate::transform::landing_pads;
 use crate::transform::rooted::base_of;
@@ -21,12 +21,8 @@ use crate::unit::Unit;
 /// The operand bundles that the back end acts on.
 const MACHINE_BUNDLES: [&str; 2] = ["kcfi", "ptrauth"];
 /// These intrinsics write `.llvm_stackmaps`, which Rootward removes from the object.
-const STACK_MAP_INTRINSICS: [&str; 4] = [
-    "llvm.experimental.stackmap",
-    "llvm.experimental.patchpoint",
-    "llvm.experimental.deoptimize",
-    "llvm.experimental.guard",
-];
+const STACK_MAP_INTRINSICS: [&str; 2] = ["llvm.experimental.stackmap", "llvm.experimental.patchpoint"];
+const GUARD: &str = "llvm.experimental.guard";
 
 pub fn run(unit: &Unit, function: Value) -> Fallible {
     let module = &unit.module;
@@ -39,9 +35,12 @@ pub fn run(unit: &Unit, function: Value) -> Fallible {
         );
     }
     function.clear_strategy();
+    if unit.options.deopt && function.instructions().iter().any(|call| call.calls(GUARD)) {
+        module.transform(function, "lower-guard-intrinsic").map_err(Diagnostic::from_llvm)?;
+    }
     let instructions = function.instructions();
     for &instruction in &instructions {
-        refuse_unsupported(instruction)?;
+        refuse_unsupported(unit, instruction)?;
     }
     for instruction in instructions {
         if instruction.is(op::LandingPad) && instruction.ty().kind() == Kind::Token {
@@ -50,13 +49,13 @@ pub fn run(unit: &Unit, function: Value) -> Fallible {
             let (builder, pointer) = (Builder::before(module, instruction), instruction.operand(0));
             instruction.replace(builder.distance(pointer, base_of(&builder, pointer)));
         } else if instruction.is_call() && !instruction.is(op::CallBr) && !instruction.calls("llvm.") {
-            drop_bundles(module, instruction);
+            drop_bundles(unit, instruction);
         }
     }
     Ok(())
 }
 
-fn refuse_unsupported(instruction: Value) -> Fallible {
+fn refuse_unsupported(unit: &Unit, instruction: Value) -> Fallible {
     let is_token = |value: Value| value.ty().kind() == Kind::Token;
     let (cause, remedy) = match instruction.opcode() {
         Some(op::CatchSwitch | op::CatchPad | op::CleanupPad) => {
@@ -80,6 +79,9 @@ fn refuse_unsupported(instruction: Value) -> Fallible {
         _ if STACK_MAP_INTRINSICS.iter().any(|name| instruction.calls(name)) => {
             ("this intrinsic needs LLVM's own stack maps", "use `rootward rewrite`, or remove the call")
         }
+        _ if !unit.options.deopt && [DEOPTIMIZE, GUARD].iter().any(|name| instruction.calls(name)) => {
+            ("this intrinsic needs deoptimization state", "compile with --deopt, or use `rootward rewrite`")
+        }
         _ => return Ok(()),
     };
     refuse(instruction, cause, remedy)
@@ -94,11 +96,11 @@ fn make_ordinary_pad(module: &Module, pad: Value) {
     pad.erase();
 }
 
-fn drop_bundles(module: &Module, call: Value) {
+fn drop_bundles(unit: &Unit, call: Value) {
+    let is_kept = |tag: &str| MACHINE_BUNDLES.contains(&tag) || unit.options.deopt && tag == "deopt";
     let bundles = call.bundles();
-    let kept =
-        Vec::from_iter(bundles.iter().filter(|bundle| MACHINE_BUNDLES.contains(&&*bundle.tag)).cloned());
+    let kept = Vec::from_iter(bundles.iter().filter(|bundle| is_kept(&bundle.tag)).cloned());
     if kept.len() < bundles.len() {
-        Call { bundles: kept, ..Call::of(call) }.replace(module, call);
+        Call { bundles: kept, ..Call::of(call) }.replace(&unit.module, call);
     }
 }

@@ -7,6 +7,7 @@ mod admit;
 pub mod canonical;
 mod copies;
 mod coroutines;
+mod deopt;
 mod differences;
 mod hints;
 mod leaves;
@@ -43,6 +44,7 @@ pub fn run(unit: &Unit) -> Fallible {
     let declared = Calls::declared(module, threads);
     for function in module.definitions() {
         unit.pass("library-copies").try_run(|| library_copies::run(unit, &declared, function))?;
+        unit.pass("deopt").when(unit.options.deopt).try_run(|| deopt::run(module, function))?;
         unit.pass("tail-calls").run(|| tail_calls::secure(module, function, false));
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
         unit.pass("differences").run(|| differences::run(module, function));

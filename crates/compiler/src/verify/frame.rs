@@ -80,6 +80,11 @@ impl<'a> Frame<'a> {
         call.site.map(|site| &self.maps.sites[site].1)
     }
 
+    /// The words from which a call's deoptimization state takes its references.
+    pub fn state_roots(&self, call: &Call) -> impl Iterator<Item = u32> {
+        call.site.and_then(|site| self.maps.states.get(&site)).into_iter().flatten().flatten().copied()
+    }
+
     /// Whether any safepoint lists this word.
     pub fn is_slot(&self, word: usize) -> bool {
         self.listed.get(word / 64).is_some_and(|group| group >> (word % 64) & 1 != 0)

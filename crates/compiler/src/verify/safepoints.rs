@@ -12,7 +12,7 @@ pub fn check_unwind_table(unit: &Unit, body: &Body) -> Fallible {
     require(!is_walked || body.function.has_attribute("uwtable"), body.function, rule)
 }
 
-pub fn check(unit: &Unit, FunctionInfo { body, .. }: &FunctionInfo) -> Fallible {
+pub fn check(unit: &Unit, FunctionInfo { body, frame, .. }: &FunctionInfo) -> Fallible {
     check_unwind_table(unit, body)?;
     if body.roots.is_none() && body.map.is_none() {
         return Ok(());
@@ -23,6 +23,18 @@ pub fn check(unit: &Unit, FunctionInfo { body, .. }: &FunctionInfo) -> Fallible 
             "in a function with roots or a map, a call that may collect must be a safepoint with an ID";
         require(call.site.is_some(), instruction, rule)?;
         require(!call.is_tail, instruction, "a safepoint must not be a tail call")?;
+        let is_root = |word: u32| {
+            let is_listed =
+                |live: &[u64]| live.get(word as usize / 64).is_some_and(|bits| bits >> (word % 64) & 1 != 0);
+            frame.live(call).is_some_and(|live| is_listed(live.as_bits()))
+                || frame
+                    .layout
+                    .memory
+                    .iter()
+                    .any(|run| run.stride == 1 && (run.offset.into()..run.end()).contains(&word.into()))
+        };
+        let rule = "a reference of deoptimization state must be a root at its safepoint";
+        require(frame.state_roots(call).all(is_root), instruction, rule)?;
         // LLVM would keep a slot's value in a register over such a call.
         require(
             !call.callee.has_memory_attribute,

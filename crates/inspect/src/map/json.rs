@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Function, Maps, live_runs, register_name};
+use super::{Function, Maps, live_runs, register_name, spell_state};
 
 impl Maps {
     /// Everything, on one line. A safepoint's `live` lists the first and last slot of each run.
@@ -18,12 +18,16 @@ fn function(function: &Function) -> Value {
     let memory: Vec<_> =
         memory.map(|run| json!({ "word": run.offset, "count": run.count, "stride": run.stride })).collect();
     let safepoints = function.map_safepoints(|safepoint| {
-        json!({
+        let mut fields = json!({
             "return_offset": safepoint.offset,
             "frame_register": register_name(safepoint.location.register),
             "frame_offset": safepoint.location.offset,
             "live": live_runs(safepoint),
-        })
+        });
+        if let Some(state) = spell_state(safepoint) {
+            fields["deopt"] = json!(state);
+        }
+        fields
     });
     json!({
         "name": function.name,

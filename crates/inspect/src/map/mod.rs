@@ -10,7 +10,7 @@ mod text;
 use std::collections::HashMap;
 
 use object::{Object, ObjectSection};
-use rootward_map::record::{self, Frame, Record, Safepoint};
+use rootward_map::record::{self, Frame, Location, Number, Record, Safepoint, StateValue};
 
 use crate::{Error, elf};
 
@@ -128,4 +128,20 @@ fn register_name(register: record::Register) -> &'static str {
         record::Register::Frame => "fp",
         record::Register::Base => "base",
     }
+}
+
+/// Each value of a safepoint's deoptimization state, such as `7`, `[sp+16]` or `slot 2 + 8`.
+fn spell_state(safepoint: &Safepoint) -> Option<Vec<String>> {
+    let place = |at: Location| format!("{}{:+}", register_name(at.register), at.offset);
+    let number = |number| match number {
+        Number::Constant(number) => number.to_string(),
+        Number::Stored(at) => format!("[{}]", place(at)),
+        Number::Address(at) => place(at),
+    };
+    let spell = |value: &StateValue| match (value.root, value.number) {
+        (None, plain) => number(plain),
+        (Some(word), Number::Constant(0)) => format!("slot {word}"),
+        (Some(word), distance) => format!("slot {word} + {}", number(distance)),
+    };
+    safepoint.state.as_ref().map(|values| values.iter().map(spell).collect())
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rootward_map::record::{MARKER_BYTES, Safepoint};
 
-use super::{Function, Maps, live_runs, register_name};
+use super::{Function, Maps, live_runs, register_name, spell_state};
 use crate::printable::printable;
 
 const COSTLIEST: usize = 10;
@@ -66,12 +66,14 @@ impl Function {
             text += &format!("  word {word} lists the variable-sized allocas\n");
         }
         let always_has_roots = !self.frame.memory.is_empty() || self.frame.dynamic_list.is_some();
-        text + &self.map_safepoints(|safepoint| line(safepoint, always_has_roots)).concat()
+        text + &self
+            .map_safepoints(|safepoint| line(safepoint, always_has_roots) + &state_line(safepoint))
+            .concat()
     }
 }
 
 fn line(safepoint: &Safepoint, always_has_roots: bool) -> String {
-    let Safepoint { offset, location, live } = safepoint;
+    let Safepoint { offset, location, live, .. } = safepoint;
     if live.is_empty() && !always_has_roots {
         return format!("  +{offset:<#8x} no roots\n");
     }
@@ -84,4 +86,9 @@ fn line(safepoint: &Safepoint, always_has_roots: bool) -> String {
         register_name(location.register),
         location.offset
     )
+}
+
+fn state_line(safepoint: &Safepoint) -> String {
+    spell_state(safepoint)
+        .map_or(String::new(), |values| format!("            deopt({})\n", values.join(", ")))
 }

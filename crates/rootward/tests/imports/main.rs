@@ -38,7 +38,8 @@ const LAYERS: &[(&str, &[&str])] = &[
             "cache",
             "check registry",
             "walker",
-            "stack c_api",
+            "deopt stack",
+            "c_api",
         ],
     ),
     (
@@ -70,6 +71,7 @@ const LAYERS: &[(&str, &[&str])] = &[
         &["kind random", "*", "builder", "operands", "statements", "functions managed_c"],
     ),
     ("crates/bench/src/main.rs", &["plot workbench", "builds modules table", "suites", "page"]),
+    ("examples/speculation/src/main.rs", &["interpreter", "compiler"]),
     (
         "examples/scheme/src/main.rs",
         &["datum layout", "macros reader tree", "codegen scopes", "expander", "repl"],
