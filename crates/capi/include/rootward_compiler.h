@@ -146,7 +146,7 @@ rootward_options *rootward_options_new(void);
 //   emit                                                           obj, asm, llvm-ir or llvm-bc
 //   threads, strict, lower-first, executable-only, shared, static  0 or 1
 //   deopt                                                          0 or 1
-//   tags, target, cpu, features, linker                            text
+//   tags, target, cpu, features, linker, fast-paths                text
 bool rootward_options_set(rootward_options *options,
                           const char *name,
                           const char *value,

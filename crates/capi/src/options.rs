@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use rootward::{Emit, Heap, Result};
+use rootward::{Emit, Heap, Input, Result};
 
 use crate::arguments::{given, misuse, text};
 use crate::report::{Report, reporting};
@@ -46,6 +46,7 @@ impl Options {
             "strict" => self.compiler = old.strict(switch()?),
             "lower-first" => self.compiler = old.lower_first(switch()?),
             "deopt" => self.compiler = old.deopt(switch()?),
+            "fast-paths" => self.compiler = old.fast_paths(Input::read(value)?),
             "emit" => {
                 let forms = [Emit::Object, Emit::Assembly, Emit::Ir, Emit::Bitcode];
                 self.compiler = old.emit(forms[choice(&["obj", "asm", "llvm-ir", "llvm-bc"])?]);
@@ -71,7 +72,7 @@ pub extern "C" fn rootward_options_new() -> Box<Options> {
 ///   emit                                                           obj, asm, llvm-ir or llvm-bc
 ///   threads, strict, lower-first, executable-only, shared, static  0 or 1
 ///   deopt                                                          0 or 1
-///   tags, target, cpu, features, linker                            text
+///   tags, target, cpu, features, linker, fast-paths                text
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rootward_options_set(
     options: Option<&mut Options>,

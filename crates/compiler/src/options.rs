@@ -1,5 +1,6 @@
 //! What to compile for.
 
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use rootward_map::Tags;
@@ -108,6 +109,8 @@ pub enum Step {
     PinningFlag,
     Barriers,
     Exposures,
+    OverwriteBarriers,
+    ReadBarriers,
     AmbiguousMemory,
     StackMemory,
     DynamicList,
@@ -168,6 +171,8 @@ pub struct Options {
     pub lower_first: bool,
     /// Whether the map keeps the values of `deopt` bundles.
     pub deopt: bool,
+    /// The name and the bytes of a module with the fast paths of the user's collector.
+    pub fast_paths: Option<(String, Arc<[u8]>)>,
     /// Whether to canonicalize. Only tests of that stage switch it off.
     pub canonicalize: bool,
     /// The form of the output.
@@ -207,6 +212,7 @@ impl Default for Options {
             strict: false,
             lower_first: false,
             deopt: false,
+            fast_paths: None,
             canonicalize: true,
             emit: Emit::default(),
             keep_stages: false,

@@ -3,6 +3,7 @@
 use rootward_inspect::explain;
 
 use crate::diagnostic::{Diagnostic, Fallible};
+use crate::fast_paths::hooks;
 use crate::ir::calls::Calls;
 use crate::job::Job;
 use crate::llvm::Module;
@@ -45,6 +46,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     lower::after_optimizer(&unit);
     unit.pass("target").try_run(|| unit.prepare_for_back_end())?;
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
+    unit.pass("inline-hooks").try_run(|| hooks::inline(&unit))?;
     if let Destination::Jit { .. } = unit.options.destination {
         jit::adapt(&unit)?;
     }
@@ -138,6 +140,7 @@ pub fn rebuild(job: &mut Job) -> Fallible<Vec<u8>> {
 /// The stages up to the optimizer.
 fn prepared(job: &mut Job, keeps_names: bool) -> Fallible<Unit> {
     let mut unit = Unit::new(job.parse()?, &job.options)?;
+    unit.pass("hooks").try_run(|| hooks::admit(&unit))?;
     if unit.options.canonicalize {
         unit.pass("fold").try_run(|| canonical::run(&unit.module))?;
         // Bitcode does not record the order of use lists, so after reading it back, that order depends only

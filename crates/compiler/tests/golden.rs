@@ -71,6 +71,7 @@ fn run(input: &Path) -> Vec<PassRecord> {
         match word {
             "-O2" => options.level = 2,
             "--gc=rc" => options.heap = Heap::Counted,
+            "--gc=external" => options.heap = Heap::External,
             "--threads" => options.threads = true,
             "--deopt" => options.deopt = true,
             "--lower-first" => options.lower_first = true,

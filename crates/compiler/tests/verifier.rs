@@ -193,6 +193,34 @@ fn barriers() {
 }
 
 #[test]
+fn the_users_barriers() {
+    let hooks = "define void @rootward_fast_before_store(ptr, ptr, ptr) { ret void }
+        define void @rootward_fast_after_store(ptr, ptr, ptr) { ret void }
+        define ptr @rootward_fast_load(ptr, ptr %value, ptr) { ret ptr %value }
+        define void @rootward_fast_before_write(ptr, i64, ptr) { ret void }
+        define void @rootward_fast_after_write(ptr, i64, ptr) { ret void }
+        define void @rootward_fast_before_read(ptr, i64, ptr) { ret void }
+        define void @rootward_fast_expose(ptr) { ret void }
+        define ptr @rootward_fast_alloc(i64, i64) { ret ptr null }";
+    let function = |body| format!("define REF @f(REF %a, REF %b) {{ {body}  ret REF %r }}");
+    let exchange = function("%r = atomicrmw xchg REF %a, REF %b seq_cst");
+    let load = function("%r = load REF, REF %a");
+    let clear = function("store REF null, REF %a  %r = call REF @make()");
+    let aged =
+        function("%r = call REF @rootward_alloc(i64 8, i64 1)  call void @work()  store REF %b, REF %r");
+    for (step, modules, rule) in [
+        (Step::Barriers, &[STORE, COPY, &exchange, &aged][..], "followed by its barrier"),
+        (Step::OverwriteBarriers, &[STORE, COPY, &exchange, &aged, &clear], "preceded by its barrier"),
+        (Step::ReadBarriers, &[COPY, &exchange, &load], "go through its barrier"),
+        (Step::Exposures, &[RAW_ARGUMENT], "must be exposed"),
+    ] {
+        for (module, level) in modules.iter().flat_map(|module| [(module, 0), (module, 2)]) {
+            objects(step, &Options { heap: Heap::External, ..at(level) }, &format!("{hooks}{module}"), rule);
+        }
+    }
+}
+
+#[test]
 fn safepoints() {
     objects(Step::Maps, &at(0), HELD, "safepoint with an ID");
     objects(Step::UnwindTables, &at(0), HELD, "unwind table");

@@ -186,6 +186,43 @@ pub mod flag {
     /// Has frames with pinning slots, which must be found before anything moves. From version 2, on the
     /// tracing heap, they are ambiguous: see [`super::Region::is_ambiguous`].
     pub const PINNING_FRAMES: u32 = 1 << 4;
+    /// Has the user's barrier before writes. This and the next two are the same in all modules of a program.
+    pub const BARRIER_BEFORE_WRITES: u32 = 1 << 8;
+    /// Has the user's barrier after writes.
+    pub const BARRIER_AFTER_WRITES: u32 = 1 << 9;
+    /// Has the user's barrier on reads.
+    pub const BARRIER_ON_READS: u32 = 1 << 10;
+    /// All three.
+    pub const BARRIERS: u32 = BARRIER_BEFORE_WRITES | BARRIER_AFTER_WRITES | BARRIER_ON_READS;
+}
+
+/// The functions by which a module gives the fast paths of the user's collector. They take and return plain
+/// pointers, and never collect. `docs/own-collector.md` has their contract.
+pub mod hook {
+    /// Every name starts with this.
+    pub const PREFIX: &str = "rootward_fast_";
+    /// `(bytes, mask) -> object or null`. The names of the next two start with it.
+    pub const ALLOC: &str = "rootward_fast_alloc";
+    /// `(count) -> object or null`.
+    pub const ALLOC_REFS: &str = "rootward_fast_alloc_refs";
+    /// `(bytes) -> object or null`.
+    pub const ALLOC_BYTES: &str = "rootward_fast_alloc_bytes";
+    /// `() -> bool`: whether the thread must call the collector before it goes on.
+    pub const POLL: &str = "rootward_fast_poll";
+    /// `(slot, value, object)`, before the store of a reference.
+    pub const BEFORE_STORE: &str = "rootward_fast_before_store";
+    /// `(slot, value, object)`, after it.
+    pub const AFTER_STORE: &str = "rootward_fast_after_store";
+    /// `(slot, value, object) -> value`, after the load of a reference.
+    pub const LOAD: &str = "rootward_fast_load";
+    /// `(start, bytes, object)`, before any other write that may overwrite references.
+    pub const BEFORE_WRITE: &str = "rootward_fast_before_write";
+    /// `(start, bytes, object)`, after any other write that may write references.
+    pub const AFTER_WRITE: &str = "rootward_fast_after_write";
+    /// `(start, bytes, object)`, before any other read that may read references.
+    pub const BEFORE_READ: &str = "rootward_fast_before_read";
+    /// `(object)`, before code with no barriers gets its address.
+    pub const EXPOSE: &str = "rootward_fast_expose";
 }
 
 /// Runtime symbols that the compiler emits or knows the meaning of.
@@ -237,7 +274,9 @@ pub mod symbol {
 
     /// Cold, `()`: makes the thread a running one, and waits out any collection.
     pub const POLL: &str = "rootward_abi_poll";
-    /// `(*mut [usize; ENTRY_WORDS]) -> bool`: the same, at the entry of a function that foreign code
+    /// `()`: the same in the C convention, where the test is [`super::hook::POLL`].
+    pub const WAIT: &str = "rootward_abi_wait";
+    /// `(*mut [usize; ENTRY_WORDS]) -> bool`: like [`POLL`], at the entry of a function that foreign code
     /// may have called. If the thread was not running, saves its state and returns true.
     pub const ENTER: &str = "rootward_abi_enter";
     /// `(*const [usize; ENTRY_WORDS])`: restores that state as the function returns.

@@ -42,7 +42,7 @@ pub fn serve(action: Action, input: Input, flags: &[String]) -> Result<Vec<u8>> 
         let cause = message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
         Diagnostic::new("usage", cause, "see the flags in `rootward compile --help`").in_file(input.name())
     })?;
-    let options = reports.ask(code.options());
+    let options = reports.ask(code.options(|path| Input::read(path))?);
     let output = match action {
         Action::Compile => rootward::compile(input, &options)?,
         Action::Rewrite => rootward::rewrite(input, &options)?,

@@ -19,10 +19,14 @@ enum {
   /* The object must stay in place: a callee has its address where no map reaches. */
   ROOTWARD_ROOTS_PINNING = 1,
   /* Any root or field may point into, or one past, its object. */
-  ROOTWARD_ROOTS_INTERIOR = 2
+  ROOTWARD_ROOTS_INTERIOR = 2,
+  /* The modules have these barriers of the collector's fast paths. */
+  ROOTWARD_ROOTS_BARRIER_BEFORE_WRITES = 4,
+  ROOTWARD_ROOTS_BARRIER_AFTER_WRITES = 8,
+  ROOTWARD_ROOTS_BARRIER_ON_READS = 16
 };
 
-/* Which of these the modules loaded so far need of the collector. Not for use in a visitor. */
+/* Which of these hold for the modules loaded so far. Not for use in a visitor. */
 unsigned rootward_roots_flags(void);
 
 /* The address in a word under the modules' tag scheme, or null if it is an immediate. */

@@ -14,6 +14,9 @@ type Visitor = unsafe extern "C" fn(slot: *mut usize, flags: c_uint, data: *mut 
 
 const PINNING: c_uint = 1;
 const INTERIOR: c_uint = 2;
+const BEFORE_WRITES: c_uint = 4;
+const AFTER_WRITES: c_uint = 8;
+const ON_READS: c_uint = 16;
 
 /// Apart from the registry, so that a visitor can ask while that is locked.
 static TAGS: OnceLock<Tags> = OnceLock::new();
@@ -88,7 +91,11 @@ unsafe extern "C" fn rootward_roots_visit_thread_locals(visit: Visitor, data: *m
 extern "C" fn rootward_roots_flags() -> c_uint {
     let flags = registry().flags();
     let translate = |theirs, ours| if flags & theirs != 0 { ours } else { 0 };
-    translate(flag::PINNING_FRAMES, PINNING) | translate(flag::INTERIOR_POINTERS, INTERIOR)
+    translate(flag::PINNING_FRAMES, PINNING)
+        | translate(flag::INTERIOR_POINTERS, INTERIOR)
+        | translate(flag::BARRIER_BEFORE_WRITES, BEFORE_WRITES)
+        | translate(flag::BARRIER_AFTER_WRITES, AFTER_WRITES)
+        | translate(flag::BARRIER_ON_READS, ON_READS)
 }
 
 #[unsafe(no_mangle)]

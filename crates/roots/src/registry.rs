@@ -61,6 +61,11 @@ pub enum Mismatch {
     /// The module's tags, and those of the others.
     #[error("a module with --tags {0} was loaded among modules with --tags {1}; compile all of them alike")]
     Tags(Tags, Tags),
+    /// Only some modules have one of the user's barriers.
+    #[error(
+        "some modules were compiled with a barrier and some without; give all of them the same --fast-paths"
+    )]
+    Barriers,
 }
 
 /// What compiled code registers: its modules and the frames of its coroutines.
@@ -113,6 +118,8 @@ impl Registry {
             Ok(())
         } else if (flags ^ self.flags) & flag::THREADS != 0 {
             Err(Mismatch::Threads)
+        } else if (flags ^ self.flags) & flag::BARRIERS != 0 {
+            Err(Mismatch::Barriers)
         } else if tags != self.tags {
             Err(Mismatch::Tags(tags, self.tags))
         } else {
@@ -131,7 +138,7 @@ impl Registry {
             module.read()
         };
         if self.modules.is_empty() {
-            self.flags &= !flag::THREADS;
+            self.flags &= !(flag::THREADS | flag::BARRIERS);
             self.tags = tags;
         }
         self.flags |= flags;

@@ -1,11 +1,11 @@
 //! The flags that the command and the plugin share. The doc comments here are the text of `--help`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Heap, Options, Stage, Tags};
+use crate::{Heap, Input, Options, Result, Stage, Tags};
 
 #[derive(Args)]
 #[command(next_help_heading = "Code")]
@@ -36,6 +36,9 @@ pub struct Code {
     /// Lower roots before LLVM's optimizer runs, and not after it
     #[arg(long)]
     lower_first: bool,
+    /// With --gc=external: a module with the collector's inline allocation, barriers and poll
+    #[arg(long, value_name = "FILE")]
+    fast_paths: Option<PathBuf>,
     /// Keep the values of `deopt` bundles in the map
     #[arg(long)]
     deopt: bool,
@@ -87,14 +90,17 @@ fn one_of<T: Copy + Send + Sync>(
 }
 
 impl Code {
-    pub fn options(&self) -> Options {
+    /// `read` gives the module of a file.
+    pub fn options(&self, read: impl Fn(&Path) -> Result<Input>) -> Result<Options> {
+        let fast_paths = self.fast_paths.as_deref().map(read).transpose()?;
         let options = (self.rules.options().level(self.level).heap(self.gc).threads(self.threads))
             .cpu(self.cpu.clone().unwrap_or_default())
             .features(self.features.join(","))
             .lower_first(self.lower_first)
             .deopt(self.deopt)
             .canonicalize(!self.no_canonicalize);
-        self.target.iter().fold(options, Options::target)
+        let options = fast_paths.into_iter().fold(options, Options::fast_paths);
+        Ok(self.target.iter().fold(options, Options::target))
     }
 }
 

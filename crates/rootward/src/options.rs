@@ -2,7 +2,7 @@
 
 use rootward_compiler::Destination;
 
-use crate::{Emit, Heap, Tags};
+use crate::{Emit, Heap, Input, Tags};
 
 /// The choices of a compilation. All modules of a program need the same heap, threads and tags.
 ///
@@ -92,6 +92,12 @@ impl Options {
     /// Whether the map keeps the values of `deopt` bundles, for the crate `rootward-roots` to read.
     pub fn deopt(mut self, keep: bool) -> Self {
         self.0.deopt = keep;
+        self
+    }
+
+    /// A module that defines the fast paths of the user's collector, for [`Heap::External`].
+    pub fn fast_paths(mut self, Input(module): Input) -> Self {
+        self.0.fast_paths = Some((module.name, module.bytes.into()));
         self
     }
 

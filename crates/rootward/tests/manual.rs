@@ -11,7 +11,7 @@ use std::{env, fs};
 use support::{Ended, ROOTWARD, Scratch, checkout};
 
 fn pages() -> Vec<String> {
-    ["", "docs", "examples/scheme"]
+    ["", "docs", "examples/mmtk", "examples/scheme"]
         .iter()
         .flat_map(|folder| support::files_in(&checkout(folder), ".md"))
         .collect()

@@ -5,9 +5,10 @@ use std::mem::offset_of;
 use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
 use rootward_map::abi::{MAX_REFILL_BYTES, Thread, WORD, symbol};
 
+use super::hooks;
 use super::thread_state::{self, State};
 use crate::ir::calls::Allocation;
-use crate::llvm::{Block, Builder, Odds, UGT, ULT, Value, op};
+use crate::llvm::{Block, Builder, EQ, Module, Odds, UGT, ULT, Value, op};
 use crate::unit::Unit;
 
 /// The most bytes that [`inline_group`] can take at once.
@@ -91,15 +92,36 @@ pub fn inline_group(unit: &Unit, group: &[Object]) -> Value {
     refill
 }
 
-/// Puts a fast path in front of `call`, which stays as the slow path. The allocation is an [`Object`], or
-/// [`has_dynamic_length`].
-pub fn inline_with_fallback(unit: &Unit, call: Value, allocation: Allocation) {
-    let module = &unit.module;
+/// Gives `call` blocks of its own. Returns a builder at the open end of the block before them, the last of
+/// them, and the block that follows.
+fn set_apart(module: &Module, call: Value) -> (Builder<'_>, Block, Block) {
     let after = call.first_point_of_use();
     let slow_end = Block::split_before(module, after);
     let join = after.block();
     Builder::at_end(module, slow_end).located_like(call).jump(join);
-    let builder = Builder::at_end(module, Block::split_before(module, call)).located_like(call);
+    (Builder::at_end(module, Block::split_before(module, call)).located_like(call), slow_end, join)
+}
+
+/// Tries the user's `hook` in front of `call`, which stays for when that returns null.
+pub fn inline_hook(unit: &Unit, call: Value, hook: Value) {
+    let (module, pointer) = (&unit.module, unit.module.pointer());
+    let (builder, slow_end, join) = set_apart(module, call);
+    let fast = hooks::call(&builder, hook, &Vec::from_iter(call.arguments()));
+    builder.branch(builder.compare(EQ, fast, pointer.zero()), Odds::Rare, call.block(), join);
+    // The addresses merge as raw pointers, so that only the finished object is a root.
+    let address = Builder::phi_at_top(module, join, pointer);
+    address.add_incoming(fast, builder.block());
+    builder.go_before(join.first_point());
+    call.replace_uses(builder.convert(address, module.reference()).named_after(call, ".new"));
+    builder.go_before(slow_end.terminator());
+    address.add_incoming(builder.convert(call, pointer), slow_end);
+}
+
+/// Puts a fast path in front of `call`, which stays as the slow path. The allocation is an [`Object`], or
+/// [`has_dynamic_length`].
+pub fn inline_with_fallback(unit: &Unit, call: Value, allocation: Allocation) {
+    let module = &unit.module;
+    let (builder, slow_end, join) = set_apart(module, call);
     let slow = call.block();
 
     let (bytes, header) = match Object::of(call, allocation) {

@@ -4,8 +4,10 @@ use std::mem::offset_of;
 
 use rootward_map::abi::{EXPOSED, Thread, WORD, symbol};
 
+use super::hooks;
 use super::thread_state::{self, State};
 use crate::llvm::{Builder, Kind, Module, Odds, UGE, ULT, Value, op};
+use crate::options::Heap;
 use crate::transform::{rooted, tags};
 use crate::unit::Unit;
 
@@ -28,6 +30,9 @@ pub enum Write {
 /// runtime.
 pub fn after_write(unit: &Unit, instruction: Value, write: Write, may_branch: bool) {
     let (module, next) = (&unit.module, instruction.first_point_of_use());
+    if unit.options.heap == Heap::External {
+        return write.call_hook(unit, hooks::AFTER_WRITES, &Builder::after(module, instruction), may_branch);
+    }
     let barrier = Barrier { unit, builder: Builder::after(module, instruction), next };
     match write.simplified(&barrier.builder) {
         Write::Words(Store { address, value, .. }) if !may_branch => {
@@ -44,10 +49,33 @@ pub fn after_write(unit: &Unit, instruction: Value, write: Write, may_branch: bo
 
 /// Has the runtime remember all of `object`, if it is old, before `next` runs.
 pub fn expose_before(unit: &Unit, next: Value, object: Value) {
-    Barrier { unit, builder: Builder::before(&unit.module, next), next }.expose(object);
+    let builder = Builder::before(&unit.module, next);
+    match unit.options.heap {
+        Heap::External => hooks::expose(unit, &builder, object),
+        _ => Barrier { unit, builder, next }.expose(object),
+    }
 }
 
 impl Write {
+    /// Calls the user's barrier, if it is defined. The write has no mask, and a fixed size.
+    pub fn call_hook(self, unit: &Unit, barrier: hooks::Barrier, builder: &Builder, may_branch: bool) {
+        let module = &unit.module;
+        let (address, extent) = match self {
+            _ if !barrier.is_defined(unit) => return,
+            Self::Words(Store { address, value, .. }) if value.ty().kind() == Kind::Reference => {
+                (address, value)
+            }
+            Self::Words(Store { address, value, .. }) => {
+                (address, module.i64(module.size_of(value.ty()).unwrap_or(0)))
+            }
+            Self::Bytes { address, length } => (address, length),
+        };
+        let call = barrier.call(unit, builder, address, extent);
+        if !may_branch {
+            module.mark(call, &["noinline"]);
+        }
+    }
+
     /// The bytes that a call of `llvm.masked.compressstore` writes, which are counted before the call.
     pub fn of_compress_store(module: &Module, call: Value) -> Self {
         let (builder, [value, address, mask]) =

@@ -1,10 +1,12 @@
 //! The fast paths that the tracing heap has the compiler inline: allocation, the write barrier and the poll.
+//! With the user's own collector, the module gives them as [`hooks`].
 //!
 //! This folder knows *what* they are: the fields of the thread's state, object headers, and which functions
 //! of the runtime the slow paths call. The passes of `lower` decide *where* they go, and know none of that.
 
 pub mod allocation;
 pub mod barrier;
+pub mod hooks;
 pub mod poll;
 mod thread_state;
 

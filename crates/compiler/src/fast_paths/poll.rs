@@ -2,18 +2,22 @@
 
 use std::mem::offset_of;
 
-use rootward_map::abi::{Thread, symbol};
+use rootward_map::abi::{Thread, hook, symbol};
 
+use super::hooks;
 use super::thread_state::{self, State};
 use crate::llvm::{Builder, EQ, Odds, Value};
 use crate::unit::Unit;
 
 pub fn is_poll(call: Value) -> bool {
-    call.calls_exactly(symbol::POLL)
+    call.calls_exactly(symbol::POLL) || call.calls_exactly(symbol::WAIT)
 }
 
 /// Builds the test of whether the thread must call the runtime before it goes on.
 pub fn must_stop(unit: &Unit, builder: &Builder) -> Value {
+    if let Some(hook) = hooks::find(unit, hook::POLL) {
+        return hooks::call(builder, hook, &[]);
+    }
     let may_run = State::new(unit, builder).load(unit.module.word(), offset_of!(Thread, may_run));
     builder.compare(EQ, may_run.volatile(true), unit.module.i64(0))
 }
@@ -22,5 +26,8 @@ pub fn must_stop(unit: &Unit, builder: &Builder) -> Value {
 pub fn insert(unit: &Unit, at: Value) {
     let builder = Builder::before(&unit.module, at);
     builder.only_if(at, must_stop(unit, &builder), Odds::Rare);
-    thread_state::call_cold(unit, &builder, symbol::POLL, unit.module.void(), &[]);
+    match hooks::find(unit, hook::POLL) {
+        Some(_) => builder.call_named(symbol::WAIT, unit.module.void(), &[]),
+        None => thread_state::call_cold(unit, &builder, symbol::POLL, unit.module.void(), &[]),
+    };
 }

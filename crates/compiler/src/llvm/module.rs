@@ -53,6 +53,27 @@ impl Module {
         }
     }
 
+    /// Adds the functions and variables of another module, which is of no further use. Its debug information,
+    /// flags and producer are left out, since they would be taken for this module's.
+    pub fn link(&self, other: Self) -> Result<(), String> {
+        unsafe { llvm_sys::debuginfo::LLVMStripModuleDebugInfo(other.raw) };
+        // The C API can neither erase named metadata nor move a module to another context.
+        let is_kept = |line: &&str| !line.starts_with("!llvm.") && !line.starts_with("target ");
+        let text = Vec::from_iter(other.to_text().lines().filter(is_kept)).join("\n");
+        let (mut copy, mut message) = (null_mut(), null_mut());
+        unsafe {
+            let buffer =
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(text.as_ptr().cast(), text.len(), super::UNNAMED);
+            let failed = ir_reader::LLVMParseIRInContext2(self.context, buffer, &mut copy, &mut message);
+            LLVMDisposeMemoryBuffer(buffer);
+            if failed != 0 {
+                return Err(take_message(message));
+            }
+            llvm_sys::linker::LLVMLinkModules2(self.raw, copy);
+        }
+        self.reported_error()
+    }
+
     pub fn verify(&self) -> Result<(), String> {
         self.assert_no_erased_operand();
         let mut message = null_mut();

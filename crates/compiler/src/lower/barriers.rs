@@ -40,10 +40,7 @@ pub fn run(unit: &Unit, function: Value, known: &Writes) -> Fallible {
     let addresses = Addresses::new(module, function, |_| false);
     let (mut writes, mut exposures) = (Vec::new(), Vec::new());
     for instruction in function.instructions() {
-        let may_be_old = |address: Value| {
-            let place = Place::of(module, address);
-            !place.is_fixed() && !known.allocations.is_young_at(place.root, instruction)
-        };
+        let may_be_old = |address: Value| known.may_be_old(module, address, instruction);
         if let Some(write) = known.write(module, &addresses, instruction)? {
             let (Write::Words(Store { address, .. }) | Write::Bytes { address, .. }) = write;
             writes
@@ -69,6 +66,12 @@ pub fn run(unit: &Unit, function: Value, known: &Writes) -> Fallible {
 }
 
 impl Writes<'_> {
+    /// Whether an address may be in an object that is not new when `user` runs.
+    pub fn may_be_old(&self, module: &Module, address: Value, user: Value) -> bool {
+        let place = Place::of(module, address);
+        !place.is_fixed() && !self.allocations.is_young_at(place.root, user)
+    }
+
     /// What an instruction writes, if that may be a young reference.
     fn write(&self, module: &Module, addresses: &Addresses, instruction: Value) -> Fallible<Option<Write>> {
         let operand = |index| instruction.operand(index);
@@ -198,7 +201,7 @@ fn is_other_vector_store(call: Value) -> bool {
 
 /// The stores in blocks that have too many of them for inline barriers. `stores` come in the order of the
 /// function.
-fn too_many_to_inline(stores: impl Iterator<Item = Value>) -> FxHashSet<Value> {
+pub fn too_many_to_inline(stores: impl Iterator<Item = Value>) -> FxHashSet<Value> {
     let is_fixed_width =
         |store: &Value| store.is(op::Store) && store.operand(0).ty().kind() != Kind::ScalableVector;
     let stores = Vec::from_iter(stores.filter(is_fixed_width));

@@ -18,6 +18,7 @@ mod roots;
 mod sites;
 mod threads;
 mod thunks;
+mod user_barriers;
 mod walking;
 
 use rootward_inspect::explain as report;
@@ -29,6 +30,7 @@ use self::frame::Frame;
 use self::roots::Roots;
 use self::thunks::Thunks;
 use crate::diagnostic::{Diagnostic, Fallible};
+use crate::fast_paths::hooks;
 use crate::ir::calls::{self, Calls};
 use crate::ir::contents::{Form, Model, Words};
 use crate::llvm::Value;
@@ -70,7 +72,9 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
     // First undo what was only for the optimizer, and clean up after it.
     unit.pass("restore").run(|| placeholders::restore(module));
     unit.pass("deoptimize").when(options.deopt).run(|| deopt::call_handler(module));
+    let user_barriers = hooks::barrier_flags(unit);
     for function in module.emitted_functions() {
+        unit.pass("unmask").when(user_barriers != 0).try_run(|| user_barriers::unmask(module, function))?;
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
         unit.pass("allocas").run(|| edges::hoist_allocas(module, function));
     }
@@ -87,7 +91,8 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
     let calls = Calls::inferred(module, options.threads);
     unit.pass(Step::StrippedAttributes).run(|| attributes::strip_from_signatures(module, &calls));
 
-    let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result: Lowered::default() };
+    let result = Lowered { flags: user_barriers, ..Lowered::default() };
+    let mut lowering = Lowering { unit, calls, model: &model, thunks, explains, result };
     for function in functions {
         let is_safepoint = |call| sites::is_safepoint(&lowering.calls, call);
         let has_state = unit
@@ -126,10 +131,11 @@ impl Lowering<'_> {
         let Self { unit, ref calls, model, ref mut thunks, explains, ref mut result } = *self;
         let (module, options) = (&unit.module, &unit.options);
         let is_tracing = options.heap == Heap::Tracing;
+        let has_barriers = is_tracing || result.flags & flag::BARRIERS != 0;
 
         // 1. Make each reference a well-defined SSA value of its own. `prepare` has done most of this once,
         // but the optimizer makes new cases. Exposure looks for raw pointers, which the next pass removes.
-        unit.pass("exposure").when(is_tracing).run(|| exposure::run(module, calls, function));
+        unit.pass("exposure").when(has_barriers).run(|| exposure::run(module, calls, function));
         unit.pass(Step::DerivedPointers).run(|| derived_pointers::run(module, function));
         unit.pass(Step::SplitAggregates).try_run(|| aggregates::split(module, function))?;
         unit.pass("invoke-edges").run(|| edges::isolate_reference_edges(module, function));
@@ -147,19 +153,32 @@ impl Lowering<'_> {
         // paths, whose loads and stores would be mistaken for the program's. Pinned arguments take the first
         // slots.
         let contents = model.of(function);
-        let words = if is_tracing { Words::new(&contents, form(unit)) } else { Words::default() };
+        let words = if has_barriers { Words::new(&contents, form(unit)) } else { Words::default() };
+        let no_words = Words::default();
+        let pinned_words = if is_tracing { &words } else { &no_words };
         let ambiguous = if is_tracing { contents.ambiguous_memory() } else { Vec::new() };
         let pins_words =
-            unit.pass(Step::PinnedWords).run(|| pins::add_fake_uses(module, calls, function, &words));
+            unit.pass(Step::PinnedWords).run(|| pins::add_fake_uses(module, calls, function, pinned_words));
         let mut frame = Frame::new(module, function);
-        unit.pass(Step::PinnedArguments).try_run(|| pins::arguments(unit, calls, &words, &mut frame))?;
+        unit.pass(Step::PinnedArguments)
+            .try_run(|| pins::arguments(unit, calls, pinned_words, &mut frame))?;
 
         // 4. Change control flow. Barriers go first, as they need to see the allocation calls to know which
         // objects are young. Tail calls go last, as a call with a pinned argument cannot be one.
-        let allocations = if is_tracing { Plan::new(unit, calls, function) } else { Plan::default() };
+        let allocations = if is_tracing {
+            Plan::new(unit, calls, function)
+        } else {
+            Plan::with_hooks(unit, calls, function)
+        };
         let writes = Writes { calls, contents: &contents, words: &words, allocations: &allocations };
-        unit.pass("barriers").when(is_tracing).try_run(|| barriers::run(unit, function, &writes))?;
-        let slow_paths = unit.pass("allocation").when(is_tracing).run(|| allocations.inline(unit, function));
+        unit.pass("barriers").when(has_barriers).try_run(|| barriers::run(unit, function, &writes))?;
+        unit.pass(Step::OverwriteBarriers)
+            .when(result.flags & flag::BARRIER_BEFORE_WRITES != 0)
+            .run(|| user_barriers::before_writes(unit, function, &writes));
+        unit.pass(Step::ReadBarriers)
+            .when(result.flags & flag::BARRIER_ON_READS != 0)
+            .run(|| user_barriers::on_reads(unit, function, &writes));
+        let slow_paths = unit.pass("allocation").run(|| allocations.inline(unit, function));
         let sorts = function.has_attribute(calls::SORTS);
         unit.pass("tail-calls").run(|| tail_calls::secure(module, function, options.level > 0 && !sorts));
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;

@@ -16,7 +16,10 @@ pub mod overrides;
 mod stack_objects;
 mod wrappers;
 
+use rootward_map::abi::hook;
+
 use crate::diagnostic::Fallible;
+use crate::fast_paths::hooks;
 use crate::ir::calls::Calls;
 use crate::ir::contents::Model;
 use crate::options::{Heap, Step};
@@ -26,6 +29,8 @@ use crate::unit::Unit;
 pub fn run(unit: &Unit) -> Fallible {
     let (module, threads) = (&unit.module, unit.options.threads);
     let [is_tracing, is_counted] = [Heap::Tracing, Heap::Counted].map(|heap| unit.options.heap == heap);
+    let has_barriers = is_tracing || hooks::barrier_flags(unit) != 0;
+    let knows_allocators = is_tracing || hooks::find(unit, hook::ALLOC).is_some();
 
     // 1. Refuse what is unsupported, before any other pass can trip over it.
     for function in module.definitions() {
@@ -48,7 +53,7 @@ pub fn run(unit: &Unit) -> Fallible {
         unit.pass("tail-calls").run(|| tail_calls::secure(module, function, false));
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
         unit.pass("differences").run(|| differences::run(module, function));
-        unit.pass("exposure").when(is_tracing).run(|| exposure::run(module, &declared, function));
+        unit.pass("exposure").when(has_barriers).run(|| exposure::run(module, &declared, function));
         unit.pass(Step::DerivedPointers).run(|| derived_pointers::run(module, function));
     }
 
@@ -69,7 +74,7 @@ pub fn run(unit: &Unit) -> Fallible {
     }
     unit.pass("masks").when(optimizes).run(|| placeholders::replace_masks(module));
     unit.pass("attributes").when(optimizes).run(|| attributes::strip_before_optimizer(module, threads));
-    unit.pass("allocators").when(optimizes && is_tracing).run(|| hints::describe_allocators(module));
+    unit.pass("allocators").when(optimizes && knows_allocators).run(|| hints::describe_allocators(module));
     unit.pass("global-roots").when(optimizes).run(|| hints::keep_global_roots(module));
     Ok(())
 }

@@ -89,8 +89,8 @@ impl FunctionInfo<'_> {
         let body = self.body;
         let object = body.nodes[address].place.root;
         let memory = body.nodes[body.operand(object, 0)].place.root;
-        facts::is_inline_allocation(body, object)
-            && facts::is_refill(body, memory)
+        (facts::is_inline_allocation(body, object) && facts::is_refill(body, memory)
+            || facts::is_hooked_allocation(body, object))
             && memory >= self.valid_from[user]
     }
 

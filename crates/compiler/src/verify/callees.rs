@@ -1,6 +1,6 @@
 //! What each callee does, and which calls may collect.
 
-use rootward_map::abi::symbol;
+use rootward_map::abi::{hook, symbol};
 
 use crate::ir::library::{self, Behavior};
 use crate::llvm::{Position, Value};
@@ -31,6 +31,11 @@ pub enum Role {
     /// Polls, suspends the thread or resumes it.
     Synchronizes,
     Remembers,
+    /// The barriers that only the user's collector has: `(address, value or bytes, object)`.
+    SeesOverwrite,
+    SeesRead,
+    Loads,
+    Exposes,
     ChecksEscape,
     Releases,
     CountsCopy,
@@ -131,9 +136,15 @@ fn role(callee: Value, name: &str) -> Role {
             known.map_or(if writes { Role::Writes } else { Role::Other }, |known| known.1)
         }
         symbol::ENTER => Role::Enters,
-        symbol::POLL | symbol::SUSPEND | symbol::RESUME => Role::Synchronizes,
+        symbol::POLL | symbol::WAIT | symbol::SUSPEND | symbol::RESUME => Role::Synchronizes,
         symbol::REFILL => Role::Refills,
         symbol::REMEMBER | symbol::REMEMBER_RANGE => Role::Remembers,
+        hook::AFTER_STORE | hook::AFTER_WRITE => Role::Remembers,
+        hook::BEFORE_STORE | hook::BEFORE_WRITE => Role::SeesOverwrite,
+        hook::BEFORE_READ => Role::SeesRead,
+        hook::LOAD => Role::Loads,
+        hook::EXPOSE => Role::Exposes,
+        hook::ALLOC | hook::ALLOC_REFS | hook::ALLOC_BYTES => Role::Allocates,
         symbol::ESCAPE => Role::ChecksEscape,
         symbol::RELEASE => Role::Releases,
         symbol::COUNTED_COPY => Role::CountsCopy,

@@ -13,7 +13,11 @@ use crate::options::Heap;
 
 pub fn check(info: &FunctionInfo, heap: Heap) -> Fallible {
     let FunctionInfo { body, frame, tags, .. } = info;
-    let is_new = |id: Id| body.role(id) == Role::Allocates || facts::is_inline_allocation(body, id);
+    let is_new = |id: Id| {
+        body.role(id) == Role::Allocates
+            || facts::is_inline_allocation(body, id)
+            || facts::is_hooked_allocation(body, id)
+    };
     let checks = body.calls.iter().filter(|call| call.callee.role == Role::ChecksEscape);
     let checked = FxHashSet::from_iter(checks.map(|call| body.nodes[body.operand(call.node, 0)].place));
     let is_derived =

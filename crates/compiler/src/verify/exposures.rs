@@ -50,6 +50,8 @@ impl<'s> Exposures<'s> {
             body.is(word, op::Or) && body.nodes[word].value.operand(1).integer() == Some(EXPOSED as i64)
         };
         let mut words = Vec::from_iter(barriers.map(|call| body.operand(call.node, 0)).filter(is_exposure));
+        let hooks = body.calls.iter().filter(|call| call.callee.role == Role::Exposes);
+        words.extend(hooks.map(|call| body.operand(body.operand(call.node, 0), 0)));
         words.sort_unstable();
         Self(info, words)
     }

@@ -161,6 +161,15 @@ pub fn is_inline_allocation(body: &Body, id: Id) -> bool {
     header_store(body, id).is_some()
 }
 
+/// Whether a cast makes the reference of an object that comes from the user's hook, or else its allocator.
+pub fn is_hooked_allocation(body: &Body, cast: Id) -> bool {
+    let address = body.operand(cast, 0);
+    body.is(cast, op::AddrSpaceCast)
+        && body.nodes[cast].class == Class::Reference
+        && body.is(address, op::Phi)
+        && body.operands(address).all(|from| body.role(body.nodes[from].place.root) == Role::Allocates)
+}
+
 /// Whether a value is the phi that merges an allocation's fast and slow paths.
 pub fn is_refill(body: &Body, id: Id) -> bool {
     body.is(id, op::Phi) && body.operands(id).take(2).any(|operand| body.role(operand) == Role::Refills)

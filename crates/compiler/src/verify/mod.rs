@@ -27,10 +27,12 @@ mod slots;
 mod stack;
 mod threads;
 mod types;
+mod user_barriers;
 mod values;
 mod words;
 
 use rootward_map::Tags;
+use rootward_map::abi::flag;
 
 use self::body::{Body, Id};
 use self::exposures::Exposures;
@@ -93,14 +95,22 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
         safepoints::check(unit, &info)?;
         values::check(&info)?;
         let is_tracing = unit.options.heap == Heap::Tracing;
-        // Only our own collector has ambiguous roots and barriers.
+        // Only our own collector has ambiguous roots.
         slots::check(&info, &if is_tracing { words::late_uses(&info) } else { Default::default() })?;
         stack::check(&info, unit.options.heap)?;
         pins::check(&info)?;
         escapes::check(&info, unit.options.heap)?;
-        if is_tracing && !callees::is_thunk(body.function) {
+        if (is_tracing || flags & flag::BARRIERS != 0) && !callees::is_thunk(body.function) {
             let exposures = Exposures::new(&info);
-            barriers::check(&info, &exposures)?;
+            if is_tracing || flags & flag::BARRIER_AFTER_WRITES != 0 {
+                barriers::check(&info, &exposures)?;
+            }
+            if flags & flag::BARRIER_BEFORE_WRITES != 0 {
+                user_barriers::check_overwrites(&info, &exposures)?;
+            }
+            if flags & flag::BARRIER_ON_READS != 0 {
+                user_barriers::check_reads(&info)?;
+            }
             exposures::check(&info, &exposures)?;
         }
     }

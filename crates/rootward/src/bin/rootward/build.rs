@@ -16,9 +16,10 @@ use crate::sources::{self, FrontEnd};
 use crate::{files, limits, progress};
 
 pub fn build(arguments: &Build) -> Result<()> {
+    let front_end = FrontEnd { code: &arguments.code, clang: &arguments.clang, is_pic: arguments.shared };
     files::spare_inputs(&arguments.inputs, &arguments.output)?;
     files::spare_terminal(&arguments.output)?;
-    let options = arguments.reports.ask(arguments.code.options());
+    let options = arguments.reports.ask(front_end.options()?);
     let options = internal::for_shared_library(options, arguments.shared);
     let (mut modules, mut native) = (Vec::new(), Vec::new());
     for path in &arguments.inputs {
@@ -27,7 +28,6 @@ pub fn build(arguments: &Build) -> Result<()> {
         native.push(is_native.then_some(Item::File(path)));
         modules.extend((!is_native).then_some(input));
     }
-    let front_end = FrontEnd { code: &arguments.code, clang: &arguments.clang, is_pic: arguments.shared };
     let compile = |input| rootward::compile(front_end.translate(input)?, &options);
     let objects = compile_all(modules, arguments.jobs, compile)?;
     arguments.reports.show(&objects)?;
@@ -117,6 +117,7 @@ pub fn compile_all(
 }
 
 pub fn compile(arguments: &Compile) -> Result<()> {
+    let front_end = FrontEnd::for_any_image(&arguments.code, &arguments.clang);
     let (emit, extension) = arguments.form();
     let path = arguments.output.clone().unwrap_or_else(|| match arguments.input.file_name() {
         Some(name) if name != "-" => Path::new(name).with_extension(extension),
@@ -126,8 +127,8 @@ pub fn compile(arguments: &Compile) -> Result<()> {
     if matches!(emit, Emit::Object | Emit::Bitcode) {
         files::spare_terminal(&path)?;
     }
-    let options = arguments.reports.ask(arguments.code.options()).emit(emit);
-    let input = FrontEnd::for_any_image(&arguments.code, &arguments.clang).read(&arguments.input)?;
+    let options = arguments.reports.ask(front_end.options()?).emit(emit);
+    let input = front_end.read(&arguments.input)?;
     let outputs = compile_all(vec![input], None, |input| rootward::compile(input, &options))?;
     arguments.reports.show(&outputs)?;
     files::write(&path, &outputs[0].bytes)

@@ -15,8 +15,8 @@ fn status(success: bool) -> ExitCode {
 }
 
 pub fn check(arguments: &Check) -> Result<ExitCode> {
-    let options = arguments.code.options().for_rewrite(arguments.rewrite);
     let front_end = FrontEnd::for_any_image(&arguments.code, &arguments.clang);
+    let options = front_end.options()?.for_rewrite(arguments.rewrite);
     let results = arguments.inputs.iter().map(|path| rootward::check(front_end.read(path)?, &options));
     let findings: Vec<_> =
         results.flat_map(|result| result.unwrap_or_else(|error| error.diagnostics().to_vec())).collect();
@@ -47,7 +47,7 @@ pub fn diff(arguments: &Diff) -> Result<ExitCode> {
         Some(path) => front_end.read(path)?,
         None => internal::rebuild(first.clone())?,
     };
-    let options = arguments.code.options().keep_stages(arguments.dump.is_some());
+    let options = front_end.options()?.keep_stages(arguments.dump.is_some());
     let sides = build::compile_all(vec![first, second], None, |input| rootward::compile(input, &options))?;
     if let Some(folder) = &arguments.dump {
         for (side, output) in ["first", "second"].into_iter().zip(&sides) {
@@ -77,9 +77,10 @@ fn unreadable(file: &str, error: &rootward_inspect::Error) -> Error {
 }
 
 pub fn explain(arguments: &Explain) -> Result<()> {
+    let front_end = FrontEnd::for_any_image(&arguments.code, &arguments.clang);
     files::spare_inputs(&[&arguments.input], &arguments.output)?;
-    let input = FrontEnd::for_any_image(&arguments.code, &arguments.clang).read(&arguments.input)?;
-    let (file, options) = (input.name().to_owned(), arguments.code.options());
+    let input = front_end.read(&arguments.input)?;
+    let (file, options) = (input.name().to_owned(), front_end.options()?);
     let (mut functions, warnings) =
         progress::showing(|| "analysing".to_owned(), || internal::explain(input, &options))?;
     internal::warn(&warnings);

@@ -15,7 +15,8 @@ use crate::{build, files, limits};
 
 /// Ends the process as the program does, unless it cannot be started.
 pub fn run(arguments: &Run) -> Result<Infallible> {
-    let mut jit = Jit::new(&arguments.reports.ask(arguments.code.options()))?;
+    let front_end = FrontEnd { code: &arguments.code, clang: &arguments.clang, is_pic: false };
+    let mut jit = Jit::new(&arguments.reports.ask(front_end.options()?))?;
     // As in `build`, modules come before native objects, and libraries keep the order of the command line.
     let (mut inputs, mut libraries) = (Vec::new(), BTreeMap::new());
     let mut positions = arguments.positions.iter();
@@ -31,7 +32,6 @@ pub fn run(arguments: &Run) -> Result<Infallible> {
     let named = arguments.libraries.names.iter();
     libraries
         .extend(positions.zip(named.map(|name| internal::find_library(name, &arguments.libraries.folders))));
-    let front_end = FrontEnd { code: &arguments.code, clang: &arguments.clang, is_pic: false };
     let objects = build::compile_all(inputs, None, |input| jit.compile(front_end.translate(input)?))?;
     arguments.reports.show(&objects)?;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rootward::internal::{self, Code};
-use rootward::{Diagnostic, Input, Result};
+use rootward::{Diagnostic, Input, Options, Result};
 use rootward_compiler::Target;
 
 use crate::arguments::Clang;
@@ -34,6 +34,11 @@ pub struct FrontEnd<'a> {
 impl<'a> FrontEnd<'a> {
     pub fn for_any_image(code: &'a Code, clang: &'a Clang) -> Self {
         Self { code, clang, is_pic: true }
+    }
+
+    /// The fast paths may be a source file too.
+    pub fn options(&self) -> Result<Options> {
+        self.code.options(|path| self.read(path))
     }
 
     pub fn read(&self, path: &Path) -> Result<Input> {
