@@ -71,6 +71,10 @@ const LAYERS: &[(&str, &[&str])] = &[
         &["kind random", "*", "builder", "operands", "statements", "functions managed_c"],
     ),
     ("crates/bench/src/main.rs", &["plot workbench", "builds modules table", "suites", "page"]),
+    (
+        "examples/mmtk/src/lib.rs",
+        &["object roots", "slot", "binding binding::threads", "binding::heap", "api"],
+    ),
     ("examples/speculation/src/main.rs", &["interpreter", "compiler"]),
     (
         "examples/scheme/src/main.rs",
