@@ -25,6 +25,23 @@ fn generated_programs_miss_no_barrier() {
 }
 
 #[test]
+fn the_auditor_notices_each_missing_barrier() {
+    let scratch = Scratch::new();
+    let auditor = scratch.native_c(checkout(AUDITOR), &[]);
+    let expected = scratch.generate(1, &Options::for_seed(1));
+    let hooks = std::fs::read_to_string(checkout(HOOKS)).unwrap();
+    for call in
+        ["sees_overwrite(slot, 8, object)", "sees_write(slot, 8, object)", "sees_load(slot, value, object)"]
+    {
+        scratch.write("hooks.c", hooks.replace(call, "value"));
+        scratch
+            .rootward(&["build", "--gc=external", "-O0", "--fast-paths=hooks.c", "generated.ll", &auditor])
+            .ok();
+        assert_ne!(scratch.run("a.out", &[], &[]).stdout, expected, "without {call}");
+    }
+}
+
+#[test]
 fn a_modules_own_hook_is_inlined_and_folded() {
     let scratch = Scratch::new();
     scratch.write(
