@@ -9,7 +9,7 @@ pub const LLC: &str = "llc-22 -O2 -relocation-model=pic -filetype=obj";
 
 impl Workbench<'_> {
     /// Unoptimized IR, as a front end would hand it over. `source` may be followed by flags.
-    fn front_end(&self, source: &str, output: &str) -> Result<()> {
+    pub fn front_end(&self, source: &str, output: &str) -> Result<()> {
         self.run(&format!("clang-22 -O2 -Xclang -disable-llvm-passes -S -emit-llvm {source} -o {output}"))
             .map(drop)
     }

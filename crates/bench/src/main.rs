@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod builds;
+mod curves;
 mod modules;
 mod page;
 mod plot;
@@ -26,7 +27,7 @@ use crate::workbench::Workbench;
 /// `compiling` and `rewriting` read real/ and bench/ from the folder that ROOTWARD_SHARED names.
 #[derive(Parser)]
 struct Arguments {
-    /// What to measure [default: everything, in about 25 minutes]
+    /// What to measure [default: everything, in about 45 minutes]
     suites: Vec<Suite>,
     /// The command to measure [default: this checkout's, built in release mode]
     #[arg(long, value_name = "PATH")]
@@ -40,7 +41,7 @@ struct Arguments {
     /// CPU seconds after which a process of stock LLVM's is stopped
     #[arg(long, value_name = "SECONDS", default_value_t = 45)]
     stock_limit: u32,
-    /// Where to draw the CPU times [default: benchmarks.svg beside this program]
+    /// Where to draw the CPU times; latency.svg goes beside it [default: benchmarks.svg beside this program]
     #[arg(long, value_name = "PATH")]
     plot: Option<PathBuf>,
     /// A page whose marked tables are replaced by the new ones, such as docs/performance.md
@@ -55,6 +56,8 @@ fn build_rootward(target: &Path) -> Result<PathBuf> {
         "--release",
         "-p",
         "rootward",
+        "-p",
+        "scheme",
         "--target-dir",
     ]);
     ensure!(cargo.arg(target).status()?.success(), "cannot build the command; name one with --rootward");
@@ -69,7 +72,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     };
     let bench = Workbench::new(&rootward, arguments)?;
     let suites = if arguments.suites.is_empty() { Suite::value_variants() } else { &arguments.suites };
-    let (mut charts, mut failures) = (Vec::new(), 0);
+    let (mut charts, mut curves, mut failures) = (Vec::new(), Vec::new(), 0);
     for suite in suites {
         match suite.measure(&bench) {
             Ok(tables) => {
@@ -78,7 +81,10 @@ fn run(arguments: &Arguments) -> Result<()> {
                 if let Some(path) = &arguments.page {
                     page::update(path, &suite.name(), &text)?;
                 }
-                charts.extend(tables.into_iter().filter_map(|table| table.chart));
+                for table in tables {
+                    charts.extend(table.chart);
+                    curves.extend(table.curves);
+                }
             }
             Err(error) => {
                 eprintln!("error: {}: {error:#}", suite.name());
@@ -86,11 +92,12 @@ fn run(arguments: &Arguments) -> Result<()> {
             }
         }
     }
-    if !charts.is_empty() {
-        let path = arguments.plot.clone().unwrap_or_else(|| program.with_file_name("benchmarks.svg"));
-        std::fs::write(&path, plot::draw(&charts))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        eprintln!("the plot is in {}", path.display());
+    let path = arguments.plot.clone().unwrap_or_else(|| program.with_file_name("benchmarks.svg"));
+    let bars = (!charts.is_empty()).then(|| (path.clone(), plot::draw(&charts)));
+    let lines = (!curves.is_empty()).then(|| (path.with_file_name("latency.svg"), curves::draw(&curves)));
+    for (path, picture) in bars.into_iter().chain(lines) {
+        std::fs::write(&path, picture).with_context(|| format!("cannot write {}", path.display()))?;
+        eprintln!("a plot is in {}", path.display());
     }
     ensure!(failures == 0, "{failures} of {} suites failed", suites.len());
     Ok(())

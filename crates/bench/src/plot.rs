@@ -56,7 +56,7 @@ fn bar(x: f64, y: usize, width: f64, colour: &str) -> String {
     format!("<rect x=\"{x}\" y=\"{y}\" width=\"{width:.1}\" height=\"{}\" fill=\"{colour}\"/>\n", BAR - 1)
 }
 
-fn text(x: f64, y: usize, attributes: &str, words: &str) -> String {
+pub fn text(x: f64, y: usize, attributes: &str, words: &str) -> String {
     format!(
         "<text x=\"{x:.1}\" y=\"{y}\" {attributes}>{}</text>\n",
         words.replace('&', "&amp;").replace('<', "&lt;")

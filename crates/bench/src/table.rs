@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::curves::Curves;
 use crate::plot::Chart;
 
 /// The cell of a peer that was not measured.
@@ -13,12 +14,13 @@ pub struct Table {
     /// The first holds the headings.
     rows: Vec<Vec<String>>,
     pub chart: Option<Chart>,
+    pub curves: Option<Curves>,
 }
 
 impl Table {
     pub fn new(title: &'static str, note: impl Into<String>, headings: &[&str]) -> Self {
         let headings = headings.iter().map(ToString::to_string).collect();
-        Self { title, note: note.into(), rows: vec![headings], chart: None }
+        Self { title, note: note.into(), rows: vec![headings], chart: None, curves: None }
     }
 
     pub fn row(&mut self, name: &str, cells: impl IntoIterator<Item = String>) {

@@ -65,7 +65,17 @@ impl<'a> Workbench<'a> {
                 target.canonicalize().with_context(|| format!("cannot find {}", target.display()))?;
             std::os::unix::fs::symlink(target, bench.path(name))?;
         }
+        File::create(bench.path("stdin"))?;
         Ok(bench)
+    }
+
+    /// Links to the Scheme example, whose command lies beside Rootward's, and to its programs.
+    pub fn add_scheme(&self) -> Result<()> {
+        let command = fs::read_link(self.path("rootward"))?.with_file_name("scheme");
+        ensure!(command.exists(), "cannot find {}; build it with `-p scheme`", command.display());
+        std::os::unix::fs::symlink(command, self.path("scheme"))?;
+        let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/scheme/programs");
+        Ok(std::os::unix::fs::symlink(programs, self.path("programs"))?)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -101,6 +111,7 @@ impl<'a> Workbench<'a> {
         let program = words.next().context("an empty command")?;
         let mut command = Command::new(program);
         command.args(words).current_dir(self.folder.path()).env_remove(SHARED);
+        command.stdin(File::open(self.path("stdin"))?);
         command.stdout(File::create(self.path("stdout"))?).stderr(File::create(self.path("stderr"))?);
 
         let start = Instant::now();

@@ -27,20 +27,27 @@ pub struct Thread {
     pub cursor: usize,
     /// See `cursor`.
     pub limit: usize,
-    /// An address is young if `address - young_start < young_size`. After a young reference is
-    /// stored at an address that is not young, compiled code calls [`symbol::REMEMBER`].
+    /// An address is young if `address - young_start < young_size`. Both may change at any safepoint.
+    /// After a reference is stored at an address that is not young, compiled code calls [`symbol::REMEMBER`] if
+    /// the reference is in the logged range. In version 1, that is the young range.
     pub young_start: usize,
     /// See `young_start`.
     pub young_size: usize,
     /// With threads: while this is zero, function entries and loops call [`symbol::ENTER`] or
     /// [`symbol::POLL`]. Other threads may clear it at any time.
     pub may_run: usize,
+    /// The runtime's own.
+    pub status: usize,
+    /// From version 2, a reference is logged if `address - logged_start < logged_size`.
+    pub logged_start: usize,
+    /// See `logged_start`.
+    pub logged_size: usize,
 }
 
 /// From version 2, the size of the whole of a thread's state. A shared library's [`symbol::THREAD`] may be an
 /// array of states, so that libraries which the loader binds to the same one can still have a heap each.
 /// The last word of the first state says how many more there are.
-pub const THREAD_BYTES: usize = 104;
+pub const THREAD_BYTES: usize = 112;
 
 /// The word before the payload of an object that compiled code allocated on the tracing heap.
 ///
@@ -260,7 +267,7 @@ pub mod symbol {
     /// Cold, `(bytes) -> start`: takes so many zeroed young bytes, and may collect. The caller fills
     /// them with whole objects before its next safepoint, and stores to those with no barrier.
     pub const REFILL: &str = "rootward_abi_refill";
-    /// Cold, `(slot)`: a young reference was stored to this word, which may lie outside the heap.
+    /// Cold, `(slot)`: a logged reference was stored to this word, which may lie outside the heap.
     /// See also [`super::EXPOSED`]. Never collects.
     pub const REMEMBER: &str = "rootward_abi_remember";
     /// `(start, bytes)`: these bytes, in or outside the heap, were overwritten, and only their

@@ -89,12 +89,21 @@ impl StackRoots {
         Ok(frames + interval - until_watermark)
     }
 
+    /// Like [`Self::visit`] with `young_only`, for a stack that has not run since. It walks no frame.
+    #[doc(hidden)]
+    pub fn revisit(&mut self, mut visit: impl FnMut(*mut usize, RootKind) -> bool) {
+        self.kept.retain(|root| visit(root.word, root.kind.into()) || root.kind != Kind::Slot);
+    }
+
+    /// Whether [`Self::revisit`] would find nothing.
+    #[doc(hidden)]
+    pub fn is_settled(&self) -> bool {
+        self.kept.is_empty()
+    }
+
     #[inline(never)]
     fn keep(&mut self, word: *mut usize, kind: Kind) {
-        // What lies before the first watermark will be walked again.
-        if !self.watermarks.is_empty() {
-            self.kept.push(Kept { word, kind, position: self.watermarks.len() });
-        }
+        self.kept.push(Kept { word, kind, position: self.watermarks.len() });
     }
 
     /// # Safety

@@ -3,7 +3,7 @@
 mod support;
 
 use rootward_generator::Options;
-use support::{AARCH64, MINOR_STRESS, STRESS, Scratch};
+use support::{AARCH64, MARKING_STRESS, MINOR_STRESS, PARALLEL_STRESS, STRESS, Scratch};
 
 fn agree(seeds: &[u64], variants: &[&[&str]]) {
     support::for_each(seeds, |&seed| {
@@ -12,7 +12,7 @@ fn agree(seeds: &[u64], variants: &[&[&str]]) {
         for flags in variants {
             scratch.rootward(&[&["build", "generated.ll", "-o", "program"], *flags].concat()).ok();
             let run = if flags.contains(&AARCH64) { Scratch::emulate } else { Scratch::run };
-            for settings in [STRESS, MINOR_STRESS] {
+            for settings in [STRESS, MINOR_STRESS, MARKING_STRESS, PARALLEL_STRESS] {
                 assert_eq!(
                     run(&scratch, "program", &[], settings).ok(),
                     expected,

@@ -3,7 +3,9 @@
 
 mod support;
 
-use support::{AARCH64, Ended, Scratch, checkout, for_each, has_aarch64, scaled};
+use support::{
+    AARCH64, Ended, MARKING_STRESS, PARALLEL_STRESS, Scratch, checkout, for_each, has_aarch64, scaled,
+};
 
 type Settings = &'static [(&'static str, &'static str)];
 
@@ -13,7 +15,15 @@ const FULL_STRESS: Settings = &[("ROOTWARD_STRESS", "1"), ("ROOTWARD_VERIFY", "1
 const MINOR_STRESS: Settings = &[("ROOTWARD_STRESS", "minor"), ("ROOTWARD_VERIFY", "1")];
 /// The verifier walks whole stacks, and would hide what a minor collection forgets of them.
 const UNVERIFIED_MINOR_STRESS: Settings = &[("ROOTWARD_STRESS", "minor")];
-const MOVING: [Settings; 3] = [FULL_STRESS, MINOR_STRESS, UNVERIFIED_MINOR_STRESS];
+const MOVING: [Settings; 5] =
+    [FULL_STRESS, MINOR_STRESS, UNVERIFIED_MINOR_STRESS, MARKING_STRESS, PARALLEL_STRESS];
+/// Even a small heap is marked, cleared and evacuated over many pauses.
+const SHORT_PAUSES: Settings = &[("ROOTWARD_PAUSE_TARGET", "100us"), ("ROOTWARD_GROWTH", "20")];
+const SPARSE_STRESS: [Settings; 3] = [
+    &[("ROOTWARD_STRESS", "marking,10"), ("ROOTWARD_VERIFY", "1")],
+    &[("ROOTWARD_STRESS", "marking,parallel,10")],
+    &[("ROOTWARD_STRESS", "parallel,100")],
+];
 
 const OBJECT_SCENES: [&str; 8] =
     ["handles", "pins", "root_ranges", "shapes", "hashes", "ephemerons", "finalizers", "interior_pointers"];
@@ -71,7 +81,7 @@ impl Program {
 fn objects_keep_their_promises_while_they_move() {
     for options in [&["-O0"], &["-O2"], &["--threads"]] {
         let program = Program::build("objects.c", options);
-        program.passes_all(&OBJECT_SCENES, &[PLAIN, FULL_STRESS, UNVERIFIED_MINOR_STRESS]);
+        program.passes_all(&OBJECT_SCENES, &[PLAIN, FULL_STRESS, UNVERIFIED_MINOR_STRESS, PARALLEL_STRESS]);
     }
 }
 
@@ -82,7 +92,7 @@ fn calls_take_tagged_words_and_leave_immediates_alone() {
         ["-DSCHEME=\"nan:0x7ffd\"", "-DTAG=0x7ffd000000000000", "-DIMMEDIATE=0"],
     ] {
         Program::build_with("tags.c", &flags, &[])
-            .passes_all(&["tagged_words"], &[PLAIN, FULL_STRESS, MINOR_STRESS]);
+            .passes_all(&["tagged_words"], &[PLAIN, FULL_STRESS, MINOR_STRESS, MARKING_STRESS]);
     }
 }
 
@@ -90,13 +100,66 @@ fn calls_take_tagged_words_and_leave_immediates_alone() {
 fn marked_stacks_lose_no_root() {
     for options in [&["-O0"], &["-O2"], &["--threads"]] {
         let program = Program::build("stacks.cc", options);
-        program.passes_all(&STACK_SCENES, &[PLAIN, &[("ROOTWARD_CHECK_WALK", "1")], UNVERIFIED_MINOR_STRESS]);
+        program.passes_all(
+            &STACK_SCENES,
+            &[PLAIN, &[("ROOTWARD_CHECK_WALK", "1")], UNVERIFIED_MINOR_STRESS, PARALLEL_STRESS],
+        );
         program.passes("fibers", FULL_STRESS);
         program.passes("throwing_hook", PLAIN);
         if options == &["--threads"] {
             program.passes("migrating_fiber", VERIFY);
         }
     }
+}
+
+#[test]
+fn a_marking_loses_nothing_that_the_program_moves_meanwhile() {
+    let (one, several) = (Program::build("marking.c", &[]), Program::build("marking.c", &["--threads"]));
+    one.passes_all(&["rewire 100000 300000 0", "only_stores 100000 20"], &[PLAIN, SHORT_PAUSES]);
+    one.passes_all(&["rewire 300 10000 0", "forks 2000"], &SPARSE_STRESS);
+    several.passes_all(&["rewire 50000 100000 3"], &[PLAIN, SHORT_PAUSES]);
+    several.passes_all(&["rewire 300 3000 2"], &SPARSE_STRESS);
+}
+
+#[test]
+fn a_marking_clears_and_finalizes_over_several_pauses() {
+    let program = Program::build("marking.c", &[]);
+    program.passes_all(&["old_deaths 40000"], &[PLAIN, SHORT_PAUSES]);
+    program.passes_all(&["old_deaths 200"], &SPARSE_STRESS);
+}
+
+#[test]
+fn large_objects_die_young_and_pinned_ones_grow_old() {
+    let program = Program::build("marking.c", &[]);
+    // These allocate 200 MB and 1.6 GB, and a marking would be due every 5 to 10 MB.
+    for (scene, most) in [("large_objects 12000 2200", 15), ("large_objects 1500 140000", 100)] {
+        let markings: u32 = program.passes(scene, PLAIN).split(' ').next().unwrap().parse().unwrap();
+        assert!(markings < most, "{scene}: {markings}");
+    }
+    program.passes_all(
+        &["large_objects 2000 2200"],
+        &[VERIFY, MINOR_STRESS, &[("ROOTWARD_STRESS", "minor,parallel,7")]],
+    );
+    program.passes_all(&["many_pins 100000"], &[PLAIN, SHORT_PAUSES]);
+    program.passes_all(&["many_pins 3000"], &[VERIFY, SPARSE_STRESS[1]]);
+}
+
+#[test]
+fn settings_trade_memory_for_time() {
+    let program = Program::build("marking.c", &[]);
+    let figures = |arguments, settings| {
+        let output = program.passes(&format!("steady {arguments}"), settings);
+        <[u32; 3]>::try_from(Vec::from_iter(output.split_whitespace().map(|it| it.parse().unwrap()))).unwrap()
+    };
+    let alone = &[("ROOTWARD_GC_THREADS", "1")];
+    let [peak, pauses, threads] = figures("0 0 0", alone);
+    assert_eq!((threads, figures("0 0 0", alone)), (1, [peak, pauses, 1]));
+    assert!((60..90).contains(&peak), "{peak}");
+    assert!(figures("200 0 0", alone)[0] > 130);
+    assert!(figures("0 0 0", &[("ROOTWARD_GROWTH", "20%")])[0] < 60);
+    assert!(figures("0 55 0", alone)[0] <= 55);
+    assert!(figures("0 0 0", &[("ROOTWARD_SOFT_LIMIT", "10M")])[0] < 55);
+    assert!(figures("0 0 200", alone)[1] > 4 * pauses);
 }
 
 #[test]
@@ -178,7 +241,7 @@ fn running_out_of_memory_reaches_the_hook_or_one_line() {
         assert_eq!(message.lines().count(), 1);
     }
     program.passes("hook_returns", PLAIN);
-    program.run("pins_all", PLAIN).refused(&["pinned objects fill the nursery"]);
+    program.run("pins_all", limit).refused(&["out of memory"]);
     let limited = ["--as=1073741824", "./program", "hook_jumps", "1000"];
     assert_eq!(program.folder.tool("prlimit", &limited).ok(), "ok\n");
     for (call, size) in (0..5).flat_map(|call| [-1, -8, i64::MAX, 1 << 61].map(|size| (call, size))) {

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{MINOR_STRESS, STRESS, Scratch};
+use support::{MARKING_STRESS, MINOR_STRESS, STRESS, Scratch};
 
 #[test]
 fn objects_of_every_version_run() {
@@ -18,7 +18,7 @@ fn objects_of_every_version_run() {
         let heap = if is_counted { "--gc=rc" } else { "--gc=tracing" };
         scratch.rootward(&["build", heap, object, "-o", "program"]).ok();
         let run = if is_aarch64 { Scratch::emulate } else { Scratch::run };
-        for settings in [&[], STRESS, MINOR_STRESS] {
+        for settings in [&[], STRESS, MINOR_STRESS, MARKING_STRESS] {
             run(&scratch, "program", &[], settings).exits(42);
         }
     });
@@ -43,7 +43,7 @@ fn they_link_with_objects_of_this_version() {
             _ => "--gc=tracing",
         };
         scratch.rootward(&["build", flag, object, &module, "-o", "program"]).ok();
-        for settings in [STRESS, MINOR_STRESS] {
+        for settings in [STRESS, MINOR_STRESS, MARKING_STRESS] {
             scratch.run("program", &[], settings).exits(42);
         }
     });

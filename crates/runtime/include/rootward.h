@@ -135,6 +135,10 @@ void rootward_fiber_free(rootward_fiber *fiber);
 
 /* Overrides ROOTWARD_MAX_HEAP. Zero restores the default. */
 void rootward_set_max_heap(size_t bytes);
+/* The same for ROOTWARD_SOFT_LIMIT, ROOTWARD_GROWTH and ROOTWARD_PAUSE_TARGET. The counted heap ignores them. */
+void rootward_set_soft_limit(size_t bytes);
+void rootward_set_growth(size_t percent);
+void rootward_set_pause_target(size_t microseconds);
 /* Called when `bytes` cannot be had even after a full collection. It may unwind or longjmp. If it
  * returns, the allocation is tried once more before the program exits. */
 typedef void (*rootward_oom_hook)(size_t bytes, void *data);

@@ -29,6 +29,39 @@ pub fn set_max_heap(bytes: usize) {
     CHOSEN.store(bytes, Relaxed);
 }
 
+/// A setting that the program may override as it runs.
+pub struct Override(AtomicUsize);
+
+impl Override {
+    /// Zero restores the default.
+    pub fn set(&self, value: usize) {
+        self.0.store(value, Relaxed);
+    }
+
+    fn get(&self) -> Option<usize> {
+        Some(self.0.load(Relaxed)).filter(|&value| value != 0)
+    }
+}
+
+pub static SOFT_LIMIT: Override = Override(AtomicUsize::new(0));
+pub static GROWTH: Override = Override(AtomicUsize::new(0));
+pub static PAUSE_TARGET: Override = Override(AtomicUsize::new(0));
+
+/// The size that the tracing heap works harder to stay below.
+pub fn soft_limit() -> usize {
+    SOFT_LIMIT.get().or(settings().soft_limit).unwrap_or(usize::MAX)
+}
+
+/// By how many percent of what is live it may grow between two markings.
+pub fn growth_percent() -> usize {
+    GROWTH.get().or(settings().growth).unwrap_or(60)
+}
+
+/// How long its pauses should be at most.
+pub fn pause_microseconds() -> usize {
+    PAUSE_TARGET.get().or(settings().pause_target).unwrap_or(3000)
+}
+
 pub fn set_oom_hook(hook: Option<OomHook>, data: *mut c_void) {
     *HOOK.lock().unwrap_or_else(PoisonError::into_inner) = hook.map(|hook| (hook, data as usize));
 }

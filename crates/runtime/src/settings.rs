@@ -4,7 +4,10 @@
 use std::sync::LazyLock;
 
 const PREFIX: &str = "ROOTWARD_";
-const NAMES: &str = "STRESS, VERIFY, CHECK_WALK, STATS, LOG, MAX_HEAP and NURSERY";
+const NAMES: &str = "STRESS, VERIFY, CHECK_WALK, STATS, LOG, MAX_HEAP, SOFT_LIMIT, GROWTH, PAUSE_TARGET, GC_THREADS and NURSERY";
+
+const STRESS_VALUES: &str =
+    "0, 1, minor, marking, parallel or an interval such as 1000, or several with commas between";
 
 /// What every allocation does first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,6 +16,8 @@ pub enum Stress {
     Off,
     /// A minor collection, so that objects stay old and barriers matter.
     Minor,
+    /// The same, and the smallest step of a marking that never stops and moves all it can.
+    Marking,
     /// A collection that moves all it can.
     Full,
 }
@@ -20,6 +25,10 @@ pub enum Stress {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub stress: Stress,
+    /// Only one in so many allocations is stressed.
+    pub stress_interval: usize,
+    /// Helper threads take part in every collection, however short.
+    pub forces_helpers: bool,
     /// Check the heap at every collection, and the stack walker against the system's unwinder.
     pub verify: bool,
     /// Print figures at exit.
@@ -27,6 +36,13 @@ pub struct Settings {
     /// Print a line for each collection.
     pub log: bool,
     pub max_heap: Option<usize>,
+    pub soft_limit: Option<usize>,
+    /// In percent.
+    pub growth: Option<usize>,
+    /// In microseconds.
+    pub pause_target: Option<usize>,
+    /// How many threads may collect at once.
+    pub gc_threads: Option<usize>,
     /// A fixed size for the nursery.
     pub nursery: Option<usize>,
 }
@@ -55,15 +71,22 @@ impl Settings {
     /// Returns whether the name is known, or what its value should have been.
     fn set(&mut self, name: &str, value: &str) -> Result<bool, &'static str> {
         match name {
-            "STRESS" if value == "minor" => self.stress = Stress::Minor,
-            "STRESS" => {
-                let on = switch(value).or(Err("0, 1 or minor"))?;
-                self.stress = if on { Stress::Full } else { Stress::Off };
-            }
+            "STRESS" => self.set_stress(value).ok_or(STRESS_VALUES)?,
             "VERIFY" => self.verify = switch(value)?,
             "STATS" => self.stats = switch(value)?,
             "LOG" => self.log = switch(value)?,
             "MAX_HEAP" => self.max_heap = Some(size(value)?),
+            "SOFT_LIMIT" => self.soft_limit = Some(size(value)?),
+            "GROWTH" => {
+                self.growth = Some(number(value.trim_end_matches('%')).ok_or("a percentage such as 100")?)
+            }
+            "PAUSE_TARGET" => {
+                self.pause_target = Some(microseconds(value).ok_or("a time such as 500us, 10ms or 1s")?)
+            }
+            "GC_THREADS" => {
+                self.gc_threads =
+                    Some(number(value).filter(|&threads| threads <= 256).ok_or("a number from 1 to 256")?)
+            }
             "NURSERY" => self.nursery = Some(size(value)?),
             // The stack walker reads this one itself.
             "CHECK_WALK" => _ = switch(value)?,
@@ -72,6 +95,32 @@ impl Settings {
         }
         Ok(true)
     }
+
+    fn set_stress(&mut self, value: &str) -> Option<()> {
+        let (mut stress, mut interval, mut forces_helpers) = (None, 1, false);
+        for word in value.split(',') {
+            match word {
+                "0" => stress = Some(Stress::Off),
+                "minor" => stress = Some(Stress::Minor),
+                "marking" => stress = Some(Stress::Marking),
+                "parallel" => forces_helpers = true,
+                _ => interval = number(word)?,
+            }
+        }
+        (self.stress, self.stress_interval, self.forces_helpers) =
+            (stress.unwrap_or(Stress::Full), interval, forces_helpers);
+        Some(())
+    }
+}
+
+/// It is not zero.
+fn number(value: &str) -> Option<usize> {
+    value.parse().ok().filter(|&number| number > 0)
+}
+
+fn microseconds(value: &str) -> Option<usize> {
+    let units = [("us", 1), ("ms", 1000), ("s", 1_000_000)];
+    units.iter().find_map(|&(unit, factor)| number(value.strip_suffix(unit)?)?.checked_mul(factor))
 }
 
 fn switch(value: &str) -> Result<bool, &'static str> {
@@ -114,7 +163,7 @@ mod tests {
     fn mistyped_names_and_values_are_noticed() {
         let mut settings = Settings::default();
         assert_eq!(settings.set("STRES", "1"), Ok(false));
-        assert_eq!(settings.set("STRESS", "yes"), Err("0, 1 or minor"));
+        assert_eq!(settings.set("STRESS", "yes"), Err(STRESS_VALUES));
         assert_eq!(settings, Settings::default());
     }
 }

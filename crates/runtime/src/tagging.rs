@@ -2,7 +2,7 @@
 
 use rootward_map::Tags;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tagging {
     mask: usize,
     lowest: usize,
@@ -21,10 +21,6 @@ impl Tagging {
             *self = Self { mask, lowest: tags[0], others: &tags.leak()[1..] };
         }
         is_new
-    }
-
-    pub fn is_declared(&self) -> bool {
-        self.mask != 0
     }
 
     #[inline(always)]

@@ -247,6 +247,16 @@ fn with_a_minor_collection_at_every_allocation() {
 }
 
 #[test]
+fn with_a_marking_always_under_way() {
+    run_with(&[("ROOTWARD_STRESS", "marking"), ("ROOTWARD_VERIFY", "1")]);
+}
+
+#[test]
+fn with_helpers_in_every_collection() {
+    run_with(&[("ROOTWARD_STRESS", "marking,parallel")]);
+}
+
+#[test]
 fn with_everything_moved_at_every_allocation() {
     run_with(&[("ROOTWARD_STRESS", "1")]);
 }

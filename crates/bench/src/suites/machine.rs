@@ -14,6 +14,7 @@ pub fn describe(bench: &Workbench) -> Result<Vec<Table>> {
         ("", "clang-22 --version"),
         ("Boehm ", "pkg-config --modversion bdw-gc"),
         ("", "java --version"),
+        ("", "go version"),
         ("", "php --version"),
     ] {
         note += &format!("\n- {label}{}", bench.run(command)?.stdout.lines().next().unwrap_or_default());

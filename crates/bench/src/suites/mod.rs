@@ -3,11 +3,13 @@
 mod compiling;
 mod counting;
 mod instructions;
+mod latency;
 mod machine;
 mod rewriting;
 mod running;
 mod scaling;
 mod startup;
+mod surviving;
 
 use anyhow::Result;
 
@@ -23,6 +25,10 @@ pub enum Suite {
     Machine,
     /// Workloads against Boehm, the JDK's SerialGC and a bump arena
     Running,
+    /// The requests of a server, against Go, Boehm and the JDK's G1 and ZGC
+    Latency,
+    /// Programs whose data mostly survives, against Chez Scheme and on two cores
+    Surviving,
     /// Instruction counts of calls, stack walks and minor collections
     Instructions,
     /// `rootward compile` against LLVM without and with its own lowering
@@ -48,6 +54,8 @@ impl Suite {
         match self {
             Self::Machine => machine::describe(bench),
             Self::Running => running::measure(bench),
+            Self::Latency => latency::measure(bench),
+            Self::Surviving => surviving::measure(bench),
             Self::Instructions => instructions::measure(bench),
             Self::Compiling if has_modules => compiling::measure(bench),
             Self::Compiling => skipped("Compiling"),

@@ -61,7 +61,28 @@ pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
     Ok(vec![
         time,
         table("Running: peak memory", "Resident megabytes.", &results, |sample| sample.peak_megabytes),
+        at_equal_memory(bench, &results)?,
     ])
+}
+
+fn at_equal_memory(bench: &Workbench, results: &[(&Workload, Vec<Sample>)]) -> Result<Table> {
+    let note = "Boehm starts with a heap as large as Rootward's peak, less what an idle program takes.";
+    let headings = ["Workload", "Rootward", "Boehm", "To Boehm", "Rootward's memory", "Boehm's memory"];
+    let mut table = Table::new("Running: CPU time at equal memory", note, &headings);
+    let idle = results.iter().map(|(_, samples)| samples[BOEHM].peak_megabytes).fold(f64::MAX, f64::min);
+    for (Workload { name, sizes, .. }, samples) in results.iter().filter(|(workload, _)| workload.allocates) {
+        let (megabytes, size) =
+            ((samples[ROOTWARD].peak_megabytes - idle).max(1.0), bench.size(sizes.0, sizes.1));
+        let boehm = format!("env GC_INITIAL_HEAP_SIZE={megabytes:.0}M ./{name}.boehm {size}");
+        let samples = bench.race(&[format!("./{name}.tracing {size}"), boehm], 3)?;
+        let (ours, theirs) = (&samples[0], &samples[1]);
+        let memory = [ours.peak_megabytes, theirs.peak_megabytes].map(number);
+        table.row(
+            name,
+            [number(ours.cpu), number(theirs.cpu), ratio(ours.cpu, theirs.cpu)].into_iter().chain(memory),
+        );
+    }
+    Ok(table)
 }
 
 fn table(

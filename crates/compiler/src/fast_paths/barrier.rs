@@ -1,4 +1,5 @@
-//! The generational write barrier.
+//! The write barrier. It logs a store outside the nursery if the value lies in a range that the runtime sets:
+//! usually the nursery, and during a marking the whole heap.
 
 use std::mem::offset_of;
 
@@ -118,36 +119,34 @@ struct Barrier<'u> {
 }
 
 impl Barrier<'_> {
-    /// The distance of each address from the nursery's start, and the nursery's size.
-    fn position(&self, address: Value) -> (Value, Value) {
+    /// The distance of each address from the start of a range, and the range's size. The thread's state has the
+    /// two from the offset `range` on.
+    fn position(&self, address: Value, range: usize) -> (Value, Value) {
         let (builder, word) = (&self.builder, self.unit.module.word());
         let state = State::new(self.unit, builder);
         let field = |offset| builder.splat_like(state.load(word, offset), address);
-        (
-            builder.distance(address, field(offset_of!(Thread, young_start))),
-            field(offset_of!(Thread, young_size)),
-        )
+        (builder.distance(address, field(range)), field(range + WORD as usize))
     }
 
     fn is_old(&self, address: Value) -> Value {
-        let (distance, size) = self.position(address);
+        let (distance, size) = self.position(address, offset_of!(Thread, young_start));
         self.builder.compare(UGE, distance, size)
     }
 
-    fn is_young(&self, word: Value) -> Value {
+    fn is_logged(&self, word: Value) -> Value {
         let (builder, mut bits) = (&self.builder, self.builder.bits(word));
         // A word with a low tag still points into its object, so only high tags are stripped.
         if self.unit.tags.mask() >= WORD {
             bits = tags::strip(builder, &self.unit.tags, bits);
         }
-        let (distance, size) = self.position(bits);
+        let (distance, size) = self.position(bits, offset_of!(Thread, logged_start));
         builder.compare(ULT, distance, size)
     }
 
     fn after_word(&self, Store { address, value, .. }: Store) {
         let builder = &self.builder;
         builder.only_if(self.next, self.is_old(address), Odds::Unlikely);
-        builder.only_if(builder.block().terminator(), self.is_young(value), Odds::Rare);
+        builder.only_if(builder.block().terminator(), self.is_logged(value), Odds::Rare);
         self.remember(address, value);
     }
 
@@ -160,7 +159,7 @@ impl Barrier<'_> {
         let needed = mask
             .into_iter()
             .chain([is_old])
-            .fold(self.is_young(value), |all, next| builder.binary(op::And, all, next));
+            .fold(self.is_logged(value), |all, next| builder.binary(op::And, all, next));
         let any = builder.call(module.intrinsic("llvm.vector.reduce.or", &[needed.ty()]), &[needed]);
         builder.only_if(self.next, any, Odds::Rare);
 

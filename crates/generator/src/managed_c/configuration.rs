@@ -46,9 +46,10 @@ impl Configuration {
     }
 
     /// The shell commands that run `./program`.
-    pub(super) fn runs(&self) -> [String; 2] {
+    pub(super) fn runs(&self) -> [String; 3] {
         let verify = if self.verifies_heap { " ROOTWARD_VERIFY=1" } else { "" };
         let emulator = if self.emulated { " qemu-aarch64 -L /usr/aarch64-linux-gnu" } else { "" };
-        ["1", "minor"].map(|stress| format!("env ROOTWARD_STRESS={stress}{verify}{emulator} ./program"))
+        ["1", "minor", "marking"]
+            .map(|stress| format!("env ROOTWARD_STRESS={stress}{verify}{emulator} ./program"))
     }
 }

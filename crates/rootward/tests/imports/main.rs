@@ -51,7 +51,8 @@ const LAYERS: &[(&str, &[&str])] = &[
             "tracing tracing::list tracing::object counted counted::object",
             "tracing::decoder counted::roots counted::space counted::weak",
             "tracing::spaces counted::heap",
-            "tracing::policy tracing::threads tracing::tracer counted::mutator",
+            "tracing::policy tracing::tracer counted::mutator",
+            "tracing::threads",
             "tracing::roots tracing::weak",
             "tracing::collector",
             "tracing::mutator",
@@ -70,7 +71,7 @@ const LAYERS: &[(&str, &[&str])] = &[
         "crates/generator/src/lib.rs",
         &["kind random", "*", "builder", "operands", "statements", "functions managed_c"],
     ),
-    ("crates/bench/src/main.rs", &["plot workbench", "builds modules table", "suites", "page"]),
+    ("crates/bench/src/main.rs", &["plot workbench", "curves", "builds modules table", "suites", "page"]),
     (
         "examples/mmtk/src/lib.rs",
         &["object roots", "slot", "binding binding::threads", "binding::heap", "api"],

@@ -17,6 +17,10 @@ pub const AARCH64: &str = "aarch64-unknown-linux-gnu";
 pub const STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "1")];
 /// Moves only young objects, so a missed barrier loses one. The verifier says which.
 pub const MINOR_STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "minor"), ("ROOTWARD_VERIFY", "1")];
+/// Keeps a marking going in the smallest steps, evacuates all that it can, and pretenures now and then.
+pub const MARKING_STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "marking"), ("ROOTWARD_VERIFY", "1")];
+/// The same with helper threads.
+pub const PARALLEL_STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "marking,parallel")];
 /// A program that hangs is ended after so many seconds.
 const TIME_LIMIT: &str = "300";
 

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rootward_map::abi::{Module, Region, flag};
+use rootward_map::abi::{Module, Region};
 use rootward_platform::os::threads::is_main_thread;
 
 use crate::tracing::collector::{heap, is_process_exiting};
-use crate::tracing::decoder::{Decoder, tagging};
+use crate::tracing::decoder::tagging;
 use crate::tracing::mutator::foreign::{self, Entry};
 use crate::tracing::mutator::{self, barrier};
 use crate::tracing::threads::Thread;
@@ -90,9 +90,11 @@ pub unsafe extern "C" fn register(module: *const Module) {
         registry.register(module).unwrap_or_else(|mismatch| give_up!("{mismatch}"));
         (*module).version
     };
-    heap.spaces.decoder = Decoder::new(registry.tags(), registry.flags() & flag::INTERIOR_POINTERS != 0);
+    heap.update_decoder();
     if version == 1 {
         foreign::LACKS_SPARE_WORDS.store(true, Ordering::Relaxed);
+        heap.has_old_barriers = true;
+        heap.narrow_barrier();
     }
     mutator::MODULES_LOADED.fetch_add(1, Ordering::Release);
     // The loading thread takes a single-threaded heap at once, so that any other thread is noticed.
@@ -137,7 +139,7 @@ exports! {
         let mut heap = heap();
         if address != 0 {
             heap.roots.registry.allow_interior_pointers();
-            heap.spaces.decoder = Decoder::new(heap.roots.registry.tags(), true);
+            heap.update_decoder();
             ALLOWS_INTERIOR.store(true, Ordering::Release);
         } else if heap.spaces.referent(base).is_some() {
             fatal!("the untagged address {word:#x} was passed, returned or stored, and would be taken for an immediate; tag it first");

@@ -125,7 +125,7 @@ table! {
     };
     "C" unsafe fn weak_get(&mut self, weak: Ref) -> Ref {
         // SAFETY: the program passes a weak reference.
-        unsafe { self.load(weak, 0) }
+        unsafe { self.ephemeron_key(weak) }
     };
     "C-unwind" unsafe fn ephemeron_new(&mut self, key: Ref, value: Ref) -> Ref;
     "C" unsafe fn ephemeron_key(&mut self, ephemeron: Ref) -> Ref {
@@ -148,6 +148,9 @@ table! {
     "C" unsafe fn fiber_free(&mut self, fiber: Fiber);
 
     "C" fn set_max_heap(&mut self, bytes: usize) { limit::set_max_heap(bytes) };
+    "C" fn set_soft_limit(&mut self, bytes: usize) { limit::SOFT_LIMIT.set(bytes) };
+    "C" fn set_growth(&mut self, percent: usize) { limit::GROWTH.set(percent) };
+    "C" fn set_pause_target(&mut self, microseconds: usize) { limit::PAUSE_TARGET.set(microseconds) };
     "C" unsafe fn set_oom_hook(&mut self, hook: Option<OomHook>, data: Data) { limit::set_oom_hook(hook, data) };
     "C" fn report_external_memory(&mut self, change: i64);
     "C" fn stat(&mut self, which: u32) -> u64 {

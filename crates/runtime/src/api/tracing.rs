@@ -12,12 +12,14 @@ use rootward_roots::Anchor;
 use super::{Address, Api, ConstHandle, Data, Entry, Fiber, Handle, Ref};
 use crate::callbacks::{Callback, Finalizer};
 use crate::limit::payload_words;
-use crate::tracing::collector::{Cause, Heap, LockedHeap, heap};
+use crate::tracing::collector::{Cause, FINALIZER_BYTES, Heap, IS_CLEARING, LockedHeap, heap};
 use crate::tracing::decoder::tagging;
 use crate::tracing::mutator::{self, allocate, barrier, foreign, running, world};
 use crate::tracing::object::{self, Header, Object, WORD};
+use crate::tracing::roots;
+use crate::tracing::spaces::old;
 use crate::tracing::threads::handshake::Status;
-use crate::tracing::threads::{Stack, Suspension, Thread};
+use crate::tracing::threads::{Suspension, Thread};
 use crate::{Shape, Stat};
 
 pub struct Tracing;
@@ -26,8 +28,17 @@ const _: () = assert!(size_of::<Option<Suspension>>() <= size_of::<Entry>());
 
 /// Locks the heap for a caller that handles references.
 fn running_heap() -> LockedHeap {
-    running();
-    heap()
+    let (thread, heap) = (running(), heap());
+    if heap.is_pretenuring {
+        // Otherwise each search for one of the thread's newest objects would walk its whole buffer.
+        // SAFETY: the thread is the caller, and running.
+        let allocator = unsafe { &mut thread.private().allocator };
+        let buffer = thread.buffer();
+        thread.return_buffer(allocator);
+        allocator.publish();
+        thread.replace_buffer(buffer);
+    }
+    heap
 }
 
 /// Word `index` of what a tagged or untagged address points to.
@@ -37,6 +48,19 @@ fn running_heap() -> LockedHeap {
 unsafe fn field<'a>(object: Ref, index: usize) -> &'a AtomicUsize {
     // SAFETY: the caller's obligation.
     unsafe { AtomicUsize::from_ptr((tagging().word_address(object) as *mut usize).wrapping_add(index)) }
+}
+
+/// A marking clears the ephemerons of dead keys over several pauses, and meanwhile they read as cleared.
+///
+/// # Safety
+/// The word refers to an ephemeron.
+unsafe fn ephemeron_word(ephemeron: Ref, index: usize) -> Ref {
+    running();
+    // SAFETY: the caller's obligation.
+    let word = |index| unsafe { field(ephemeron, index) }.load(Ordering::Acquire);
+    let is_dead =
+        IS_CLEARING.load(Ordering::Relaxed) && heap().spaces.referent(word(0)).is_some_and(old::is_white);
+    if is_dead { 0 } else { word(index) }
 }
 
 fn allocate_shaped(shape: &'static Shape, words: usize) -> Ref {
@@ -49,7 +73,7 @@ fn allocate_shaped(shape: &'static Shape, words: usize) -> Ref {
 }
 
 /// The object that `word` points to, where an immediate would make no sense and so a tag is optional.
-fn object_at(heap: &mut Heap, word: usize) -> Option<Object> {
+fn object_at(heap: &Heap, word: usize) -> Option<Object> {
     heap.spaces.enclosing(heap.spaces.decoder.probe(word))
 }
 
@@ -120,9 +144,9 @@ impl Api for Tracing {
 
     unsafe fn store(&mut self, object: Ref, index: usize, value: Ref) {
         // SAFETY: the program passes an object with such a word.
-        let (young, slot) = (running().young(), unsafe { field(object, index) });
+        let (thread, slot) = (running(), unsafe { field(object, index) });
         slot.store(value, Ordering::Release);
-        if young.contains(tagging().word_address(value)) && !young.contains(slot.as_ptr() as usize) {
+        if thread.logs(slot.as_ptr() as usize, tagging().word_address(value)) {
             barrier::remember(slot.as_ptr() as usize);
         }
     }
@@ -130,6 +154,7 @@ impl Api for Tracing {
     fn handle_new(&mut self, value: Ref) -> Handle {
         let heap = &mut *running_heap();
         let handle = heap.roots.handles.allocate();
+        heap.shade(value);
         // SAFETY: it has just been allocated.
         unsafe { heap.roots.handles.set(handle, value, heap.spaces.is_young(value)) };
         handle.cast()
@@ -143,6 +168,7 @@ impl Api for Tracing {
 
     unsafe fn handle_set(&mut self, handle: Handle, value: Ref) {
         let heap = &mut *running_heap();
+        heap.shade(value);
         // SAFETY: the program passes a live handle.
         unsafe { heap.roots.handles.set(handle.cast(), value, heap.spaces.is_young(value)) };
     }
@@ -157,7 +183,8 @@ impl Api for Tracing {
     unsafe fn pin(&mut self, word: Ref) -> Address {
         let heap = &mut *running_heap();
         if let Some(object) = object_at(heap, word) {
-            heap.roots.pin(object, heap.spaces.nursery.young.contains(object.address()));
+            heap.roots.pin(object, heap.spaces.is_young_object(object));
+            heap.shade(heap.spaces.decoder.tags.tagged(object.payload()));
             heap.spaces.expose(object);
         }
         heap.spaces.decoder.tags.untagged(word)
@@ -166,7 +193,7 @@ impl Api for Tracing {
     unsafe fn unpin(&mut self, address: Address) {
         let heap = &mut *heap();
         if let Some(object) = object_at(heap, address)
-            && !heap.roots.unpin(object, heap.spaces.nursery.young.contains(object.address()))
+            && !heap.roots.unpin(object)
         {
             fatal!("rootward_unpin({address:#x}): that object is not pinned");
         }
@@ -195,26 +222,37 @@ impl Api for Tracing {
         self.tag(ephemeron.payload())
     }
 
+    unsafe fn ephemeron_key(&mut self, ephemeron: Ref) -> Ref {
+        // SAFETY: the program passes an ephemeron.
+        unsafe { ephemeron_word(ephemeron, 0) }
+    }
+
+    unsafe fn ephemeron_value(&mut self, ephemeron: Ref) -> Ref {
+        // SAFETY: as above.
+        unsafe { ephemeron_word(ephemeron, 1) }
+    }
+
     unsafe fn set_finalizer(&mut self, word: Ref, finalizer: Option<Finalizer>, data: Data) {
         let heap = &mut *running_heap();
         if let Some(object) = object_at(heap, word) {
-            heap.finalizers.set(object, word, finalizer, data);
+            heap.finalizers.set(object, heap.spaces.is_young_object(object), word, finalizer, data);
+            heap.taken_bytes += FINALIZER_BYTES;
         }
     }
 
     fn run_finalizers(&mut self) -> usize {
         mutator::while_running(|_| {
             let due = std::iter::from_fn(|| running_heap().finalizers.pop());
-            // SAFETY: the program gave this function and its data for this object.
-            let calls = due.map(|(word, finalizer)| unsafe { (finalizer.function)(word, finalizer.data) });
+            // SAFETY: each is run as soon as it has been taken.
+            let calls = due.map(|finalizer| unsafe { finalizer.run() });
             calls.fold(0, |count, ()| count + 1)
         })
     }
 
     unsafe fn identity_hash(&mut self, word: Ref) -> u64 {
-        let spaces = &mut running_heap().spaces;
+        let spaces = &running_heap().spaces;
         match spaces.referent(word) {
-            Some(object) => object.hash(spaces.nursery.salt(object)),
+            Some(object) => object.hash(spaces.salt(object)),
             None => object::scramble(word as u64),
         }
     }
@@ -249,35 +287,38 @@ impl Api for Tracing {
 
     fn fiber_new(&mut self) -> Fiber {
         let fiber = Box::into_raw(Box::default());
-        heap().roots.fibers.insert(fiber);
+        heap().roots.stacks.add_fiber(fiber);
         fiber.cast()
     }
 
     unsafe fn fiber_switch(&mut self, from: Fiber, swap: Callback, data: Data) {
-        let (from, outer) = (from.cast::<Stack>(), mutator::enter(Thread::current()));
+        let (from, outer) = (from.cast::<roots::Fiber>(), mutator::enter(Thread::current()));
         // SAFETY: the program passes a live fiber and its own function. The thread is running at both
         // exchanges of stacks, though it may be another thread at the second.
         unsafe {
-            *from = std::mem::take(&mut Thread::current().private().stack);
-            (*from).suspension.anchor = Anchor::here();
+            if !std::mem::replace(&mut (*from).is_active, true) {
+                heap().roots.stacks.activate(from);
+            }
+            (*from).stack = std::mem::take(&mut Thread::current().private().stack);
+            ((*from).stack.suspension.anchor, (*from).stack.has_run) = (Anchor::here(), true);
             longjmp::with_empty_list(|| arch::call_as_first_frame(data, swap));
-            running().private().stack = std::mem::take(&mut *from);
+            running().private().stack = std::mem::take(&mut (*from).stack);
         }
         outer.into_iter().for_each(mutator::leave);
     }
 
     unsafe fn fiber_free(&mut self, fiber: Fiber) {
-        if heap().roots.fibers.remove(&fiber.cast()) {
+        if heap().roots.stacks.remove_fiber(fiber.cast()) {
             // SAFETY: `fiber_new` made the box, and no collection can find it now.
-            drop(unsafe { Box::from_raw(fiber.cast::<Stack>()) });
+            drop(unsafe { Box::from_raw(fiber.cast::<roots::Fiber>()) });
         }
     }
 
     fn report_external_memory(&mut self, change: i64) {
         let (thread, heap) = (Thread::current(), &mut *heap());
         heap.external_bytes = heap.external_bytes.saturating_add_signed(change as isize);
-        heap.policy.note_external(heap.external_bytes);
-        if heap.is_full_due(0) && thread.state.is(Status::Running) {
+        heap.is_pause_due |= heap.policy.note_external(heap.external_bytes);
+        if heap.is_pause_due && thread.state.is(Status::Running) {
             heap.retire_buffer(thread);
         }
     }

@@ -20,14 +20,14 @@ pub fn tagging() -> &'static Tagging {
     unsafe { &*TAGGING.load(Ordering::Acquire) }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Decoder {
     pub tags: Tagging,
     address_bits: usize,
     /// Whether a probe may be any word of its object.
     pub interior: bool,
-    /// There are no tags and no interior pointers, so a probe that lies in the heap is a header.
-    pub simple: bool,
+    /// If only the lowest bits tell, the set of the values of the lowest six that mark a reference. Otherwise zero.
+    low_tags: u64,
 }
 
 impl Decoder {
@@ -37,12 +37,29 @@ impl Decoder {
         if tags.update(scheme) {
             TAGGING.store(Box::leak(Box::new(tags)), Ordering::Release);
         }
+        let low_tags = (0..64).filter(|&tag| tags.is_reference(tag)).map(|tag| 1 << tag);
         Self {
             tags,
             address_bits: tags.word_address(usize::MAX),
             interior,
-            simple: !interior && !tags.is_declared(),
+            low_tags: if tags.untagged(!7) == !7 { low_tags.sum() } else { 0 },
         }
+    }
+
+    #[inline(always)]
+    pub fn is_reference(&self, word: usize) -> bool {
+        self.has_low_reference_tag(word) || !self.has_low_tags() && self.tags.is_reference(word)
+    }
+
+    /// Whether [`Self::has_low_reference_tag`] is all that there is to test.
+    #[inline(always)]
+    pub fn has_low_tags(&self) -> bool {
+        self.low_tags != 0
+    }
+
+    #[inline(always)]
+    pub fn has_low_reference_tag(&self, word: usize) -> bool {
+        self.low_tags >> (word % 64) & 1 != 0
     }
 
     /// The probe, if the word is a reference at all.

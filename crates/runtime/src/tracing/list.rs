@@ -1,112 +1,145 @@
-//! A list that a signal handler's write barrier may add to, even while the code that the handler
-//! interrupted is adding to it or draining it.
-//!
-//! That code may also be inside `malloc`, so the list maps its own memory, in segments that double in size
-//! and never move.
+//! A vector that maps its own memory. Helper threads and signal handlers use it, since neither may call
+//! `malloc`: the program may have its own, written for one thread, or be in the middle of it.
 
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use rootward_platform::os::memory::{self, PAGE};
 
-pub struct SignalSafeList<T> {
-    length: AtomicUsize,
-    segments: [AtomicPtr<T>; 24],
+pub struct List<T> {
+    start: NonNull<T>,
+    length: usize,
+    capacity: usize,
 }
 
-impl<T> Default for SignalSafeList<T> {
+// SAFETY: it owns its memory. Its items are addresses in the heap, which belongs to no one thread.
+unsafe impl<T> Send for List<T> {}
+
+impl<T> Default for List<T> {
     fn default() -> Self {
-        Self { length: AtomicUsize::new(0), segments: Default::default() }
+        Self::new()
     }
 }
 
-impl<T: Copy> SignalSafeList<T> {
-    pub fn push(&self, item: T) {
-        // SAFETY: the place is within a segment, and no other push has its index.
-        unsafe { self.place(self.length.fetch_add(1, SeqCst)).write(item) };
+impl<T> List<T> {
+    pub const fn new() -> Self {
+        Self { start: NonNull::dangling(), length: 0, capacity: 0 }
     }
 
-    /// The same with no atomic instruction, for a list that no handler can reach meanwhile.
-    #[inline]
-    pub fn push_alone(&mut self, item: T) {
-        let index = *self.length.get_mut();
-        // SAFETY: as above.
-        unsafe { self.place(index).write(item) };
-        *self.length.get_mut() += 1;
+    #[inline(always)]
+    fn mapped_bytes(&self) -> usize {
+        (self.capacity * size_of::<T>()).next_multiple_of(PAGE)
     }
 
-    /// Visits each item, those that handlers add meanwhile too, and empties the list.
-    ///
-    /// # Safety
-    /// No push or other drain is under way, in interrupted code or on another thread.
-    pub unsafe fn drain(&self, mut visit: impl FnMut(T)) {
-        let (mut visited, mut length) = (0, self.length.load(SeqCst));
-        while visited < length {
-            // SAFETY: every push that has counted its item has written it.
-            (visited..length).for_each(|index| visit(unsafe { self.place(index).read() }));
-            visited = length;
-            length = self.length.compare_exchange(length, 0, SeqCst, SeqCst).unwrap_or_else(|more| more);
+    /// Empties it, and gives back its memory if it has grown large.
+    pub fn reset(&mut self) {
+        self.length = 0;
+        if self.mapped_bytes() > 4 * PAGE {
+            *self = Self::new();
         }
     }
+}
 
-    #[inline]
-    fn place(&self, index: usize) -> *mut T {
-        let in_first = PAGE / size_of::<T>();
-        let segment = (index / in_first + 1).ilog2() as usize;
-        let mut start = self.segments[segment].load(SeqCst);
-        if start.is_null() {
-            start = self.add_segment(segment);
+impl<T: Copy> List<T> {
+    #[inline(always)]
+    pub fn push(&mut self, item: T) {
+        if self.length == self.capacity {
+            self.grow(1);
         }
-        start.wrapping_add(index - in_first * ((1 << segment) - 1))
+        // SAFETY: the place is within the capacity.
+        unsafe { self.start.add(self.length).write(item) };
+        self.length += 1;
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<T> {
+        self.length = self.length.checked_sub(1)?;
+        // SAFETY: the place has been written.
+        Some(unsafe { self.start.add(self.length).read() })
+    }
+
+    pub fn extend(&mut self, items: &[T]) {
+        if self.length + items.len() > self.capacity {
+            self.grow(items.len());
+        }
+        // SAFETY: the places are within the capacity, and `items` cannot borrow them.
+        unsafe { self.start.add(self.length).as_ptr().copy_from_nonoverlapping(items.as_ptr(), items.len()) };
+        self.length += items.len();
+    }
+
+    /// Moves up to `count` items from the top of `other`, and keeps their order.
+    pub fn take_from(&mut self, other: &mut Self, count: usize) {
+        let rest = other.length.saturating_sub(count);
+        self.extend(&other[rest..]);
+        other.length = rest;
+    }
+
+    /// Moves half of the items to `other`. While there are few, it is the older half, which in a trace
+    /// leads to more.
+    pub fn give_half(&mut self, other: &mut Self) {
+        const MOST: usize = 4096;
+        let half = self.length / 2;
+        if half > MOST {
+            return other.take_from(self, MOST);
+        }
+        other.extend(&self[..half]);
+        self.copy_within(half.., 0);
+        self.length -= half;
+    }
+
+    pub fn retain(&mut self, mut is_kept: impl FnMut(T) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.length {
+            self[kept] = self[index];
+            kept += usize::from(is_kept(self[kept]));
+        }
+        self.length = kept;
+    }
+
+    /// The list itself is not passed on, so a local one can stay in registers.
+    #[inline(always)]
+    fn grow(&mut self, more: usize) {
+        (self.start, self.capacity) = Self::moved(self.start, self.length, self.capacity, more);
     }
 
     #[cold]
-    fn add_segment(&self, segment: usize) -> *mut T {
-        let mapped = memory::map(PAGE << segment, PAGE)
-            .unwrap_or_else(|| give_up!("out of memory: the write barrier cannot record a store"));
-        let start = mapped.start as *mut T;
-        match self.segments[segment].compare_exchange(std::ptr::null_mut(), start, SeqCst, SeqCst) {
-            Ok(_) => start,
-            Err(added_by_handler) => {
-                // SAFETY: nothing has seen the memory.
-                unsafe { memory::unmap(mapped) };
-                added_by_handler
-            }
-        }
+    #[inline(never)]
+    fn moved(start: NonNull<T>, length: usize, capacity: usize, more: usize) -> (NonNull<T>, usize) {
+        let (old, bytes) =
+            (Self { start, length, capacity }, (2 * (length + more) * size_of::<T>()).next_multiple_of(PAGE));
+        let start = memory::map(bytes, PAGE).and_then(|range| NonNull::new(range.start as *mut T));
+        let start = start.unwrap_or_else(|| give_up!("out of memory: the collector's lists cannot grow"));
+        // SAFETY: the new memory has room.
+        unsafe { start.copy_from_nonoverlapping(old.start, length) };
+        (start, bytes / size_of::<T>())
     }
 }
 
-impl<T> Drop for SignalSafeList<T> {
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: so many places have been written.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.length) }
+    }
+}
+
+impl<T> DerefMut for List<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.length) }
+    }
+}
+
+impl<T> Drop for List<T> {
+    #[inline(always)]
     fn drop(&mut self) {
-        for (segment, start) in self.segments.iter_mut().enumerate() {
-            let start = *start.get_mut() as usize;
-            if start != 0 {
-                // SAFETY: `add_segment` mapped this range.
-                unsafe { memory::unmap(start..start + (PAGE << segment)) };
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_drain_meets_what_is_added_during_it() {
-        let list = SignalSafeList::default();
-        for count in [0, 1, PAGE, 5] {
-            (0..count).for_each(|item| list.push(item));
-            let mut seen = Vec::new();
-            let visit = |item| {
-                seen.push(item);
-                if item < count {
-                    list.push(count + item);
-                }
-            };
-            // SAFETY: each push ends before the drain goes on.
-            unsafe { list.drain(visit) };
-            assert!(seen.into_iter().eq(0..2 * count));
+        if self.capacity > 0 {
+            let start = self.start.as_ptr() as usize;
+            // SAFETY: `grow` mapped this range.
+            unsafe { memory::unmap(start..start + self.mapped_bytes()) };
         }
     }
 }

@@ -4,14 +4,14 @@
 //! | Module | Job; each imports only those above it |
 //! |---|---|
 //! | [`object`], [`decoder`], [`list`] | the object model, the way from a word to its object, and a container |
-//! | [`spaces`] | the memory of both generations, and the remembered set |
-//! | [`policy`] | when to collect, and how large to be |
-//! | [`tracer`] | the minor and the full trace, and the loop that drains their work lists |
+//! | [`spaces`] | the memory of both generations, its allocators, and the remembered set |
+//! | [`policy`] | when to collect, how large to be, and how much to do at a time |
+//! | [`tracer`] | the minor collection and the marker, and the helper threads that share their work |
 //! | [`weak`] | finalizers, and the clearing of ephemerons |
 //! | [`threads`] | each thread's state, and the handshake that stops the world |
 //! | [`roots`] | all that keeps objects alive from outside the heap |
-//! | [`collector`] | the heap as a whole, its lock, and the steps of a pause |
-//! | [`mutator`] | what a program's thread does in the runtime: allocate, log, suspend, stop the others |
+//! | [`collector`] | the heap as a whole, its lock, the steps of a pause, and the old generation's cycle |
+//! | [`mutator`] | what a program's thread does in the runtime: allocate, mark, log, suspend, stop the others |
 
 /// The name of the thread-local [`threads::Thread`]. The host of a JIT keeps the C name free.
 #[cfg(feature = "export-tracing")]
@@ -33,8 +33,8 @@ mod list;
 pub mod mutator;
 pub mod object;
 mod policy;
-mod roots;
-mod spaces;
+pub mod roots;
+pub mod spaces;
 pub mod threads;
 mod tracer;
 mod weak;

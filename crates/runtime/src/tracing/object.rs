@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use rootward_map::abi::header::{self, BODY_SHIFT, FRESH, KIND_BYTES, KIND_RECORD, KIND_REFS, KIND_SHIFT};
 
@@ -15,7 +17,7 @@ pub const POISON: usize = 0xdead_dead_dead_dea8;
 
 /// The collector's bits of a header.
 pub mod flag {
-    /// Stays in place during this collection.
+    /// Stays in place for now.
     pub const PINNED: u64 = 1 << 1;
     /// Stays in place for life.
     pub const FIXED: u64 = 1 << 2;
@@ -28,7 +30,11 @@ pub mod flag {
     /// Young, and reached during this collection, but not copied.
     pub const STAYED: u64 = 1 << 6;
     /// Old, and listed so that the next collection reads all of it.
-    pub const EXPOSED: u64 = 1 << 7;
+    pub const EXPOSED: u64 = STAYED;
+    /// The table of finalizers has an entry for it.
+    pub const FINALIZABLE: u64 = 1 << 7;
+    /// Not for a record, whose size has this bit: see `spaces::large`.
+    pub const YOUNG_LARGE: u64 = 1 << 11;
 }
 
 /// This kind keeps its size as an array does. Its last word points to a [`Shape`], unless it is an [`EPHEMERON`].
@@ -37,13 +43,13 @@ const EPHEMERON: u64 = 1 << header::RECORD_WORDS_SHIFT;
 /// In a forwarding address: the copy is longer by its hash.
 const GREW: u64 = 1 << 1;
 
-/// A word that may hold a reference.
+/// A word that may hold a reference. A marker reads it while others write it, so accesses are atomic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(usize);
 
 impl Slot {
     /// # Safety
-    /// The word stays valid, and no other thread uses it, whenever the slot is read or written.
+    /// The word stays valid whenever the slot is read or written.
     #[inline(always)]
     pub unsafe fn at(address: usize) -> Self {
         Self(address)
@@ -55,21 +61,25 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn get(self) -> usize {
+    fn word(&self) -> &AtomicUsize {
         // SAFETY: promised to `at`.
-        unsafe { *(self.0 as *const usize) }
+        unsafe { AtomicUsize::from_ptr(self.0 as *mut usize) }
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> usize {
+        self.word().load(Relaxed)
     }
 
     #[inline(always)]
     pub fn set(self, word: usize) {
-        // SAFETY: promised to `at`.
-        unsafe { *(self.0 as *mut usize) = word }
+        self.word().store(word, Relaxed);
     }
 
-    /// Points the word at the same place of an object's copy, with the same tag.
+    /// Replaces `word`, which points into an object, by the same place of its copy with the same tag.
     #[inline(always)]
-    pub fn follow(self, object: Object, copy: Object) {
-        self.set(self.get().wrapping_add(copy.0).wrapping_sub(object.0));
+    pub fn follow(self, word: usize, object: Object, copy: Object) {
+        self.set(word.wrapping_add(copy.0).wrapping_sub(object.0));
     }
 }
 
@@ -121,10 +131,10 @@ impl Header {
         self.0 & FRESH != 0
     }
 
-    /// Present, with no flag: the only case that the copying loop handles in line.
+    /// Present, with no flag that matters to a trace.
     #[inline(always)]
     pub fn is_ordinary(self) -> bool {
-        self.0 as u8 == FRESH as u8
+        (self.0 & !flag::FINALIZABLE) as u8 == FRESH as u8
     }
 
     /// Whether this is memory that was never allocated, or has been poisoned.
@@ -158,10 +168,24 @@ impl Header {
         self.kind() == KIND_SPECIAL && self.has_any(EPHEMERON)
     }
 
-    /// The mask of a record, which most objects are.
     #[inline(always)]
-    pub fn record_mask(self) -> Option<u64> {
-        (self.kind() == KIND_RECORD).then_some(self.0 >> BODY_SHIFT)
+    pub fn is_young_large(self) -> bool {
+        self.kind() != KIND_RECORD && self.has_any(flag::YOUNG_LARGE)
+    }
+
+    /// The size and the reference words of an ordinary record, short array or plain data, which most objects are.
+    #[inline(always)]
+    pub fn usual(self) -> Option<(usize, u64)> {
+        const KIND: u64 = 3 << KIND_SHIFT;
+        let (low, body) = (self.0 & (KIND | 0xff) & !flag::FINALIZABLE, self.0 >> BODY_SHIFT);
+        if low == FRESH | KIND_RECORD << KIND_SHIFT {
+            return Some((((self.0 >> header::RECORD_WORDS_SHIFT & 63) as usize + 1) * WORD, body));
+        }
+        let bytes = (body as usize + 1) * WORD;
+        if low == FRESH | KIND_BYTES << KIND_SHIFT {
+            return Some((bytes, 0));
+        }
+        (low == FRESH | KIND_REFS << KIND_SHIFT && body < 64).then(|| (bytes, (1 << body) - 1))
     }
 
     /// The payload's length.
@@ -211,7 +235,14 @@ impl Object {
 
     #[inline(always)]
     pub fn header(self) -> Header {
-        Header(Slot(self.0).get() as u64)
+        Header(Slot(self.0).word().load(Acquire) as u64)
+    }
+
+    /// Replaces a header that other threads may be replacing too. Fails with what another has put there.
+    #[inline(always)]
+    pub fn swap_header(self, old: Header, new: Header) -> Result<(), Header> {
+        let swapped = Slot(self.0).word().compare_exchange(old.0 as usize, new.0 as usize, AcqRel, Acquire);
+        swapped.map(drop).map_err(|theirs| Header(theirs as u64))
     }
 
     #[inline(always)]
@@ -245,7 +276,27 @@ impl Object {
         }
     }
 
-    /// The reference words of a record with this mask.
+    pub fn range(self) -> Range<usize> {
+        self.0..self.0 + self.bytes()
+    }
+
+    /// Visits this object and those that follow it, up to the one that holds `address`, which it returns.
+    ///
+    /// # Safety
+    /// Objects follow one another as far as that, or up to unused memory.
+    #[inline]
+    pub unsafe fn walk_to(mut self, address: usize, mut visit: impl FnMut(Self)) -> Option<Self> {
+        while !self.header().is_unused() {
+            visit(self);
+            match self.0 + self.bytes() {
+                end if address < end => return Some(self),
+                end => self.0 = end,
+            }
+        }
+        None
+    }
+
+    /// The reference words of an object with this mask.
     #[inline(always)]
     pub fn masked_slots(self, mask: u64) -> impl Iterator<Item = Slot> {
         ones(mask).map(move |index| self.slot(index))
@@ -279,11 +330,22 @@ impl Object {
         self.for_each_slot(0..usize::MAX, visit);
     }
 
-    /// Copies the object's `bytes` to `copy`, and leaves a forwarding address.
+    /// Its copy if it has one, and otherwise itself.
+    pub fn forwarded(self) -> Self {
+        Some(self.header()).filter(|header| !header.is_present()).map_or(self, Header::copy)
+    }
+
+    /// The header of an object that has moved here.
     #[inline(always)]
-    pub fn move_to(self, copy: Object, bytes: usize) {
-        let (from, to) = (self.0 as *const u8, copy.0 as *mut u8);
-        // SAFETY: both have `bytes` bytes, which is at least 16. Two overlapping fixed-size copies
+    pub fn forwarding(self) -> Header {
+        Header(self.0 as u64)
+    }
+
+    /// Copies all but the header of an object of this size.
+    #[inline(always)]
+    pub fn copy_payload(self, copy: Object, bytes: usize) {
+        let (from, to, bytes) = (self.payload() as *const u8, copy.payload() as *mut u8, bytes - WORD);
+        // SAFETY: both have `bytes` bytes, which is at least 8. Two overlapping fixed-size copies
         // cover most objects with no loop and no call.
         unsafe {
             let both_ends = |size: usize| {
@@ -291,23 +353,26 @@ impl Object {
                 copy_nonoverlapping(from.add(bytes - size), to.add(bytes - size), size);
             };
             match bytes {
-                ..=32 => both_ends(16),
+                ..=16 => both_ends(8),
+                17..=32 => both_ends(16),
                 33..=64 => both_ends(32),
                 _ => copy_nonoverlapping(from, to, bytes),
             }
         }
-        self.set_header(Header(copy.0 as u64));
     }
 
     /// Moves an object that may have been hashed to `copy`, which has [`Header::bytes_when_moved`].
     pub fn move_keeping_hash(self, copy: Object, salt: u64) {
         let header = self.header();
-        self.move_to(copy, header.bytes());
+        let mut forwarding = copy.forwarding();
+        self.copy_payload(copy, header.bytes());
+        copy.set_header(header);
         if header.has_any(flag::HASHED) {
             copy.set_header(header.without(flag::HASHED).with(flag::HASH_WORD));
             copy.slot(header.words()).set(scramble(self.0 as u64 ^ salt) as usize);
-            self.set_flag(GREW);
+            forwarding = forwarding.with(GREW);
         }
+        Slot(self.0).word().store(forwarding.0 as usize, Release);
     }
 
     /// The identity hash. `salt` tells apart the objects that have had this address in turn.
@@ -347,6 +412,7 @@ pub unsafe fn fill(range: Range<usize>, word: usize) {
     // SAFETY: the caller's obligation.
     unsafe {
         match word {
+            0 if range.len() <= 64 => range.step_by(WORD).for_each(|at| (at as *mut usize).write_volatile(0)),
             0 => (range.start as *mut u8).write_bytes(0, range.len()),
             _ => std::slice::from_raw_parts_mut(range.start as *mut usize, range.len() / WORD).fill(word),
         }

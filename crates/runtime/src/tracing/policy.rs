@@ -1,35 +1,37 @@
-//! When to collect, and how large to be. Decisions depend on bytes and never on time, so a
-//! single-threaded program collects at the same points in every run.
+//! When to collect, how large to be, and how much to do at a time. Decisions depend on bytes and never on
+//! time, so with no helper threads a single-threaded program collects at the same points in every run.
 
-use super::spaces::nursery::BLOCK;
+use std::ops::RangeInclusive;
+
+use super::spaces::chunk::{BLOCK, CHUNK};
+use crate::limit::{self, max_heap};
 
 /// Small enough to stay in cache, and for a short program to touch few pages.
 const FIRST_NURSERY: usize = 1 << 20;
-/// Beyond this, fewer survivors no longer pay for the cache misses and the longer pauses.
+/// Beyond this, fewer survivors no longer pay for the cache misses.
 const MAX_NURSERY: usize = 32 << 20;
-/// The largest nursery while most objects survive.
-const HIGH_SURVIVAL_NURSERY: usize = 8 << 20;
 /// Threads share the nursery, and it may grow for up to so many.
 const MAX_NURSERY_THREADS: usize = 4;
-/// The room that a small old generation gets beyond what is live.
-const MIN_GROWTH: usize = 32 << 20;
+/// With more survivors than this, copying them twice does not pay.
+const AGING_SURVIVAL: f32 = 0.25;
+/// With more than this, it costs less to mark the garbage's share later than to copy the rest now.
+const PRETENURING_SURVIVAL: f32 = 0.65;
+/// After at most so many nurseries' worth of pretenured objects, a minor collection measures survival again.
+const MAX_PRETENURED: usize = 16;
+/// A small heap grows as if this much more were live, since memory is cheap there and each marking has a fixed cost.
+const ALLOWANCE: RangeInclusive<usize> = 8 << 20..=18 << 20;
+/// All that is promoted during a marking survives it, so the marking takes only one in so many parts of a cycle.
+const RUNWAY_PARTS: usize = 8;
+/// Helpers are worth their cost for a marking of this much work, or for one in a pause of a heap of this size.
+const LONG_WORK: usize = 32 << 20;
+const LONG_PAUSE_BYTES: usize = 16 << 20;
 /// A full collection follows after allocating so many times the heap's size, even if the old
 /// generation did not grow: it may have died. This costs a few percent of the allocation's own time.
 const IDLE_FACTOR: usize = 32;
 
-/// How far the old generation may grow beyond what is live. With the nursery and the room to
-/// evacuate, half keeps a large heap within twice its live size.
-fn growth(live: usize) -> usize {
-    (live / 2).max(MIN_GROWTH)
-}
-
-/// Whether a marking left so much fragmentation that evacuation pays. Holes do no harm as long as
-/// promotion fills them. If many were still unfilled `before` the marking, it does not.
-pub fn is_wasteful(live: usize, before: Usage, now: Usage, limit: usize) -> bool {
-    let growth = growth(live).min(limit / 4);
-    let holes_get_filled = before.occupied - before.used < growth / 4;
-    now.used > live + growth * 2 / 3
-        || now.occupied > live + if holes_get_filled { growth * 3 / 2 } else { growth / 2 }
+/// The work that fits in a pause, in bytes to copy or their equivalent. One takes about a nanosecond.
+pub fn pause_budget() -> usize {
+    limit::pause_microseconds().saturating_mul(1000).max(BLOCK)
 }
 
 /// The sizes that bring on a full collection, in bytes.
@@ -39,11 +41,20 @@ pub struct Usage {
     pub used: usize,
     /// With them.
     pub occupied: usize,
-    pub external: usize,
     /// Since the program started.
     pub allocated: usize,
 }
 
+/// What a minor collection of a full nursery found.
+pub struct Survival {
+    /// The bytes that survived.
+    pub bytes: usize,
+    /// All its work, in bytes copied and roots read.
+    pub work: usize,
+    pub threads: usize,
+}
+
+#[derive(Default)]
 pub struct Policy {
     fixed_nursery: Option<usize>,
     /// The most that the young range has room for, along with survivors.
@@ -51,35 +62,36 @@ pub struct Policy {
     nursery: usize,
     /// Minor collections in a row that found almost nothing to do.
     quiet: u32,
-    /// Whether survivors get a second chance to die young.
-    aging: bool,
-    /// What the last minor collection promoted.
-    promoted: usize,
-    /// What the last full collection left. `external` is the least since then, because finalizers
-    /// give theirs back after the collection that found them.
+    /// The share of the nursery that survived last.
+    survival: f32,
+    /// For so many more pauses objects are pretenured, and for so many the next time.
+    pretenured: usize,
+    next_pretenured: usize,
+    /// What the last marking found, and its work.
+    live: usize,
+    work: usize,
+    /// The part of `live` that stands for its roots.
+    pub root_bytes: usize,
+    /// The most that the old generation has needed, less a little for each marking since.
+    recent_peak: usize,
+    /// What the last sweep left.
     floor: Usage,
-    /// How much the old generation may grow from there.
-    growth: usize,
+    /// The least external memory since that sweep, since the last pause, and between the two before. Finalizers
+    /// give theirs back after the collection that found them, so the least is what has survived.
+    external_floor: usize,
+    external_low: usize,
+    external_kept: usize,
 }
 
 impl Policy {
     pub fn new(fixed_nursery: Option<usize>, young_size: usize) -> Self {
-        Self {
-            fixed_nursery,
-            max_nursery: young_size / 2,
-            nursery: FIRST_NURSERY,
-            quiet: 0,
-            aging: true,
-            promoted: 0,
-            floor: Usage::default(),
-            growth: MIN_GROWTH,
-        }
+        Self { fixed_nursery, max_nursery: young_size / 2, nursery: FIRST_NURSERY, ..Self::default() }
     }
 
     /// The young range to reserve. What a cycle does not use is room for pinned objects.
     pub fn young_size(fixed_nursery: Option<usize>, address_space: usize) -> usize {
         let wanted = fixed_nursery.unwrap_or(0).clamp(MAX_NURSERY * MAX_NURSERY_THREADS, 1 << 34) * 2;
-        wanted.min(address_space / 16).next_multiple_of(2 * FIRST_NURSERY)
+        wanted.min(address_space / 16).next_multiple_of(CHUNK)
     }
 
     /// How much may be allocated before the next minor collection, if the heap may grow by
@@ -88,64 +100,154 @@ impl Policy {
         self.fixed_nursery.unwrap_or(self.nursery).min(self.max_nursery).min(headroom / 2).max(BLOCK)
     }
 
-    /// How much of the survivors may stay young.
+    /// How much of the survivors may stay young, for a second chance to die.
     pub fn aging_bytes(&self, nursery_bytes: usize) -> usize {
-        if self.aging { nursery_bytes / 8 } else { 0 }
+        if self.survival < AGING_SURVIVAL { nursery_bytes / 8 } else { 0 }
     }
 
-    /// Doubles the nursery when a collection's work, in bytes copied and roots read, is over 1/64 of
-    /// it, and halves it when that has long been far less. If most objects survive, a larger nursery
-    /// saves no copying, and takes memory both for the objects and for their copies.
-    pub fn after_minor(&mut self, work: usize, promoted: usize, threads: usize) {
-        self.promoted = promoted;
-        self.aging = work < self.nursery / 4;
-        self.quiet = if work < self.nursery / 1024 { self.quiet + 1 } else { 0 };
-        if work > self.nursery / 2 {
-            self.nursery = (self.nursery * 2).min(HIGH_SURVIVAL_NURSERY).max(self.nursery / 2);
-        } else if work > self.nursery / 64 {
+    /// Doubles the nursery when a collection's work is over 1/64 of it, and halves it when that has long
+    /// been far less. It stays a small part of the heap, and so small that its survivors fit in a pause.
+    /// If most survive even so, copying them is wasted, and for a while objects are old from the start.
+    pub fn after_minor(&mut self, Survival { bytes, work, threads }: Survival, old_bytes: usize) {
+        let size = self.fixed_nursery.unwrap_or(self.nursery);
+        self.survival = (bytes as f32 / size as f32).min(1.0);
+        self.quiet = if work < size / 1024 { self.quiet + 1 } else { 0 };
+        if work > size / 64 {
             self.nursery *= 2;
         } else if self.quiet == 16 {
             (self.nursery, self.quiet) = (self.nursery / 2, 0);
         }
         // Each thread should fill many blocks for each time that all are stopped.
         let threads = threads.clamp(1, MAX_NURSERY_THREADS);
-        self.nursery = self.nursery.clamp(FIRST_NURSERY * threads * threads, MAX_NURSERY * threads);
+        let for_memory = (self.growth_for(self.live.max(old_bytes / 2)).max(self.recent_peak / 4) / 2)
+            .min(limit::soft_limit() / 8);
+        // Survival may rise at any time, so the estimate is never below a quarter.
+        let for_pause = (pause_budget() as f32 / self.survival.max(0.25)) as usize;
+        let most =
+            for_memory.max(FIRST_NURSERY * threads * threads).min(for_pause).min(MAX_NURSERY * threads);
+        self.nursery = self.nursery.max(FIRST_NURSERY * threads * threads).min(most).max(BLOCK);
+
+        let is_wasted =
+            self.survival > PRETENURING_SURVIVAL && self.nursery < 2 * size && self.fixed_nursery.is_none();
+        self.pretenured = if is_wasted { self.next_pretenured } else { 0 };
+        self.next_pretenured =
+            if is_wasted { (2 * self.next_pretenured).clamp(1, MAX_PRETENURED) } else { 0 };
     }
 
-    /// What this minor collection and the next will promote. If that is too much, the full collection
-    /// comes now and not after the heap has overshot.
+    /// Whether objects are to be pretenured until the next pause.
+    pub fn pretenures(&mut self, was_full: bool) -> bool {
+        let left = self.pretenured;
+        self.pretenured = left.saturating_sub(usize::from(was_full));
+        left > 0
+    }
+
+    /// What the next minor collection will promote.
     pub fn promotion_ahead(&self) -> usize {
-        self.promoted + self.promoted.min(self.growth / 4)
+        if self.pretenured > 0 { 0 } else { (self.nursery as f32 * self.survival) as usize }
     }
 
-    pub fn reset_nursery(&mut self) {
-        self.nursery = FIRST_NURSERY;
+    /// After the program has asked for a collection, or has run out of memory, the past is no guide.
+    pub fn forget_history(&mut self) {
+        self.recent_peak = 0;
+        (self.nursery, self.pretenured, self.next_pretenured, self.survival) = (FIRST_NURSERY, 0, 0, 0.0);
     }
 
-    /// Fragmentation is deducted from the allowed growth, but enough is left that markings stay rare.
-    pub fn after_full(&mut self, live: usize, usage: Usage) {
-        self.growth = (live + growth(live)).saturating_sub(usage.used).max(live / 4).max(MIN_GROWTH / 2);
-        self.floor = usage;
+    /// How many bytes of large objects bring on a minor collection, if they are of this size. Few should be in use
+    /// at that moment, and yet their memory should still be in the cache when it is used again.
+    pub fn large_bytes(&self, size: usize) -> usize {
+        (16 * size).max(self.nursery).max(CHUNK).min(self.growth_for(self.live) / 2)
     }
 
-    /// The free memory to keep after a full collection that began with so much `used`: enough for
-    /// another cycle like the last, and for evacuation after it.
-    pub fn idle_bytes(&self, used: usize) -> usize {
-        2 * used.saturating_sub(self.floor.used).min(self.growth)
+    fn growth_for(&self, live: usize) -> usize {
+        ((live + (2 * live).clamp(*ALLOWANCE.start(), *ALLOWANCE.end())) / 100)
+            .saturating_mul(limit::growth_percent())
+            .min(limit::MAX_OBJECT_BYTES)
     }
 
-    pub fn note_external(&mut self, external: usize) {
-        self.floor.external = self.floor.external.min(external);
+    /// Memory that the heap has needed lately costs nothing more to use again.
+    fn growth(&self) -> usize {
+        let growth = self.growth_for(self.live);
+        self.recent_peak.saturating_sub(self.live).clamp(growth, 3 * growth)
     }
 
-    /// Whether one is due before the old generation gets `more`.
-    pub fn is_full_due(&self, now: Usage, more: usize) -> bool {
-        let (floor, full_at) = (self.floor, self.floor.used + self.growth);
-        let external = (now.external - floor.external).saturating_sub(floor.external / 2);
-        (now.used + more).saturating_add(external) > full_at
-            // Long objects pass the holes by.
-            || now.occupied + more > full_at.max(floor.occupied + self.growth / 2)
-            || now.allocated > floor.allocated + IDLE_FACTOR * full_at
+    /// The size of the old generation at which a marking should end. Near a limit it may grow less, but always
+    /// enough that marking does not take all the time.
+    fn goal(&self) -> usize {
+        let limit = limit::soft_limit().min(max_heap() / 16 * 15).saturating_sub(self.nursery);
+        let growth = self.growth();
+        let least = if self.live + growth > limit {
+            (self.live / 16).max(FIRST_NURSERY).min(growth)
+        } else {
+            self.growth_for(self.live) / 3
+        };
+        (self.live + growth).min(limit).max(self.floor.used + least)
+    }
+
+    /// How much it may grow during a marking.
+    fn runway(&self) -> usize {
+        if self.is_large() { (self.goal() - self.floor.used) / RUNWAY_PARTS } else { 0 }
+    }
+
+    /// Whether a marking takes long enough for helpers. One that stops the world needs them sooner.
+    pub fn is_long(&self, used: usize, is_whole: bool) -> bool {
+        if is_whole { used > LONG_PAUSE_BYTES } else { self.work > LONG_WORK }
+    }
+
+    /// Whether a marking takes more than one pause.
+    pub fn is_large(&self) -> bool {
+        self.work > pause_budget()
+    }
+
+    /// The marking that a program owes for so many bytes that are old, or that are young.
+    pub fn marking_for(&self, bytes: usize, is_old: bool) -> usize {
+        let rate = self.work.max(pause_budget()) as f32 / self.runway().max(FIRST_NURSERY) as f32;
+        // Even if nothing survives, the marking must end, since it makes the barrier slower.
+        (bytes as f32 * (rate * if is_old { 1.0 } else { self.survival }).max(0.25)) as usize
+    }
+
+    /// `roots` is the work for them, which makes a marking as dear as a larger heap would.
+    pub fn after_marking(&mut self, live: usize, work: usize, roots: usize, used: usize) {
+        (self.live, self.work, self.root_bytes) = (live + roots, work, roots);
+        self.recent_peak = (self.recent_peak / 20 * 19).max(used.min(self.live + self.growth_for(self.live)));
+    }
+
+    pub fn after_sweep(&mut self, usage: Usage) {
+        (self.floor, self.external_floor) = (usage, self.external_kept);
+    }
+
+    /// The vacant memory to keep after a marking: enough for another cycle like the recent ones.
+    pub fn idle_bytes(&self) -> usize {
+        self.growth().min(limit::soft_limit().min(max_heap()).saturating_sub(self.live))
+    }
+
+    /// How much a marking may evacuate, if holes make up too much of the heap as it starts. They do no harm as
+    /// long as allocation fills them, and by now it has had its chance.
+    pub fn evacuation_bytes(&self, hole_bytes: usize) -> usize {
+        let is_wasteful = hole_bytes > self.goal().saturating_sub(self.live).max(self.live / 4) / 2;
+        if is_wasteful { (self.live / 8).max(CHUNK).min(max_heap() / 16) } else { 0 }
+    }
+
+    /// Returns whether the external memory has grown enough for a minor collection.
+    pub fn note_external(&mut self, external: usize) -> bool {
+        self.external_low = self.external_low.min(external);
+        self.external_kept = self.external_kept.min(external);
+        self.external_floor = self.external_floor.min(external);
+        external - self.external_low > (self.growth_for(self.live) / 2).max(self.external_kept / 4)
+    }
+
+    pub fn after_pause(&mut self, external: usize) {
+        self.external_kept = std::mem::replace(&mut self.external_low, external);
+    }
+
+    /// Whether a marking should start before the old generation gets `more`.
+    pub fn is_marking_due(&self, now: Usage, more: usize) -> bool {
+        let (floor, trigger) = (self.floor, self.goal() - self.runway());
+        let for_copies = (now.occupied - now.used).min(self.live / 4);
+        let external = self.external_kept.saturating_sub(self.external_floor + self.external_floor / 2);
+        (now.used + more).saturating_add(external) > trigger
+            // Long objects pass the holes by, and evacuating those takes room too.
+            || now.occupied + more > (trigger - for_copies).max(floor.occupied + (trigger - floor.used) / 4) + CHUNK / 4
+            || now.allocated > floor.allocated + IDLE_FACTOR * trigger
     }
 }
 
@@ -154,14 +256,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_nursery_follows_survival_and_the_limit() {
+    fn the_nursery_follows_survival_within_the_pause_and_the_limit() {
         let mut policy = Policy::new(None, Policy::young_size(None, usize::MAX));
-        (0..20).for_each(|_| policy.after_minor(policy.nursery / 2, 0, 1));
-        assert_eq!(policy.nursery_bytes(usize::MAX), MAX_NURSERY);
-        (0..20).for_each(|_| policy.after_minor(policy.nursery, 0, 1));
-        assert_eq!(policy.nursery_bytes(usize::MAX), HIGH_SURVIVAL_NURSERY);
-        assert_eq!(policy.nursery_bytes(4 << 20), 2 << 20);
-        (0..200).for_each(|_| policy.after_minor(0, 0, 1));
-        assert_eq!(policy.nursery_bytes(usize::MAX), FIRST_NURSERY);
+        let mut settle = |survival: f32| {
+            for _ in 0..200 {
+                let bytes = (policy.nursery as f32 * survival) as usize;
+                policy.after_minor(Survival { bytes, work: bytes, threads: 1 }, 1 << 30);
+            }
+            (policy.nursery_bytes(usize::MAX), policy.nursery_bytes(1 << 20), policy.pretenures(true))
+        };
+        assert_eq!(settle(0.1), (4 * pause_budget(), 1 << 19, false));
+        assert_eq!(settle(1.0), (pause_budget(), 1 << 19, true));
+        assert_eq!(settle(0.0), (FIRST_NURSERY, 1 << 19, false));
     }
 }

@@ -89,8 +89,12 @@ pub unsafe fn unmap(range: Range<usize>) {
     unsafe { unmap_exactly(range.start..range.end + PAGE) }
 }
 
-/// A process that has its maximum of mappings cannot split one. Then only the addresses are lost.
-unsafe fn unmap_exactly(range: Range<usize>) {
+/// Unmaps a part of a mapping, without the page after it. A process that has its maximum of mappings cannot
+/// split one, and then only the addresses are lost.
+///
+/// # Safety
+/// The range is mapped, and is never used again.
+pub unsafe fn unmap_exactly(range: Range<usize>) {
     // SAFETY: the caller's obligation.
     unsafe {
         if !range.is_empty() && libc::munmap(range.start as *mut c_void, range.len()) != 0 {

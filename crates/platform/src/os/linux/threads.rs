@@ -97,6 +97,41 @@ impl ThreadId {
     }
 }
 
+/// A thread of the runtime's own. It takes no signal, and does not call `malloc` to start or to end.
+pub struct Worker(libc::pthread_t);
+
+impl Worker {
+    /// Fails if the system allows no more threads.
+    pub fn start(work: fn()) -> Option<Self> {
+        extern "C" fn run(work: *mut c_void) -> *mut c_void {
+            // SAFETY: this is the function below, and the name is short enough.
+            unsafe {
+                libc::prctl(libc::PR_SET_NAME, c"rootward-gc".as_ptr());
+                std::mem::transmute::<*mut c_void, fn()>(work)();
+            }
+            std::ptr::null_mut()
+        }
+        // SAFETY: each set and attribute is initialized before it is read. A thread inherits its creator's mask.
+        unsafe {
+            let (mut thread, mut attributes, mut all, mut before) = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+            libc::pthread_attr_init(&mut attributes);
+            libc::pthread_attr_setstacksize(&mut attributes, 2 << 20);
+            let error = libc::pthread_create(&mut thread, &attributes, run, work as *mut c_void);
+            libc::pthread_attr_destroy(&mut attributes);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+            (error == 0).then_some(Self(thread))
+        }
+    }
+
+    /// Waits for its end.
+    pub fn join(self) {
+        // SAFETY: the thread is joinable, and this happens once.
+        unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
+    }
+}
+
 /// Whether the calling thread is the one that started the process.
 pub fn is_main_thread() -> bool {
     ThreadId::current().0 == std::process::id().into()

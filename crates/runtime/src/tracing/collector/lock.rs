@@ -12,12 +12,15 @@ use super::Heap;
 use crate::Stat;
 use crate::settings::settings;
 use crate::tracing::threads::Thread;
+use crate::tracing::tracer::marker;
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 
 static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| {
     extern "C" fn at_exit() {
         EXITING.store(true, Relaxed);
+        // The helpers' code may be about to be unloaded.
+        marker::stop_helpers();
         if settings().stats {
             Stat::print_all(|stat| heap().stat(stat));
         }
@@ -39,13 +42,26 @@ pub struct LockedHeap {
     _claim: Claim,
 }
 
-/// Notes in the thread that it has the lock, so that its signal handlers do not wait for it.
-struct Claim {
+/// Notes in the thread that it has the lock, or is using its allocator or its marker. Its signal handlers then
+/// keep away from those.
+pub struct Claim {
     thread: &'static Thread,
     was_in_runtime: bool,
 }
 
 impl Claim {
+    /// Stops the program if the caller is a handler that has interrupted a claim.
+    #[inline(always)]
+    pub fn take() -> Self {
+        Self::new().unwrap_or_else(|| {
+            fatal!(
+                "a signal handler allocates or calls the runtime, and has interrupted the runtime; \
+                 set a flag in the handler and do the work outside it"
+            )
+        })
+    }
+
+    #[inline(always)]
     fn new() -> Option<Self> {
         let thread = Thread::current();
         if thread.has_heap.load(Relaxed) {
@@ -60,6 +76,7 @@ impl Claim {
 }
 
 impl Drop for Claim {
+    #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(SeqCst);
         self.thread.is_in_runtime.store(self.was_in_runtime, Relaxed);
@@ -83,12 +100,7 @@ impl DerefMut for LockedHeap {
 
 /// Locks the heap, making it first if need be.
 pub fn heap() -> LockedHeap {
-    let _claim = Claim::new().unwrap_or_else(|| {
-        fatal!(
-            "a signal handler allocates or calls the runtime, and has interrupted the runtime; \
-             set a flag in the handler and do the work outside it"
-        )
-    });
+    let _claim = Claim::take();
     LockedHeap { guard: HEAP.lock().unwrap_or_else(PoisonError::into_inner), _claim }
 }
 

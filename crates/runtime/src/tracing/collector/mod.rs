@@ -1,25 +1,33 @@
-//! The heap as a whole, and the allocations that need no collection.
+//! The heap as a whole.
 
+mod cycle;
+mod evacuation;
 mod lock;
+mod logs;
 mod pause;
+mod supply;
 mod verify;
-
-use std::ops::Range;
 
 use rootward_map::abi::flag;
 use rootward_platform::os::{limits, memory};
 
-pub use self::lock::{LockedHeap, heap, is_process_exiting, try_heap};
+pub use self::cycle::IS_CLEARING;
+use self::cycle::{Cycle, Phase};
+pub use self::lock::{Claim, LockedHeap, heap, is_process_exiting, try_heap};
 pub use self::pause::Cause;
-use super::object::Object;
+pub use self::supply::FINALIZER_BYTES;
+use super::decoder::Decoder;
+use super::list::List;
 use super::policy::{Policy, Usage};
 use super::roots::Roots;
 use super::spaces::Spaces;
-use super::spaces::area::Huge;
-use super::spaces::nursery::{BLOCK, Nursery};
-use super::spaces::old::{HUGE_BYTES, Old};
+use super::spaces::allocator::Allocator;
+use super::spaces::chunk::CHUNK;
+use super::spaces::nursery::{Nursery, Window};
+use super::spaces::old::Old;
 use super::threads::Thread;
-use super::tracer::full::Census;
+use super::tracer::marker::Census;
+use super::tracer::minor::Workspace;
 use super::weak::Finalizers;
 use crate::Stat;
 use crate::limit::max_heap;
@@ -34,11 +42,13 @@ pub struct Figures {
     pub allocated_bytes: usize,
     pub peak_bytes: usize,
     pub moved_bytes: usize,
-    pub minor_collections: usize,
+    pub pauses: usize,
+    /// The pauses in which a marking ended, and the markings that did.
     pub full_collections: usize,
+    markings: usize,
     pub pause_nanoseconds: usize,
     pub longest_pause_nanoseconds: usize,
-    pub last_full: Census,
+    live: Census,
 }
 
 pub struct Heap {
@@ -49,9 +59,30 @@ pub struct Heap {
     pub figures: Figures,
     pub settings: &'static Settings,
     pub external_bytes: usize,
-    /// The size of this cycle's nursery, and how much of it has been taken.
-    pub nursery_bytes: usize,
-    pub nursery_taken: usize,
+    pub cycle: Cycle,
+    workspaces: Vec<Workspace>,
+    /// For evacuation.
+    copy_allocator: Allocator,
+    /// How much may be allocated until the next pause, how much has been, and how much besides in large objects.
+    nursery_bytes: usize,
+    pub taken_bytes: usize,
+    large_bytes: usize,
+    pub is_pause_due: bool,
+    /// Until the next pause, the nursery is empty and threads allocate in the old generation.
+    pub is_pretenuring: bool,
+    /// Until then, large objects start out young.
+    has_young_large: bool,
+    /// The values that barriers log, if that is more than the nursery, and how many stores they have logged since the last pause.
+    wide: Option<Window>,
+    wide_stores: usize,
+    /// Addresses within exposed objects that could not be found yet.
+    unpublished: List<usize>,
+    /// Code of ABI 1 has been loaded, whose barriers cannot be widened.
+    pub has_old_barriers: bool,
+    /// Whether the last minor collection left too many objects in place.
+    was_crowded: bool,
+    /// How many threads allocated between the last two pauses.
+    running_threads: usize,
     /// The last full collection left too little room to go on.
     pub exhausted: bool,
     /// What may be allocated even so, for the out-of-memory hook and the code that it unwinds to.
@@ -72,9 +103,7 @@ impl Heap {
         let nursery = loop {
             match Nursery::new(young_size, poison, quarantine) {
                 Some(nursery) => break nursery,
-                None if young_size > memory::HUGE_PAGE => {
-                    young_size = (young_size / 4).next_multiple_of(memory::HUGE_PAGE)
-                }
+                None if young_size > CHUNK => young_size = (young_size / 4).next_multiple_of(CHUNK),
                 None => give_up!("out of memory: cannot map {} MiB for the nursery", young_size >> 20),
             }
         };
@@ -85,7 +114,7 @@ impl Heap {
             .unwrap_or_else(|| give_up!("out of memory: cannot map a stack for the collector"));
         let policy = Policy::new(settings.nursery, young_size);
         Self {
-            finalizers: Finalizers::new(nursery.young),
+            finalizers: Finalizers::default(),
             nursery_bytes: policy.nursery_bytes(max_heap()),
             spaces: Spaces::new(nursery, Old::new(poison, quarantine)),
             stack_top: stack.end,
@@ -94,7 +123,20 @@ impl Heap {
             figures: Figures::default(),
             settings,
             external_bytes: 0,
-            nursery_taken: 0,
+            cycle: Cycle::default(),
+            workspaces: Vec::new(),
+            copy_allocator: Allocator::default(),
+            taken_bytes: 0,
+            large_bytes: 0,
+            is_pause_due: false,
+            is_pretenuring: false,
+            has_young_large: false,
+            wide: None,
+            wide_stores: 0,
+            unpublished: List::new(),
+            has_old_barriers: false,
+            was_crowded: false,
+            running_threads: 1,
             exhausted: false,
             grace_bytes: 0,
         }
@@ -105,81 +147,53 @@ impl Heap {
         self.roots.registry.flags() & (flag::TRACING | flag::THREADS) == flag::TRACING
     }
 
+    /// Adapts to the modules that are loaded now.
+    pub fn update_decoder(&mut self) {
+        let registry = &self.roots.registry;
+        let decoder = Decoder::new(registry.tags(), registry.flags() & flag::INTERIOR_POINTERS != 0);
+        if std::mem::replace(&mut self.spaces.decoder, decoder) != decoder {
+            // Markers go by the old one.
+            self.cycle.abandon();
+        }
+    }
+
     /// What counts against the limit.
     pub fn bytes(&self) -> usize {
-        self.spaces.old.occupied_bytes + self.spaces.nursery.occupied_bytes()
+        self.spaces.old.occupied_bytes() + self.spaces.nursery.occupied_bytes()
+    }
+
+    fn room(&self) -> usize {
+        max_heap().saturating_sub(self.bytes())
+    }
+
+    /// Whether it is the limit that refuses so many bytes, and not the system.
+    pub fn is_at_limit(&self, bytes: usize) -> bool {
+        self.exhausted || self.room() < bytes + bytes / 32 + 4 * memory::PAGE
     }
 
     pub fn note_peak(&mut self) {
         self.figures.peak_bytes = self.figures.peak_bytes.max(self.bytes());
     }
 
-    pub fn usage(&self) -> Usage {
-        Usage {
-            used: self.spaces.old.used_bytes,
-            occupied: self.spaces.old.occupied_bytes,
-            external: self.external_bytes,
-            allocated: self.figures.allocated_bytes,
-        }
+    fn usage(&self) -> Usage {
+        let (old, young) = (&self.spaces.old, self.spaces.large.bytes);
+        let [used, occupied] =
+            [old.used_bytes(), old.occupied_bytes()].map(|bytes| bytes.saturating_sub(young));
+        Usage { used, occupied, allocated: self.figures.allocated_bytes }
     }
 
-    pub fn is_full_due(&self, more: usize) -> bool {
-        self.policy.is_full_due(self.usage(), more)
+    fn is_marking_due(&self, more: usize) -> bool {
+        self.cycle.phase == Phase::Idle && self.policy.is_marking_due(self.usage(), more)
     }
 
-    pub fn has_room(&self, more: usize) -> bool {
-        self.bytes() + more <= max_heap()
-    }
-
-    fn check_limit(&mut self, bytes: usize) -> Option<()> {
-        if self.exhausted || !self.has_room(bytes) {
-            self.grace_bytes = self.grace_bytes.checked_sub(bytes)?;
-        }
-        Some(())
-    }
-
-    /// An allocation buffer for a thread, of at least `bytes` and not zeroed. Unless the caller has just
-    /// `collected`, this fails if a collection is due.
-    pub fn take_young(&mut self, bytes: usize, collected: bool) -> Option<Range<usize>> {
-        if !collected && (self.nursery_taken >= self.nursery_bytes || self.is_full_due(0)) {
-            return None;
-        }
-        // Under stress, the next allocation must come back here.
-        let most = if self.settings.stress == Stress::Off { BLOCK } else { bytes };
-        self.check_limit(most)?;
-        let run = self.spaces.nursery.take(bytes, most)?;
-        self.nursery_taken += run.len();
-        self.figures.allocated_bytes += run.len();
-        Some(run)
-    }
-
-    /// Memory in the old generation, zeroed only if it is huge. Fails as [`Self::take_young`] does.
-    pub fn take_old(&mut self, bytes: usize, collected: bool) -> Option<Object> {
-        if !collected && self.is_full_due(bytes) {
-            return None;
-        }
-        let huge = bytes >= HUGE_BYTES;
-        self.check_limit(if huge { Huge::size_for(bytes) } else { bytes })?;
-        let object =
-            if huge { self.spaces.old.allocate_huge(bytes) } else { self.spaces.old.allocate(bytes) }?;
-        self.figures.allocated_bytes += bytes;
-        Some(object)
-    }
-
-    /// Takes back the rest of a thread's allocation buffer. It is the caller, or the world is stopped.
-    pub fn retire_buffer(&mut self, thread: &Thread) {
-        self.figures.allocated_bytes -= thread.replace_buffer(0..0).len();
-    }
-
-    /// Takes over the slots that a thread's barrier has logged. It is the caller, or the world is stopped.
-    pub fn flush_log(&mut self, thread: &Thread) {
-        thread.log.drain_words(|words| self.spaces.accept_logged(words));
-        thread.log.drain_ranges(|range| self.spaces.remember_range(range));
+    /// Has a marking keep what a handle or a pin has just been given, since it visits those only once.
+    pub fn shade(&mut self, word: usize) {
+        self.cycle.marker().into_iter().for_each(|mut marker| marker.visit_root(word));
     }
 
     /// Forgets a thread that ends, or that a fork did not copy.
     pub fn detach(&mut self, thread: &Thread) {
-        self.retire_buffer(thread);
+        self.retire_thread_allocator(thread);
         self.flush_log(thread);
         self.roots.threads.retain(|&other| !std::ptr::eq(other, thread));
         thread.detach();
@@ -189,19 +203,20 @@ impl Heap {
         self.note_peak();
         let figures = &self.figures;
         Some(match stat {
+            Stat::AllocatedBytes if self.is_pretenuring => figures.allocated_bytes,
             Stat::AllocatedBytes => figures.allocated_bytes - Thread::current().buffer().len(),
-            Stat::LiveBytes => figures.last_full.live_bytes,
-            Stat::LiveObjects => figures.last_full.live_objects,
+            Stat::LiveBytes => figures.live.bytes,
+            Stat::LiveObjects => figures.live.objects,
             Stat::HeapBytes => self.bytes(),
             Stat::PeakHeapBytes => figures.peak_bytes,
             Stat::MaxHeapBytes => max_heap(),
             Stat::ExternalBytes => self.external_bytes,
             Stat::PauseNanoseconds => figures.pause_nanoseconds,
             Stat::LongestPauseNanoseconds => figures.longest_pause_nanoseconds,
-            Stat::MinorCollections => figures.minor_collections,
+            Stat::MinorCollections => figures.pauses - figures.full_collections,
             Stat::FullCollections => figures.full_collections,
             Stat::MovedBytes => figures.moved_bytes,
-            Stat::ScannedFrames => self.roots.scanned_frames,
+            Stat::ScannedFrames => self.roots.stacks.scanned_frames,
             Stat::PendingFinalizers => self.finalizers.pending(),
             _ => return None,
         } as u64)

@@ -1,21 +1,21 @@
-//! A pause: a minor collection, then if need be a full marking, then if that shows much waste
-//! further markings that evacuate the sparsest blocks.
+//! A pause: a minor collection, and then a step of the old generation's cycle. Only if the program asks for it,
+//! or memory runs out, is that step a whole collection.
 
 use std::ffi::c_void;
 use std::time::Instant;
 
 use rootward_platform::arch;
 
+use super::cycle::Phase;
+use super::evacuation::{self, Evacuation};
 use super::{Heap, verify};
 use crate::limit::max_heap;
 use crate::settings::Stress;
-use crate::tracing::object::{Object, WORD, flag};
-use crate::tracing::policy::{self, Usage};
-use crate::tracing::spaces::chunk::CHUNK;
-use crate::tracing::spaces::nursery::BLOCK;
-use crate::tracing::tracer::Trace;
-use crate::tracing::tracer::full::Full;
-use crate::tracing::tracer::minor::Minor;
+use crate::tracing::object::WORD;
+use crate::tracing::policy::{Survival, pause_budget};
+use crate::tracing::roots::Scope;
+use crate::tracing::spaces::chunk::{BLOCK, CHUNK};
+use crate::tracing::tracer::minor;
 use crate::tracing::weak;
 
 /// Each evacuating pass frees room for the next to copy more, so this many can move all that is live.
@@ -24,6 +24,14 @@ const MAX_EVACUATIONS: usize = 4;
 const MIN_WASTE: usize = 2 << 20;
 /// A pinned young object costs each minor collection about as much as so many roots.
 const PIN_WORK: usize = 8;
+/// If so many objects, or blocks, stay pinned in the nursery twice in a row, they are promoted in place.
+const MAX_PINNED_OBJECTS: usize = 1024;
+const MAX_PINNED_BLOCKS: usize = 64;
+/// Where other threads wait for a pause, helpers are worth waking once it has copied this much.
+const SHARED_FROM: usize = 128 << 10;
+/// Under stress, a marking does so much work at a time, and pretenuring is on for one in so many spells of pauses.
+pub(super) const STRESS_BUDGET: usize = 256;
+const STRESS_SPELL: usize = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -52,133 +60,230 @@ impl Heap {
 
     fn pause(&mut self, cause: Cause) {
         let (began, bytes_before) = (Instant::now(), self.bytes());
-        let (moved_before, stress) = (self.figures.moved_bytes, self.settings.stress);
-        for index in 0..self.roots.threads.len() {
-            self.retire_buffer(self.roots.threads[index]);
-            self.flush_log(self.roots.threads[index]);
-        }
-        self.spaces.remember_exposed(|object| self.roots.is_pinned_old(object));
+        let moved_before = self.figures.moved_bytes;
+        let (stress, was_full) = (self.settings.stress, self.taken_bytes >= self.nursery_bytes);
+        self.running_threads = self.roots.threads.iter().filter(|thread| thread.take_has_allocated()).count();
+        self.gather_from_threads();
         self.note_peak();
+
+        let wanted = if let Cause::Allocation(bytes) = cause { bytes } else { 0 };
+        let mut is_whole =
+            matches!(cause, Cause::Request | Cause::OutOfMemory) || stress == Stress::Full || self.exhausted;
+        if is_whole || cause == Cause::LastThreadEnds {
+            self.cancel_cycle();
+        }
+        let markings_before = self.figures.markings;
+        self.shade_roots();
         if self.settings.verify {
             verify::check(self, "before a collection");
         }
-        let wanted = if let Cause::Allocation(bytes) = cause { bytes } else { 0 };
-        let mut full = matches!(cause, Cause::Request | Cause::OutOfMemory)
-            || stress == Stress::Full
-            || self.exhausted
-            || self.is_full_due(wanted + self.policy.promotion_ahead());
-        let aging = !full && cause != Cause::LastThreadEnds;
-        self.collect_young(if aging { self.policy.aging_bytes(self.nursery_bytes) } else { 0 }, full);
-        if !full && (self.is_full_due(wanted) || !self.has_room(wanted + 2 * BLOCK)) {
-            full = true;
-            self.collect_young(0, true);
+        let may_pretenure =
+            stress == Stress::Marking && (self.figures.pauses / STRESS_SPELL).is_multiple_of(3);
+        let ages = !is_whole && cause != Cause::LastThreadEnds && !may_pretenure;
+        let survival = self.collect_young(ages, is_whole);
+        if was_full && !self.is_pretenuring {
+            self.policy.after_minor(survival, self.spaces.old.used_bytes());
         }
-        let passes = if full { self.collect_all(cause) } else { 0 };
-        self.nursery_bytes = self.policy.nursery_bytes(max_heap().saturating_sub(self.bytes()));
-        self.nursery_taken = 0;
-        self.spaces.nursery.trim(self.nursery_bytes * 3 / 2);
+
+        // Code of ABI 1 has no wide barrier, so it needs the world stopped for all of a marking.
+        let is_due =
+            cause != Cause::LastThreadEnds && self.is_marking_due(wanted + self.policy.promotion_ahead());
+        if !is_whole
+            && (is_due && self.has_old_barriers
+                || self.room() < wanted + 2 * BLOCK && self.lacks_room(wanted))
+        {
+            is_whole = true;
+            self.cancel_cycle();
+            self.collect_young(false, true);
+        }
+        if is_whole {
+            self.collect_all(cause);
+        } else if cause != Cause::LastThreadEnds {
+            self.step_cycle(is_due);
+        }
+        let pretenures = self.policy.pretenures(was_full) || may_pretenure;
+        self.prepare_to_resume(pretenures && matches!(cause, Cause::Allocation(_)) && !is_whole, cause);
         if self.settings.verify {
             verify::check(self, "after a collection");
         }
 
         let (pause, bytes, figures) = (began.elapsed(), self.bytes(), &mut self.figures);
-        *if full { &mut figures.full_collections } else { &mut figures.minor_collections } += 1;
+        let markings = figures.markings - markings_before;
+        figures.pauses += 1;
+        figures.full_collections += usize::from(markings > 0);
         figures.pause_nanoseconds += pause.as_nanos() as usize;
         figures.longest_pause_nanoseconds = figures.longest_pause_nanoseconds.max(pause.as_nanos() as usize);
         if self.settings.log {
             say!(
-                "collection {} ({}): {} KiB -> {} KiB, moved {} KiB, nursery {} KiB, {} us",
-                figures.minor_collections + figures.full_collections,
-                ["minor", "full", "compacting"][passes.min(2)],
+                "collection {} ({}): {} KiB -> {} KiB, moved {} KiB, nursery {} KiB, {} us{}{}",
+                figures.pauses,
+                ["minor", "full", "compacting"][markings.min(2)],
                 bytes_before >> 10,
                 bytes >> 10,
                 (figures.moved_bytes - moved_before) >> 10,
                 self.nursery_bytes >> 10,
-                pause.as_micros() as usize
+                pause.as_micros() as usize,
+                match self.cycle.phase {
+                    Phase::Idle | Phase::Sweeping => "",
+                    Phase::Evacuating => ", evacuating",
+                    _ => ", marking",
+                },
+                if self.is_pretenuring { ", pretenuring" } else { "" }
             );
         }
     }
 
-    /// Pins what must not move, which has to be known before anything does.
-    fn begin_pass(&mut self, young_only: bool) -> Vec<Object> {
-        let pinned = self.roots.pinned(&mut self.spaces, young_only);
-        pinned.iter().for_each(|object| object.set_flag(flag::PINNED));
-        pinned
+    /// Takes in the threads' buffers and logs.
+    fn gather_from_threads(&mut self) {
+        let threads = std::mem::take(&mut self.roots.threads);
+        threads.iter().for_each(|thread| self.retire_thread_allocator(thread));
+        threads.iter().for_each(|thread| self.flush_log(thread));
+        self.roots.threads = threads;
+        self.drop_abandoned_cycle();
+        self.accept_exposed_objects();
     }
 
-    fn end_pass(pinned: &[Object]) {
-        pinned.iter().for_each(|object| object.clear_flag(flag::PINNED));
+    /// Whether the heap is at its limit even after a sweep.
+    fn lacks_room(&mut self, wanted: usize) -> bool {
+        self.sweep(usize::MAX);
+        self.room() < 2 * BLOCK || self.room() < wanted + 2 * BLOCK && !self.spaces.old.has_hole(wanted)
     }
 
-    fn collect_young(&mut self, aging_bytes: usize, full_follows: bool) {
-        let pinned = self.begin_pass(true);
-        let (occupied, used) = (self.spaces.nursery.occupied_bytes(), self.spaces.old.used_bytes);
-        let mut minor = Minor::new(&mut self.spaces, aging_bytes);
-        let roots = self.roots.visit(true, |slot, _| minor.visit_root(slot));
-        pinned.iter().for_each(|&object| _ = minor.reach(object));
-        self.finalizers.reach_due(&mut minor, true);
-        if full_follows {
-            self.finalizers.reach_young(&mut minor);
+    /// Decides how objects are allocated, and which stores are logged, until the next pause.
+    fn prepare_to_resume(&mut self, pretenures: bool, cause: Cause) {
+        // Compiled code fills a new object with no barrier, so one that is old must find nothing young.
+        let (objects, blocks) = self.spaces.nursery.stayed;
+        let is_crowded = objects >= MAX_PINNED_OBJECTS || blocks >= MAX_PINNED_BLOCKS;
+        let was_crowded = std::mem::replace(&mut self.was_crowded, is_crowded);
+        let has_only_pinned = blocks * BLOCK == self.spaces.nursery.occupied_bytes();
+        if objects > 0 && has_only_pinned && (pretenures || is_crowded && was_crowded) {
+            let promoted = self.spaces.promote_in_place();
+            if self.cycle.is_marking() {
+                promoted
+                    .iter()
+                    .for_each(|object| self.cycle.lists.runs.push((object.address(), object.range().end)));
+            }
+            self.roots.age_pins(&self.spaces);
+            self.was_crowded = false;
         }
-        minor.visit_remembered();
-        weak::complete(&mut minor, &mut self.finalizers, true);
-        let moved = minor.finish();
-        Self::end_pass(&pinned);
-        self.figures.moved_bytes += moved;
-        self.figures.peak_bytes = self.figures.peak_bytes.max(self.spaces.old.occupied_bytes + occupied);
-        if std::mem::take(&mut self.nursery_taken) >= self.nursery_bytes {
-            let work = moved + (roots + PIN_WORK * pinned.len()) * WORD;
-            self.policy.after_minor(work, self.spaces.old.used_bytes - used, self.roots.threads.len());
-        }
+        self.is_pretenuring = pretenures && self.spaces.nursery.occupied_bytes() == 0;
+
+        let is_mostly_large = std::mem::take(&mut self.large_bytes) > self.taken_bytes / 4;
+        let may_widen = !self.has_old_barriers && matches!(cause, Cause::Allocation(_));
+        self.has_young_large =
+            may_widen && is_mostly_large && !self.is_pretenuring && !self.cycle.is_marking();
+        self.set_barrier(self.has_young_large || self.cycle.is_marking());
+
+        self.nursery_bytes = self.policy.nursery_bytes(self.room());
+        (self.taken_bytes, self.is_pause_due) = (0, false);
+        self.spaces.nursery.trim(self.nursery_bytes + self.policy.aging_bytes(self.nursery_bytes) * 2);
+        self.policy.after_pause(self.external_bytes);
     }
 
-    /// Returns the number of markings.
-    fn collect_all(&mut self, cause: Cause) -> usize {
-        let stress = self.settings.stress;
-        if stress == Stress::Full || stress == Stress::Minor && cause == Cause::Request {
-            self.spaces.old.evacuate_all();
-        }
-        let before = self.usage();
-        let (roots, mut passes) = (self.mark_and_sweep(), 1);
-        let live = self.figures.last_full.live_bytes;
-        let (is_wasteful, worthwhile): (&dyn Fn(Usage) -> bool, _) = match cause {
-            Cause::OutOfMemory => (&|_| true, max_heap() / 128),
-            Cause::Request => (&|now| now.occupied > live + live / 4, MIN_WASTE.max(live / 16)),
-            _ => (&|now| policy::is_wasteful(live, before, now, max_heap()), MIN_WASTE.max(live / 8)),
+    fn collect_young(&mut self, ages: bool, full_follows: bool) -> Survival {
+        let mut pinned = self.roots.ambiguous(&mut self.spaces, Scope::Young, drop);
+        pinned.extend(self.roots.young_pins());
+        let plan = minor::Plan {
+            aging_bytes: if ages && !self.was_crowded {
+                self.policy.aging_bytes(self.nursery_bytes)
+            } else {
+                0
+            },
+            helpers_from: match self.running_threads {
+                _ if self.settings.forces_helpers => 0,
+                0 | 1 => pause_budget(),
+                _ => SHARED_FROM,
+            },
         };
-        while passes <= MAX_EVACUATIONS && is_wasteful(self.usage()) {
-            // Copies go first to memory that the process has already, which costs it nothing.
-            let more = (live / 8).max(2 * MIN_WASTE).min(max_heap() / 8);
-            if !self.spaces.old.evacuate_sparse(self.spaces.old.idle_bytes().max(more), worthwhile) {
+        let (occupied, slots) = (self.spaces.nursery.occupied_bytes(), self.spaces.remembered.count);
+        let (mut roots, mut survivors) = (0, 0);
+        let moved = minor::run(&mut self.spaces, &mut self.workspaces, plan, |minor| {
+            pinned.iter().for_each(|&object| minor.pin(object));
+            roots = self.roots.visit(Scope::Young, |slot, _| minor.visit_root(slot));
+            self.finalizers.reach_due(minor);
+            if full_follows {
+                self.finalizers.reach_young(minor);
+            }
+            survivors = weak::complete(minor, &mut self.finalizers);
+        });
+        // Code may go on writing a pinned object through its raw address.
+        pinned.iter().for_each(|&object| self.spaces.expose(object));
+        self.roots.age_pins(&self.spaces);
+        for workspace in &mut self.workspaces {
+            self.cycle.lists.runs.take_from(&mut workspace.allocator.unscanned, usize::MAX);
+        }
+        self.figures.moved_bytes += moved;
+        self.figures.peak_bytes = self.figures.peak_bytes.max(self.spaces.old.occupied_bytes() + occupied);
+        let work = survivors + (roots + slots + PIN_WORK * (pinned.len() + self.spaces.exposed.len())) * WORD;
+        Survival { bytes: survivors, work, threads: self.running_threads }
+    }
+
+    /// Starts or continues a marking, within the budget of a pause.
+    fn step_cycle(&mut self, is_due: bool) {
+        let is_stressed = self.settings.stress == Stress::Marking;
+        let budget = if is_stressed { STRESS_BUDGET } else { pause_budget() };
+        self.sweep(if is_stressed { 1 } else { budget / (256 << 10) });
+        if self.cycle.phase == Phase::Idle && (is_due || is_stressed && !self.has_old_barriers) {
+            let old = &self.spaces.old;
+            let evacuation = match self.policy.evacuation_bytes(evacuation::hole_bytes(old.chunks())) {
+                _ if is_stressed => Evacuation::of_all(old.chunks(), BLOCK / 4),
+                0 => Evacuation::default(),
+                // A round also visits all roots, so with many of them it might as well copy more.
+                bytes => Evacuation::of_sparse(
+                    old.chunks(),
+                    bytes,
+                    MIN_WASTE,
+                    (budget / 4).max(self.policy.root_bytes),
+                ),
+            };
+            self.start_cycle(false, evacuation);
+            // A large heap would not be marked within the budget anyway.
+            self.cycle.owed = usize::from(self.policy.is_large());
+        }
+        if self.cycle.is_marking() && !self.advance_cycle(budget) {
+            self.share_grey();
+            self.sort_recorded();
+        }
+    }
+
+    /// A whole collection, and if that shows much waste, further ones that evacuate the sparsest blocks.
+    fn collect_all(&mut self, cause: Cause) {
+        let stress = self.settings.stress;
+        self.sweep(usize::MAX);
+        let moves_all = stress == Stress::Full || stress != Stress::Off && cause == Cause::Request;
+        let all = moves_all.then(|| Evacuation::of_all(self.spaces.old.chunks(), usize::MAX));
+        self.mark_and_sweep(all.unwrap_or_default(), cause);
+        let live = self.figures.live.bytes;
+        let (max_waste, worthwhile) = match cause {
+            Cause::OutOfMemory => (0, max_heap() / 128),
+            Cause::Request => (live / 4, MIN_WASTE.max(live / 16)),
+            _ => ((live / 2).min(max_heap() / 8), MIN_WASTE.max(live / 8).min(max_heap() / 16)),
+        };
+        for _ in 0..MAX_EVACUATIONS {
+            let (old, budget) = (&self.spaces.old, (live / 4).max(CHUNK).min(max_heap() / 8));
+            if old.occupied_bytes() <= live + max_waste {
                 break;
             }
-            self.mark_and_sweep();
-            passes += 1;
+            let evacuation = Evacuation::of_sparse(old.chunks(), budget, worthwhile, usize::MAX);
+            if evacuation.is_done() {
+                break;
+            }
+            self.mark_and_sweep(evacuation, cause);
         }
-
         // Going on with less room than this would mean a full collection for every few allocations.
-        self.exhausted = !self.has_room(max_heap() / 32);
-        let mut kept = self.policy.idle_bytes(before.used);
+        self.exhausted = self.room() < max_heap() / 32;
         if !matches!(cause, Cause::Allocation(_)) {
-            self.policy.reset_nursery();
-            kept = kept.min(CHUNK);
+            self.policy.forget_history();
         }
-        self.policy.after_full(live + roots * WORD, self.usage());
-        self.spaces.old.trim(kept.min(max_heap().saturating_sub(self.bytes()) / 2));
-        passes
     }
 
-    /// Returns the number of roots.
-    fn mark_and_sweep(&mut self) -> usize {
-        let pinned = self.begin_pass(false);
-        let mut full = Full::new(&mut self.spaces);
-        let roots = self.roots.visit(false, |slot, _| full.visit_root(slot));
-        pinned.iter().for_each(|&object| _ = full.reach(object));
-        self.finalizers.reach_due(&mut full, false);
-        weak::complete(&mut full, &mut self.finalizers, false);
-        self.figures.last_full = full.finish();
-        self.figures.moved_bytes += self.figures.last_full.moved_bytes;
-        Self::end_pass(&pinned);
-        roots
+    fn mark_and_sweep(&mut self, evacuation: Evacuation, cause: Cause) {
+        self.start_cycle(true, evacuation);
+        let has_ended = self.advance_cycle(usize::MAX);
+        assert!(has_ended, "a marking with no budget ends");
+        if !matches!(cause, Cause::Allocation(_)) {
+            self.spaces.old.keep_at_most(CHUNK);
+        }
+        self.sweep(usize::MAX);
     }
 }

@@ -1,42 +1,64 @@
 //! `ROOTWARD_VERIFY`: a plain traversal of the reachable heap that shares no logic with the
-//! collections. It names the first stale reference or missed barrier, and what holds it.
+//! collections. It names the first stale reference, missed barrier or unmarked object, and what holds it.
 
 use rustc_hash::FxHashSet;
 
 use super::Heap;
 use crate::tracing::object::{Object, Slot, WORD};
-use crate::tracing::spaces::Spaces;
-use crate::tracing::spaces::area::Area;
-use crate::tracing::spaces::nursery::Age;
+use crate::tracing::roots::Scope;
+use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::remembered::Remembered;
+use crate::tracing::spaces::{Spaces, old};
 
 struct Verifier<'a> {
     spaces: &'a mut Spaces,
     seen: FxHashSet<Object>,
     unscanned: Vec<Object>,
     when: &'static str,
+    /// Whether a marking claims to have reached all that is reachable.
+    is_marked: bool,
 }
 
 /// The world is stopped, and the threads' logs are flushed.
 pub fn check(heap: &mut Heap, when: &'static str) {
-    heap.spaces.nursery.mark_all_starts();
-    heap.spaces.old.mark_all_starts();
+    traverse(heap, when, heap.cycle.knows_the_dead());
+}
+
+/// The same, as a marking is about to take all white objects for dead.
+pub fn check_marking(heap: &mut Heap) {
+    traverse(heap, "at the end of a marking", true);
+}
+
+fn traverse(heap: &mut Heap, when: &'static str, is_marked: bool) {
+    let pinned = heap.roots.ambiguous(&mut heap.spaces, Scope::All, drop);
     let mut verifier =
-        Verifier { spaces: &mut heap.spaces, seen: <_>::default(), unscanned: Vec::new(), when };
-    heap.roots.visit(false, |slot, kind| {
+        Verifier { spaces: &mut heap.spaces, seen: <_>::default(), unscanned: Vec::new(), when, is_marked };
+    heap.roots.visit(Scope::All, |slot, kind| {
         verifier.visit(slot, || format!("{kind} at {:#x}", slot.address()));
         verifier.spaces.is_young(slot.get())
     });
-    for object in heap.roots.pinned(verifier.spaces, false).into_iter().chain(heap.finalizers.objects()) {
-        verifier.reach(object);
+    for object in pinned.into_iter().chain(heap.roots.all_pins()).chain(heap.finalizers.objects()) {
+        verifier.reach(object, || "a pin or a finalizer".to_owned());
     }
     while let Some(object) = verifier.unscanned.pop() {
-        object.for_all_slots(&mut |slot| verifier.visit_field(object, slot));
+        let has_dead_key = || verifier.spaces.referent(object.slot(0).get()).is_some_and(old::is_white);
+        if !(is_marked && object.header().is_ephemeron() && has_dead_key()) {
+            object.for_all_slots(&mut |slot| verifier.visit_field(object, slot));
+        }
     }
 }
 
 impl Verifier<'_> {
-    fn reach(&mut self, object: Object) {
+    fn reach(&mut self, object: Object, name: impl Fn() -> String) {
+        if self.is_marked && old::is_white(object) {
+            fatal!(
+                "missed write barrier, found {}: {} holds the unmarked object at {:#x}; \
+                 native code must store with rootward_store, and compiled code must copy whole words",
+                self.when,
+                name(),
+                object.payload()
+            );
+        }
         if self.seen.insert(object) {
             self.unscanned.push(object);
         }
@@ -49,8 +71,8 @@ impl Verifier<'_> {
         };
         self.visit(slot, name);
         if self.spaces.is_young(slot.get())
-            && !self.spaces.nursery.young.contains(object.address())
-            && !Remembered::contains(&self.spaces.old.directory, slot.address())
+            && !self.spaces.is_young_object(object)
+            && !Remembered::contains(slot.address())
         {
             fatal!(
                 "missed write barrier, found {}: {} is old and holds the young reference {:#x}; \
@@ -65,24 +87,15 @@ impl Verifier<'_> {
     fn visit(&mut self, slot: Slot, name: impl Fn() -> String) {
         let (word, decoder) = (slot.get(), self.spaces.decoder);
         let probe = decoder.probe(word);
-        let nursery = &self.spaces.nursery;
-        // SAFETY: a marked word is in the heap, and its header is checked below.
-        let found = unsafe {
-            match self.spaces.old.directory.find(probe) {
-                _ if !decoder.tags.is_reference(word) => return,
-                Some(Area::Huge(huge)) => Some(huge.object()),
-                Some(Area::Chunk(chunk)) => chunk.starts().last_up_to(probe).map(|start| Object::at(start)),
-                None if !nursery.young.contains(probe) => return,
-                None if nursery.age(probe) == Age::Free => None,
-                None => nursery.starts().last_up_to(probe).map(|start| Object::at(start)),
-            }
+        let is_in_heap = match Area::of(probe) {
+            Some(Area::Chunk(chunk)) => chunk.usable().contains(&probe),
+            area => area.is_some() || self.spaces.nursery.young.contains(probe),
         };
-        let holds = |object: &Object| {
-            object.header().is_present()
-                && (object.address()..object.address() + object.bytes()).contains(&probe)
-        };
-        match found.filter(holds) {
-            Some(object) if decoder.interior || object.address() == probe => self.reach(object),
+        if !is_in_heap || !decoder.is_reference(word) {
+            return;
+        }
+        match self.spaces.find(word).filter(|object| object.header().is_present()) {
+            Some(object) if decoder.interior || object.address() == probe => self.reach(object, name),
             _ => fatal!(
                 "stale reference, found {}: {} holds {word:#x}, where no object starts; \
                  it was kept where the collector could not update it",

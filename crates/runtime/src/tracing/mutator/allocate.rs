@@ -2,16 +2,21 @@
 //!
 //! The out-of-memory hook may unwind or `longjmp` through these frames, so they own nothing.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use rootward_platform::os::allocator;
 use rootward_platform::os::process::keeping_errno;
 
 use super::{running, world};
 use crate::limit::{call_oom_hook, out_of_memory};
 use crate::settings::{Stress, settings};
-use crate::tracing::collector::{Cause, Heap, heap};
+use crate::tracing::collector::{Cause, Claim, Heap, heap};
 use crate::tracing::object::{self, Header, Object, flag};
-use crate::tracing::spaces::nursery::{BLOCK, MAX_YOUNG_BYTES};
+use crate::tracing::spaces::chunk::BLOCK;
+use crate::tracing::spaces::nursery::MAX_YOUNG_BYTES;
 use crate::tracing::spaces::old::HUGE_BYTES;
 use crate::tracing::threads::Thread;
+use crate::tracing::tracer::{helpers, marker};
 
 /// Enough for the hook to make an exception, and for its handler to report it.
 const GRACE_BYTES: usize = 8 * BLOCK;
@@ -30,13 +35,11 @@ pub fn object(header: Header) -> Object {
     object
 }
 
-/// A zeroed old object that never moves.
+/// A zeroed object that never moves.
 #[inline(never)]
 pub fn fixed_object(header: Header) -> Object {
     let bytes = header.bytes();
-    let object = retry(running(), bytes, bytes, |heap, collected| {
-        heap.take_old(bytes, collected).inspect(|object| object.set_header(header.with(flag::FIXED)))
-    });
+    let object = retry(running(), bytes, bytes, |heap| heap.take_fixed(header.with(flag::FIXED)));
     if bytes < HUGE_BYTES {
         // SAFETY: the object is new.
         unsafe { object::fill(object.payload()..object.address() + bytes, 0) };
@@ -48,34 +51,95 @@ pub fn fixed_object(header: Header) -> Object {
 #[inline(never)]
 pub extern "C-unwind" fn refill(bytes: usize) -> usize {
     let thread = running();
-    let buffer = retry(thread, bytes, 0, |heap, collected| {
+    if thread.buffer().end != 0
+        && !thread.young().contains(thread.buffer().start)
+        && let Some(start) = next_hole(thread, bytes)
+    {
+        return start;
+    }
+    refill_from_heap(thread, bytes)
+}
+
+/// While objects are pretenured, the buffer is a hole of the old generation, and the next is found with no lock.
+#[inline(always)]
+fn next_hole(thread: &Thread, bytes: usize) -> Option<usize> {
+    let _claim = Claim::take();
+    // SAFETY: the thread is the caller, and running.
+    let allocator = unsafe { &mut thread.private().allocator };
+    thread.return_buffer(allocator);
+    let start = allocator.take(bytes, true)?.address();
+    thread.replace_buffer(start + bytes..allocator.current().limit);
+    Some(start)
+}
+
+#[inline(never)]
+fn refill_from_heap(thread: &'static Thread, bytes: usize) -> usize {
+    let buffer = retry(thread, bytes, 0, |heap| {
         heap.retire_buffer(thread);
-        heap.take_young(bytes, collected)
+        if !heap.is_pretenuring {
+            return heap.take_young(bytes).map(|buffer| (buffer, false));
+        }
+        // SAFETY: the thread is the caller, and running.
+        let allocator = unsafe { &mut thread.private().allocator };
+        loop {
+            if let Some(object) = allocator.take(bytes, false) {
+                break Some((object.address()..allocator.current().limit, true));
+            }
+            heap.take_region(allocator, bytes)?;
+        }
     });
+    let (buffer, is_on_loan) = buffer;
     // Zeroing a block just before its use also brings it into the cache.
     // SAFETY: the buffer is this thread's, and holds nothing yet.
     unsafe { object::fill(buffer.clone(), 0) };
-    thread.replace_buffer(buffer.start + bytes..buffer.end);
+    // Under stress, the next allocation must come back here.
+    if !is_on_loan || settings().stress == Stress::Off {
+        thread.replace_buffer(buffer.start + bytes..buffer.end);
+    }
     buffer.start
 }
 
-/// Repeats `attempt` after a collection, then after a full one, and then after the hook.
-/// It is told whether this thread has collected.
+/// Does the thread's share of a marking. It is no safepoint, so what the thread has been given stays its own.
+fn mark(thread: &Thread, budget: usize) {
+    let _claim = Claim::take();
+    helpers::start_wanted();
+    // SAFETY: the thread is the caller, and running.
+    marker::work(unsafe { &mut thread.private().marking }, budget, false);
+}
+
+fn is_stress_due(thread: &Thread) -> bool {
+    // SAFETY: the thread is the caller, and running.
+    let left = unsafe { &mut thread.private().unstressed };
+    *left = left.checked_sub(1).unwrap_or(settings().stress_interval - 1);
+    *left == 0
+}
+
+/// Repeats `attempt` after a pause, then after a full collection, and then after the hook.
 fn retry<T>(
     thread: &'static Thread,
     bytes: usize,
     old_bytes: usize,
-    mut attempt: impl FnMut(&mut Heap, bool) -> Option<T>,
+    mut attempt: impl FnMut(&mut Heap) -> Option<T>,
 ) -> T {
     keeping_errno(|| {
         let mut failures = 0;
-        if settings().stress != Stress::Off {
+        if settings().stress != Stress::Off && is_stress_due(thread) {
             failures += usize::from(world::try_collect(thread, Cause::Allocation(old_bytes)));
         }
         loop {
-            if let Some(memory) = attempt(&mut heap(), failures > 0) {
+            thread.has_allocated.store(true, Relaxed);
+            let mut locked = heap();
+            if (failures > 0 || !locked.wants_pause(old_bytes))
+                && let Some(memory) = attempt(&mut locked)
+            {
+                let budget = locked.marking_due(bytes);
+                drop(locked);
+                if budget > 0 {
+                    mark(thread, budget);
+                }
                 return memory;
             }
+            drop(locked);
             match failures {
                 // Another thread's collection may serve as well.
                 0 if !world::try_collect(thread, Cause::Allocation(old_bytes)) => continue,
@@ -87,10 +151,8 @@ fn retry<T>(
                     heap().grace_bytes = 0;
                     world::collect(running(), Cause::OutOfMemory);
                 }
-                _ if heap().spaces.nursery.is_full() => give_up!(
-                    "out of memory: pinned objects fill the nursery; allocate long-pinned data with rootward_alloc_buffer"
-                ),
-                _ => out_of_memory(bytes),
+                _ if heap().is_at_limit(bytes) => out_of_memory(bytes),
+                _ => allocator::refused(bytes),
             }
             failures += 1;
         }

@@ -9,7 +9,7 @@ use crate::tracing::object::{Slot, WORD};
 use crate::tracing::threads::Thread;
 use crate::tracing::threads::handshake::Status;
 
-/// Logs a slot that was given a young reference, or an object that is exposed.
+/// Logs a slot that was given a reference, or an object that is exposed.
 #[inline]
 pub extern "C" fn remember(word: usize) {
     let thread = Thread::current();
@@ -27,25 +27,26 @@ fn flush_and_log(thread: &'static Thread, word: usize) {
         && let Some(mut heap) = try_heap()
     {
         heap.flush_log(thread);
+        heap.after_flush(thread);
     }
     if !thread.log.push(word) {
         thread.log.push_overflow(word);
     }
 }
 
-/// Remembers the young references among bytes that a copy has overwritten.
+/// Logs the references among bytes that a copy has overwritten.
 ///
 /// # Safety
 /// The bytes can be read.
 #[inline]
 pub unsafe fn remember_range(bytes: Range<usize>) {
     let thread = Thread::current();
-    let (young, tags) = (thread.young(), tagging());
+    let tags = tagging();
     let words = bytes.start.next_multiple_of(WORD)..bytes.end / WORD * WORD;
     // SAFETY: the caller's obligation.
-    let looks_young = |&slot: &usize| young.contains(tags.word_address(unsafe { Slot::at(slot) }.get()));
-    if !young.contains(bytes.start)
-        && let Some(first) = words.clone().step_by(WORD).find(looks_young)
+    let is_logged = |&slot: &usize| thread.logs(slot, tags.word_address(unsafe { Slot::at(slot) }.get()));
+    if !thread.young().contains(bytes.start)
+        && let Some(first) = words.clone().step_by(WORD).find(is_logged)
     {
         thread.in_runtime(|| remember_now_or_later(thread, first..words.end));
     }
@@ -53,8 +54,9 @@ pub unsafe fn remember_range(bytes: Range<usize>) {
 
 fn remember_now_or_later(thread: &Thread, words: Range<usize>) {
     let Some(mut heap) = try_heap() else { return thread.log.push_range(words) };
-    heap.spaces.remember_range(words);
+    heap.accept_range(words);
     if !thread.log.is_busy() {
-        thread.log.drain_ranges(|range| heap.spaces.remember_range(range));
+        thread.log.drain_ranges(|range| heap.accept_range(range));
     }
+    heap.after_flush(thread);
 }

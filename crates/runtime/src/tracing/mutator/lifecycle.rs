@@ -59,7 +59,8 @@ pub(super) fn attach(thread: &'static Thread) {
         heap.roots.exited.restore(&heap.roots.registry);
         private.thread_locals.update(&heap.roots.registry);
     }
-    thread.attach(heap.spaces.nursery.young, private);
+    thread.attach(private);
+    heap.tell_barrier(thread);
     heap.roots.threads.push(thread);
 }
 

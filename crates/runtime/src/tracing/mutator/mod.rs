@@ -34,7 +34,7 @@ pub fn running() -> &'static Thread {
 fn publish(thread: &Thread, suspension: Suspension) {
     // SAFETY: the thread is the caller, and running.
     let private = unsafe { thread.private() };
-    private.stack.suspension = suspension;
+    (private.stack.suspension, private.stack.has_run) = (suspension, true);
     let loaded = MODULES_LOADED.load(Acquire);
     if private.modules_seen != loaded {
         private.modules_seen = loaded;

@@ -1,6 +1,7 @@
 //! Stopping the world, for a collection or a `fork`.
 
 use std::cell::Cell;
+use std::sync::MutexGuard;
 
 use rootward_platform::os::signals;
 use rootward_roots::Anchor;
@@ -9,6 +10,8 @@ use super::{enter, leave, poll, publish};
 use crate::tracing::collector::{Cause, LockedHeap, heap};
 use crate::tracing::threads::handshake::Gate;
 use crate::tracing::threads::{HANDSHAKE, Suspension, Thread};
+use crate::tracing::tracer::helpers::{self, Board};
+use crate::tracing::tracer::marker::{self, Pool};
 
 /// Stops every other thread. If another thread was first, waits for its restart and fails.
 fn stop(thread: &'static Thread) -> Option<LockedHeap> {
@@ -35,6 +38,7 @@ pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
         heap.collect(cause);
         drop(heap);
         HANDSHAKE.restart(HANDSHAKE.gate());
+        helpers::start_wanted();
         true
     })
 }
@@ -43,20 +47,27 @@ pub fn collect(thread: &'static Thread, cause: Cause) {
     while !try_collect(thread, cause) {}
 }
 
-/// What the forking thread holds across the fork: how it was suspended, and the locks.
-type Fork = (Option<Suspension>, Gate<'static>, LockedHeap);
+/// What the forking thread holds across the fork.
+struct Fork {
+    /// Unless the program has one thread: how this one was suspended, and the locks.
+    world: Option<(Option<Suspension>, Gate<'static>, LockedHeap)>,
+    _markers: MutexGuard<'static, Pool>,
+    helpers: MutexGuard<'static, Board>,
+}
 
 thread_local!(static FORK: Cell<*mut Fork> = const { Cell::new(std::ptr::null_mut()) });
 
-/// Stops the world, so that the child inherits no half-made object and no store without its barrier.
+/// Stops the world and the helpers, so that the child inherits no half-made object, no store without its
+/// barrier, and no grey object that only a helper knew of.
 pub(super) extern "C" fn before_fork() {
     let thread = Thread::current();
-    if heap().is_single_threaded() {
-        return;
-    }
-    let outer = enter(thread);
-    thread.in_runtime(|| while stop(thread).is_none() {});
-    FORK.set(Box::into_raw(Box::new((outer, HANDSHAKE.gate(), heap()))));
+    let is_single_threaded = heap().is_single_threaded();
+    let world = (!is_single_threaded).then(|| {
+        let outer = enter(thread);
+        thread.in_runtime(|| while stop(thread).is_none() {});
+        (outer, HANDSHAKE.gate(), heap())
+    });
+    FORK.set(Box::into_raw(Box::new(Fork { world, _markers: marker::recall(), helpers: helpers::board() })));
 }
 
 pub(super) extern "C" fn after_fork<const CHILD: bool>() {
@@ -65,7 +76,12 @@ pub(super) extern "C" fn after_fork<const CHILD: bool>() {
         return;
     }
     // SAFETY: `before_fork` made the box on this thread.
-    let (outer, mut waiting, mut heap) = *unsafe { Box::from_raw(fork) };
+    let Fork { world, _markers, mut helpers } = *unsafe { Box::from_raw(fork) };
+    if CHILD {
+        helpers.forget_threads();
+    }
+    drop((helpers, _markers));
+    let Some((outer, mut waiting, mut heap)) = world else { return };
     if CHILD {
         *waiting = 0;
         for other in heap.roots.threads.clone().into_iter().filter(|&other| !std::ptr::eq(other, thread)) {

@@ -19,6 +19,8 @@ pub struct Handles {
     all: Vec<*mut Handle>,
     free: Vec<*mut Handle>,
     young: Vec<*mut Handle>,
+    /// So many of `all` have yet to be seen by the marking under way.
+    unshaded: usize,
 }
 
 impl Handles {
@@ -48,6 +50,19 @@ impl Handles {
         // SAFETY: the caller's obligation.
         unsafe { self.set(handle, 0, false) };
         self.free.push(handle);
+    }
+
+    pub fn start_marking(&mut self) {
+        self.unshaded = self.all.len();
+    }
+
+    /// The words of the handles that the marking has yet to see. The world is stopped.
+    pub fn unshaded(&mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(|| {
+            self.unshaded = self.unshaded.checked_sub(1)?;
+            // SAFETY: pages are never freed.
+            Some(unsafe { (*self.all[self.unshaded]).word })
+        })
     }
 
     /// `visit` returns whether it leaves a handle young.

@@ -2,31 +2,33 @@
 
 mod exited;
 mod handles;
+mod stacks;
 
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
 
-use rootward_roots::{Registry, RootKind, Walker, flag};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rootward_roots::{Registry, RootKind};
 
 use self::exited::Exited;
 use self::handles::Handles;
-use super::object::{Object, Slot};
-use super::spaces::{Spaces, exposed};
-use super::threads::{Stack, Thread};
+use self::stacks::Stacks;
+pub use self::stacks::{Fiber, Scope};
+use super::object::{Object, Slot, flag};
+use super::spaces::{Spaces, exposed_address};
+use super::threads::Thread;
 use crate::settings::{Settings, Stress};
 
 pub struct Roots {
     pub threads: Vec<&'static Thread>,
     pub exited: Exited,
-    /// The stacks that have been switched away from.
-    pub fibers: FxHashSet<*mut Stack>,
+    pub stacks: Stacks,
     /// Modules, root ranges and coroutine frames.
     pub registry: Registry,
-    walker: Walker,
-    pub scanned_frames: usize,
     pub handles: Handles,
-    /// How often each object is pinned: the young ones, then the old.
-    pins: [FxHashMap<Object, usize>; 2],
+    /// How often each object is pinned: those that were young at the last pause or since, and the others.
+    young_pins: BTreeMap<Object, usize>,
+    old_pins: BTreeMap<Object, usize>,
+    /// The first of the latter that the marking under way has yet to see.
+    unshaded_pin: Option<Object>,
 }
 
 #[inline(always)]
@@ -37,79 +39,67 @@ fn slot(root: *mut usize) -> Slot {
 
 impl Roots {
     pub fn new(settings: &Settings) -> Self {
-        let mut walker = Walker::new();
+        let mut stacks = Stacks::default();
         if settings.verify {
-            walker.check_against_unwinder();
+            stacks.walker.check_against_unwinder();
         }
-        if settings.stress == Stress::Minor {
-            walker.mark_every(1);
+        if matches!(settings.stress, Stress::Minor | Stress::Marking) {
+            stacks.walker.mark_every(1);
         }
-        Self {
-            threads: Vec::new(),
-            exited: Exited::default(),
-            fibers: <_>::default(),
-            registry: Registry::new(rootward_roots::Heap::Tracing),
-            walker,
-            scanned_frames: 0,
-            handles: Handles::default(),
-            pins: <_>::default(),
-        }
+        let (threads, exited, handles, young_pins, old_pins, unshaded_pin) = Default::default();
+        let registry = Registry::new(rootward_roots::Heap::Tracing);
+        Self { threads, exited, stacks, registry, handles, young_pins, old_pins, unshaded_pin }
     }
 
     pub fn pin(&mut self, object: Object, is_young: bool) {
-        *self.pins[usize::from(!is_young)].entry(object).or_default() += 1;
+        object.set_flag(flag::PINNED);
+        let is_young = is_young || self.young_pins.contains_key(&object);
+        *if is_young { &mut self.young_pins } else { &mut self.old_pins }.entry(object).or_default() += 1;
     }
 
     /// Returns whether it was pinned.
-    pub fn unpin(&mut self, object: Object, is_young: bool) -> bool {
-        let Entry::Occupied(mut count) = self.pins[usize::from(!is_young)].entry(object) else {
-            return false;
-        };
-        *count.get_mut() -= 1;
-        if *count.get() == 0 {
-            count.remove();
+    pub fn unpin(&mut self, object: Object) -> bool {
+        let table =
+            if self.young_pins.contains_key(&object) { &mut self.young_pins } else { &mut self.old_pins };
+        let Some(count) = table.get_mut(&object) else { return false };
+        *count -= 1;
+        if *count == 0 {
+            table.remove(&object);
+            object.clear_flag(flag::PINNED);
         }
         true
     }
 
-    pub fn is_pinned_old(&self, object: Object) -> bool {
-        self.pins[1].contains_key(&object)
+    pub fn young_pins(&self) -> impl Iterator<Item = Object> {
+        self.young_pins.keys().copied()
     }
 
-    fn stacks<'a>(
-        threads: &'a [&Thread],
-        fibers: &'a FxHashSet<*mut Stack>,
-    ) -> impl Iterator<Item = &'a mut Stack> {
-        // SAFETY: the world is stopped, each stack is listed once, and callers keep none.
-        unsafe {
-            let running = threads.iter().map(|thread| &mut thread.private().stack);
-            running.chain(fibers.iter().map(|&fiber| &mut *fiber))
-        }
+    pub fn all_pins(&self) -> impl Iterator<Item = Object> {
+        self.young_pins().chain(self.old_pins.keys().copied())
     }
 
-    /// `visit` returns whether it leaves a root young.
-    #[inline]
-    fn visit_stacks(&mut self, young_only: bool, mut visit: impl FnMut(Slot, RootKind) -> bool) {
-        for stack in Self::stacks(&self.threads, &self.fibers) {
-            let visit = |root, kind| visit(slot(root), kind);
-            // SAFETY: the world is stopped, so every stack is as its anchor says.
-            let frames =
-                unsafe { stack.roots.visit(&mut self.walker, stack.suspension.anchor, young_only, visit) };
-            self.scanned_frames += frames.unwrap_or_else(|error| fatal!("{error}"));
-        }
+    /// Notes which pinned objects have become old.
+    pub fn age_pins(&mut self, spaces: &Spaces) {
+        let old = self.young_pins.extract_if(.., |&object, _| !spaces.is_young_object(object));
+        old.for_each(|(object, count)| _ = self.old_pins.insert(object, count));
     }
 
-    /// The objects that must not move: those of `rootward_pin` and of ambiguous roots, and what the
-    /// exposed ones among the latter refer to.
-    pub fn pinned(&mut self, spaces: &mut Spaces, young_only: bool) -> Vec<Object> {
+    /// The objects that ambiguous roots keep in place, and what the exposed ones among them refer to. Of the
+    /// latter, `Scope::Young` gives only the young ones. The other roots of stacks that it meets go to `visit`.
+    pub fn ambiguous(
+        &mut self,
+        spaces: &mut Spaces,
+        scope: Scope,
+        mut visit: impl FnMut(Slot),
+    ) -> Vec<Object> {
         let (mut pinned, mut exposed) = (Vec::new(), Vec::new());
-        if self.registry.flags() & flag::PINNING_FRAMES != 0 {
-            self.visit_stacks(young_only, |root, kind| {
-                if kind == RootKind::Pinning {
-                    let address = exposed::address_in(root.get());
-                    if let Some(object) = spaces.find(address.unwrap_or(root.get())) {
-                        if address.is_some() { &mut exposed } else { &mut pinned }.push(object);
-                    }
+        if scope == Scope::Unshaded || self.registry.flags() & rootward_roots::flag::PINNING_FRAMES != 0 {
+            self.stacks.visit(&self.threads, scope, |root, kind| {
+                let address = exposed_address(root.get());
+                if kind != RootKind::Pinning {
+                    visit(root);
+                } else if let Some(object) = spaces.find(address.unwrap_or(root.get())) {
+                    if address.is_some() { &mut exposed } else { &mut pinned }.push(object);
                 }
                 spaces.is_young(root.get())
             });
@@ -117,33 +107,39 @@ impl Roots {
         exposed.sort_unstable();
         exposed.dedup();
         pinned.extend_from_slice(&exposed);
-        pinned.iter().for_each(|&object| spaces.expose(object));
         for object in exposed.into_iter().filter(|object| !object.header().is_ephemeron()) {
             object.for_all_slots(&mut |slot| {
                 let word = slot.get();
-                if spaces.is_young(word) || !young_only && spaces.decoder.tags.is_reference(word) {
-                    spaces.find(word).into_iter().for_each(|child| pinned.push(child));
+                if spaces.is_young(word) || scope != Scope::Young && spaces.decoder.is_reference(word) {
+                    pinned.extend(spaces.find(word));
                 }
             });
         }
-        let tables = &self.pins[..if young_only { 1 } else { 2 }];
-        tables.iter().flat_map(|table| table.keys()).for_each(|&object| pinned.push(object));
         pinned
     }
 
-    /// Visits each root that does not pin, with a name for its kind. `visit` returns whether it leaves the root young,
-    /// and with `young_only`, roots that were last left old and have not changed may be skipped.
-    /// Returns the work done: the number of frames and of other roots.
+    /// Visits each root that does not pin, with a name for its kind. `visit` returns whether it leaves the root
+    /// young. Returns the work done: the number of frames and of other roots.
     #[inline]
-    pub fn visit(&mut self, young_only: bool, mut visit: impl FnMut(Slot, &'static str) -> bool) -> usize {
-        let frames_before = self.scanned_frames;
-        self.visit_stacks(young_only, |root, kind| kind == RootKind::Movable && visit(root, "a stack slot"));
-        let mut work = self.scanned_frames - frames_before;
-        let visit: &mut dyn FnMut(Slot, &'static str) -> bool = &mut |root, kind| {
+    pub fn visit(&mut self, scope: Scope, mut visit: impl FnMut(Slot, &'static str) -> bool) -> usize {
+        let frames_before = self.stacks.scanned_frames;
+        self.stacks.visit(&self.threads, scope, |root, kind| {
+            kind == RootKind::Movable && visit(root, "a stack slot")
+        });
+        self.stacks.scanned_frames - frames_before + self.visit_outside_stacks(scope, &mut visit)
+    }
+
+    pub fn visit_outside_stacks(
+        &mut self,
+        scope: Scope,
+        visit: &mut dyn FnMut(Slot, &'static str) -> bool,
+    ) -> usize {
+        let mut work = 0;
+        let mut visit = |root, kind| {
             work += 1;
             visit(root, kind)
         };
-        self.handles.visit(young_only, |root| visit(root, "a handle"));
+        self.handles.visit(scope != Scope::All, |root| visit(root, "a handle"));
         self.registry.visit_globals(|root| _ = visit(slot(root), "a global or root range"));
         self.exited.visit(|root| _ = visit(slot(root), "a thread-local of an exiting thread"));
         for thread in &self.threads {
@@ -153,6 +149,34 @@ impl Roots {
                 private.thread_locals.visit(&self.registry, |root| _ = visit(slot(root), "a thread-local"));
                 private.arguments.iter_mut().for_each(|root| _ = visit(slot(root), "an argument"));
             }
+        }
+        work
+    }
+
+    pub fn start_marking(&mut self) {
+        self.stacks.start_marking();
+        self.handles.start_marking();
+        self.unshaded_pin = self.old_pins.keys().next().copied();
+    }
+
+    /// Visits the words of a few more of the roots that change only with the runtime's knowledge, and so need one
+    /// visit in a marking. Returns the work done, which is zero when all have been seen.
+    pub fn visit_unshaded(&mut self, spaces: &Spaces, mut visit: impl FnMut(usize)) -> usize {
+        const AT_A_TIME: usize = 64;
+        let frames_before = self.stacks.scanned_frames;
+        // A parked fiber that is not active has no ambiguous root, and none that is young.
+        let is_fiber = self.stacks.visit_unshaded(|root, _| {
+            visit(root.get());
+            spaces.is_young(root.get())
+        });
+        let mut work = usize::from(is_fiber) + self.stacks.scanned_frames - frames_before;
+        work += self.handles.unshaded().take(AT_A_TIME).map(&mut visit).count();
+        if let Some(first) = self.unshaded_pin {
+            let mut pins = self.old_pins.range(first..).map(|(&object, _)| object);
+            let words =
+                pins.by_ref().take(AT_A_TIME).map(|object| spaces.decoder.tags.tagged(object.payload()));
+            work += words.map(visit).count().max(1);
+            self.unshaded_pin = pins.next();
         }
         work
     }

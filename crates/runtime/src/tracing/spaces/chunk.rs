@@ -1,78 +1,118 @@
-//! A chunk of the old generation: blocks made of lines, after the tables that describe them.
+//! A chunk of the old generation: objects and holes, after the tables that describe them.
 //!
-//! Marking an object marks its lines. Until the next full collection, each run of unmarked lines is
-//! a hole to allocate from, and a block with no marked line is free. A free block's tables are zero.
+//! The tables cut the memory into *pieces*, with two bits for the first word of each:
+//!
+//! | Start | White | Piece |
+//! |---|---|---|
+//! | 1 | 1 | an object that no marking under way has reached |
+//! | 1 | 0 | an object that it has reached, or that is younger than it |
+//! | 0 | 1 | a hole, or a run of objects that an allocator has yet to publish |
+//!
+//! To mark an object is to clear its white bit. So a word that is not the address of an object marks
+//! nothing, and the marker may read a word while the program is overwriting it byte by byte. A hole is
+//! exactly as long as the objects that died there, and sweeping finds it without reading them.
 
-use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use rootward_platform::os::memory;
 
-use super::bitmap::{Bitmap, GROUP, fill};
-use super::nursery::BLOCK;
+use super::bitmap::GROUP;
 use crate::tracing::object::{self, Object, POISON, WORD, ones};
 
 pub const CHUNK: usize = 4 << 20;
-pub const LINE: usize = 256;
+/// The unit of allocation buffers, of evacuation, and of giving memory back.
+pub const BLOCK: usize = 32 << 10;
 const BLOCKS: usize = CHUNK / BLOCK;
+/// The bytes that one word of `pieces` covers.
+const CELL: usize = 32 * WORD;
+const START: u64 = 1;
+const WHITE: u64 = 1 << 32;
 
-/// A set of one chunk's blocks.
-pub type Blocks = u128;
-/// The blocks that the tables leave for objects.
-const USABLE: Blocks = Blocks::MAX << size_of::<Tables>().div_ceil(BLOCK);
+/// The offsets of the memory for objects. The program may have memory that starts right after the chunk,
+/// and its address must not look like a pointer just past an object.
+pub const USABLE: Range<usize> = size_of::<Tables>().next_multiple_of(CELL)..CHUNK - CELL;
 
 /// Every area starts with so many bytes that its kind may use. The bitmap of its remembered slots follows.
 pub const HEAD_BYTES: usize = 64;
 
-/// A [`Chunk`] is a handle that can be copied, so its tables change through cells and never through `&mut`.
+/// Markers and allocators use the tables from any thread, so all of them is atomic.
 #[repr(C)]
 struct Tables {
     head: [u8; HEAD_BYTES],
-    remembered: [Cell<u64>; CHUNK / GROUP],
-    marks: [Cell<u64>; CHUNK / GROUP],
-    /// What the last marking found, and some of what was allocated since: see [`Bitmap::enclosing`].
-    starts: [Cell<u64>; CHUNK / GROUP],
-    lines: [Cell<bool>; CHUNK / LINE],
-    /// The marked bytes of each block.
-    live: [Cell<u32>; BLOCKS],
-    /// Whether the marking under way moves objects out of each block.
-    evacuating: [Cell<bool>; BLOCKS],
-    occupied: Cell<Blocks>,
-    /// The blocks that hold an object which cannot move.
-    pinned: Cell<Blocks>,
-    /// The free blocks that are kept poisoned for a while, under stress.
-    quarantined: Cell<Blocks>,
-    /// The blocks that are backed by memory.
-    resident: Cell<Blocks>,
+    remembered: [AtomicU64; CHUNK / GROUP],
+    /// The start bits of 32 words, and above them their white bits.
+    pieces: [AtomicU64; CHUNK / CELL],
+    /// In which round each block is to be evacuated, or 0.
+    rounds: [AtomicU8; BLOCKS],
+    blocks: [Block; BLOCKS],
+    /// How much of it counts as free memory.
+    free_bytes: AtomicU32,
+    /// Under stress, the offset below which freed memory is not used again yet.
+    frontier: AtomicU32,
+    /// A marking has ended, so until the sweep, white objects are dead.
+    is_condemned: AtomicBool,
 }
 
-/// The address of each block of a set.
-fn addresses(base: usize, blocks: Blocks) -> impl Iterator<Item = usize> {
-    let high = ones((blocks >> 64) as u64).map(|block| block + 64);
-    ones(blocks as u64).chain(high).map(move |block| base + block * BLOCK)
+/// The figures only guide evacuation, so threads update them without caring for a lost update.
+#[derive(Default)]
+pub struct Block {
+    pub used_bytes: AtomicU32,
+    /// How many slots that point here have been recorded for evacuation.
+    pub referrers: AtomicU32,
+    /// See [`Object::hash`].
+    pub salt: AtomicU32,
+    /// It may hold a part of a young large object.
+    pub has_young: AtomicBool,
+    has_pieces: AtomicBool,
+    is_resident: AtomicBool,
 }
 
-#[inline(always)]
-fn index(address: usize) -> usize {
-    address % CHUNK / BLOCK
-}
-
-/// The blocks that a range touches.
-fn blocks_of(range: &Range<usize>) -> Blocks {
-    Blocks::MAX << index(range.start) & Blocks::MAX >> (BLOCKS - 1 - index(range.end - 1))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Piece {
+    White,
+    Black,
+    Hole,
 }
 
 #[derive(Clone, Copy)]
 pub struct Chunk(*const Tables);
 
+#[inline(always)]
+fn bit_index(address: usize) -> usize {
+    address / WORD % 32
+}
+
+/// The words at which a piece of any kind starts.
+#[inline(always)]
+fn boundaries(bits: u64) -> u32 {
+    (bits | bits >> 32) as u32
+}
+
 impl Chunk {
     pub fn map(huge_pages: bool) -> Option<Self> {
-        let chunk = Self(memory::map(CHUNK, CHUNK)?.start as *const Tables);
-        if huge_pages {
-            memory::prefer_huge_pages(chunk.range(), true);
-            chunk.tables().resident.set(USABLE);
+        let range = memory::map(CHUNK, CHUNK)?;
+        // SAFETY: the memory is fresh. A chunk keeps its own end unused, and needs no page after it.
+        unsafe {
+            memory::unmap_exactly(range.end..range.end + memory::PAGE);
+            if huge_pages {
+                memory::prefer_huge_pages(range.clone(), true);
+            }
+            Some(Self::new(range.start, huge_pages))
         }
-        Some(chunk)
+    }
+
+    /// A chunk that is one hole.
+    ///
+    /// # Safety
+    /// The memory is aligned and mapped, it is the chunk's from now on, and the tables' part of it is zero.
+    pub unsafe fn new(start: usize, is_resident: bool) -> Self {
+        let chunk = Self(start as *const Tables);
+        chunk.tables().blocks.iter().for_each(|block| block.is_resident.store(is_resident, Relaxed));
+        chunk.split(start + USABLE.start);
+        chunk.split(start + USABLE.end);
+        chunk
     }
 
     /// # Safety
@@ -84,7 +124,7 @@ impl Chunk {
 
     #[inline(always)]
     fn tables(&self) -> &Tables {
-        // SAFETY: a chunk is mapped while it is used, and the pointer keeps it from other threads.
+        // SAFETY: a chunk is mapped while it is used.
         unsafe { &*self.0 }
     }
 
@@ -93,169 +133,250 @@ impl Chunk {
         self.0 as usize..self.0 as usize + CHUNK
     }
 
-    #[inline(always)]
-    pub fn contains(self, address: usize) -> bool {
-        address / CHUNK * CHUNK == self.0 as usize
+    pub fn usable(self) -> Range<usize> {
+        self.0 as usize + USABLE.start..self.0 as usize + USABLE.end
     }
 
     #[inline(always)]
-    pub fn marks(&self) -> Bitmap<'_> {
-        Bitmap { base: self.0 as usize, groups: &self.tables().marks }
-    }
-
-    pub fn starts(&self) -> Bitmap<'_> {
-        Bitmap { base: self.0 as usize, groups: &self.tables().starts }
-    }
-
-    fn lines(&self, range: Range<usize>) -> &[Cell<bool>] {
-        &self.tables().lines[range.start % CHUNK / LINE..=(range.end - 1) % CHUNK / LINE]
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.tables().occupied.get() == 0
-    }
-
-    pub fn occupied_blocks(self) -> impl Iterator<Item = usize> {
-        addresses(self.0 as usize, self.tables().occupied.get())
-    }
-
-    fn available(self) -> Blocks {
-        USABLE & !self.tables().occupied.get() & !self.tables().quarantined.get()
-    }
-
-    /// The first run of so many free blocks.
-    pub fn find_free(self, blocks: usize) -> Option<usize> {
-        let firsts = (1..blocks).fold(self.available(), |firsts, _| firsts & firsts >> 1);
-        addresses(self.0 as usize, firsts).next()
-    }
-
-    /// Occupies whole blocks, if they are all in this chunk and free.
-    pub fn claim(self, range: &Range<usize>) -> bool {
-        let free = range.end <= self.range().end && blocks_of(range) & !self.available() == 0;
-        if free {
-            self.tables().occupied.update(|blocks| blocks | blocks_of(range));
-            self.tables().resident.update(|blocks| blocks | blocks_of(range));
-        }
-        free
-    }
-
-    /// The first run of unmarked lines in `range`.
-    pub fn first_hole(self, range: Range<usize>) -> Option<Range<usize>> {
-        let lines = self.lines(range.clone());
-        let first = lines.iter().position(|marked| !marked.get())?;
-        let count = lines[first..].iter().take_while(|marked| !marked.get()).count();
-        Some(range.start + first * LINE..range.start + (first + count) * LINE)
-    }
-
-    /// Forgets the last marking.
-    pub fn unmark(self) {
-        for block in self.occupied_blocks() {
-            self.marks().clear(block..block + BLOCK);
-            fill(self.lines(block..block + BLOCK), false);
-        }
-        fill(&self.tables().live, 0);
-        self.tables().pinned.set(0);
-    }
-
-    /// Marks the memory of a live object.
-    #[inline(always)]
-    pub fn keep(self, start: usize, bytes: usize) {
-        let (tables, last) = (self.tables(), start + bytes - 1);
-        if bytes <= LINE {
-            tables.lines[start % CHUNK / LINE].set(true);
-            tables.lines[last % CHUNK / LINE].set(true);
-            tables.live[index(start)].update(|live| live + bytes as u32);
-        } else {
-            self.keep_long(start..start + bytes);
-        }
-    }
-
-    fn keep_long(self, range: Range<usize>) {
-        fill(self.lines(range.clone()), true);
-        for block in addresses(self.0 as usize, blocks_of(&range)) {
-            let bytes = (range.end.min(block + BLOCK) - range.start.max(block)) as u32;
-            self.tables().live[index(block)].update(|live| live + bytes);
-        }
-    }
-
-    /// Notes that an object's blocks cannot be emptied.
-    pub fn pin(self, object: Range<usize>) {
-        self.tables().pinned.update(|blocks| blocks | blocks_of(&object));
-    }
-
-    /// The live bytes of a block, if evacuation could empty it.
-    pub fn movable_bytes(self, block: usize) -> Option<usize> {
-        (self.tables().pinned.get() >> index(block) & 1 == 0)
-            .then(|| self.tables().live[index(block)].get() as usize)
-    }
-
-    pub fn evacuate(self, block: usize) {
-        self.tables().evacuating[index(block)].set(true);
+    fn cell(&self, address: usize) -> &AtomicU64 {
+        &self.tables().pieces[address % CHUNK / CELL]
     }
 
     #[inline(always)]
-    pub fn is_evacuating(self, address: usize) -> bool {
-        self.tables().evacuating[index(address)].get()
+    pub fn block(&self, address: usize) -> &Block {
+        &self.tables().blocks[address % CHUNK / BLOCK]
     }
 
-    /// Poisons the unmarked objects. Every object's start must be known.
-    pub fn poison_dead(self) {
-        let tables = self.tables();
-        for address in self.occupied_blocks().flat_map(|block| (block..block + BLOCK).step_by(GROUP)) {
-            let group = address % CHUNK / GROUP;
-            for start in ones(tables.starts[group].get() & !tables.marks[group].get())
-                .map(|word| address + word * WORD)
-            {
-                // SAFETY: an object starts there, and is dead or has been copied.
-                unsafe { object::fill(start..start + Object::at(start).bytes(), POISON) };
+    #[inline(always)]
+    pub fn round(&self, address: usize) -> &AtomicU8 {
+        &self.tables().rounds[address % CHUNK / BLOCK]
+    }
+
+    pub fn free_bytes(&self) -> &AtomicU32 {
+        &self.tables().free_bytes
+    }
+
+    pub fn frontier(&self) -> &AtomicU32 {
+        &self.tables().frontier
+    }
+
+    pub fn is_condemned(self) -> bool {
+        self.tables().is_condemned.load(Relaxed)
+    }
+
+    pub fn condemn(self) {
+        self.tables().is_condemned.store(true, Relaxed);
+    }
+
+    /// Whether an object starts at this address, and if so whether it is white.
+    #[inline(always)]
+    pub fn is_white(self, address: usize) -> Option<bool> {
+        let bits = self.cell(address).load(Relaxed) >> bit_index(address);
+        (bits & START != 0).then_some(bits & WHITE != 0)
+    }
+
+    /// Marks the object at an address if it is white, and returns whether this call did so. `is_alone` says that no
+    /// other thread uses the tables.
+    #[inline(always)]
+    pub fn mark(self, address: usize, is_alone: bool) -> bool {
+        let (cell, both) = (self.cell(address), (START | WHITE) << bit_index(address));
+        let bits = cell.load(Relaxed);
+        if bits & both != both {
+            return false;
+        }
+        // Written so, it compiles to a single `btr`.
+        let white = 1 << (((address / WORD) | 32) % 64);
+        if is_alone {
+            cell.store(bits ^ white, Relaxed);
+            return true;
+        }
+        cell.fetch_and(!white, Relaxed) & white != 0
+    }
+
+    pub fn unmark(self, object: Object) {
+        self.cell(object.address()).fetch_or(WHITE << bit_index(object.address()), Relaxed);
+    }
+
+    /// The start of the piece that holds any address of the chunk, and its kind.
+    #[inline]
+    pub fn piece(self, address: usize) -> (usize, Piece) {
+        let (mut cell, mut mask) = (address / CELL * CELL, u32::MAX >> (31 - bit_index(address)));
+        while cell % CHUNK >= USABLE.start {
+            let bits = self.cell(cell).load(Relaxed);
+            if let Some(index) = (boundaries(bits) & mask).checked_ilog2() {
+                let kind = match bits >> index & (START | WHITE) {
+                    START => Piece::Black,
+                    WHITE => Piece::Hole,
+                    _ => Piece::White,
+                };
+                return (cell + index as usize * WORD, kind);
+            }
+            (cell, mask) = (cell - CELL, u32::MAX);
+        }
+        (self.0 as usize, Piece::Hole)
+    }
+
+    /// The first word of `range` that `select` picks from the bits of its cell, or else the range's end.
+    #[inline(always)]
+    fn first(self, range: Range<usize>, select: impl Fn(u64) -> u32) -> usize {
+        let (mut cell, mut mask) = (range.start / CELL * CELL, u32::MAX << bit_index(range.start));
+        while cell < range.end {
+            match select(self.cell(cell).load(Relaxed)) & mask {
+                0 => (cell, mask) = (cell + CELL, u32::MAX),
+                found => return range.end.min(cell + found.trailing_zeros() as usize * WORD),
             }
         }
+        range.end
     }
 
-    /// Frees the blocks with no marked line, and tells `kept` the used bytes of each other one.
-    pub fn sweep(self, quarantine: bool, mut kept: impl FnMut(usize, usize)) {
-        for block in self.occupied_blocks() {
-            let (tables, groups) = (self.tables(), block % CHUNK / GROUP..(block % CHUNK + BLOCK) / GROUP);
-            groups.for_each(|group| tables.starts[group].set(tables.marks[group].get()));
-            match self.lines(block..block + BLOCK).iter().map(|marked| u8::from(marked.get())).sum::<u8>() {
-                0 => {
-                    self.tables().occupied.update(|blocks| blocks & !(1 << index(block)));
-                    self.tables()
-                        .quarantined
-                        .update(|blocks| blocks | Blocks::from(quarantine) << index(block));
+    /// The first hole that starts in `range`, which ends where a piece does. It is empty if there is none.
+    #[inline]
+    pub fn first_hole(self, range: Range<usize>) -> Range<usize> {
+        let start = self.first(range.clone(), |bits| (bits >> 32 & !bits) as u32);
+        start..self.first(range.end.min(start + WORD)..range.end, boundaries)
+    }
+
+    /// The marked objects that start in a block.
+    pub fn black_objects(self, block: usize) -> impl Iterator<Item = Object> {
+        (block..block + BLOCK).step_by(CELL).flat_map(move |cell| {
+            let bits = self.cell(cell).load(Relaxed);
+            // SAFETY: each start bit stands for an object.
+            ones(bits & !(bits >> 32) & (WHITE - 1))
+                .map(move |word| unsafe { Object::at(cell + word * WORD) })
+        })
+    }
+
+    /// Starts a new hole at an address within a hole.
+    pub fn split(self, address: usize) {
+        self.cell(address).fetch_or(WHITE << bit_index(address), Relaxed);
+        self.block(address).has_pieces.store(true, Relaxed);
+    }
+
+    /// Notes that memory is about to be allocated from.
+    pub fn touch(self, range: Range<usize>) {
+        self.for_blocks(range, |block, _| {
+            block.has_pieces.store(true, Relaxed);
+            block.is_resident.store(true, Relaxed);
+        });
+    }
+
+    /// Visits each block that a range touches, with the number of bytes that they share.
+    #[inline(always)]
+    pub fn for_blocks(self, mut range: Range<usize>, mut visit: impl FnMut(&Block, u32)) {
+        while !range.is_empty() {
+            let end = range.end.min((range.start + 1).next_multiple_of(BLOCK));
+            visit(self.block(range.start), (end - range.start) as u32);
+            range.start = end;
+        }
+    }
+
+    /// Enters the objects with which the start of a hole has been filled. The hole ends at `limit`.
+    ///
+    /// # Safety
+    /// `run` is the caller's, and holds objects with headers from end to end.
+    #[inline]
+    pub unsafe fn publish(self, run: Range<usize>, limit: usize, is_black: bool) {
+        let kind = if is_black { START } else { START | WHITE };
+        let (mut address, mut change) = (run.start, WHITE << bit_index(run.start));
+        loop {
+            let cell_end = address / CELL * CELL + CELL;
+            while address < cell_end.min(run.end) {
+                change ^= kind << bit_index(address);
+                // SAFETY: the caller's obligation.
+                address += unsafe { Object::at(address) }.header().bytes();
+            }
+            let is_last = address < cell_end || address == limit;
+            if address < cell_end.min(limit) {
+                change ^= WHITE << bit_index(address);
+            }
+            self.cell(cell_end - CELL).fetch_xor(std::mem::take(&mut change), Relaxed);
+            if is_last {
+                break;
+            }
+        }
+        self.add_used(run, 1);
+    }
+
+    #[inline(always)]
+    fn add_used(self, range: Range<usize>, sign: i32) {
+        self.for_blocks(range, |block, bytes| {
+            block
+                .used_bytes
+                .store(block.used_bytes.load(Relaxed).wrapping_add_signed(sign * bytes as i32), Relaxed);
+        });
+    }
+
+    /// Makes a hole of a white object, or of adjacent ones.
+    pub fn free(self, mut range: Range<usize>) {
+        self.add_used(range.clone(), -1);
+        let first = range.start;
+        while !range.is_empty() {
+            self.cell(range.start).fetch_and(!((START | WHITE) << bit_index(range.start)), Relaxed);
+            range.start = self.first(range.clone(), boundaries);
+        }
+        self.split(first);
+    }
+
+    /// Makes holes of the dead objects, joins adjacent holes, and turns the other objects white. Tells
+    /// `found` of each hole, in order. No allocator or marker is using the chunk.
+    #[inline]
+    pub fn sweep(self, poison: bool, mut found: impl FnMut(Range<usize>)) {
+        let condemned = if self.tables().is_condemned.swap(false, Relaxed) { u32::MAX } else { 0 };
+        let (usable, mut hole) = (self.usable(), None);
+        let mut close = |hole: Range<usize>| {
+            self.add_used(hole.clone(), -1);
+            found(hole);
+        };
+        for (start, block) in self.range().step_by(BLOCK).zip(&self.tables().blocks) {
+            let part = start.max(usable.start)..usable.end.min(start + BLOCK);
+            self.round(start).store(0, Relaxed);
+            block.used_bytes.store(part.len() as u32, Relaxed);
+            if !block.has_pieces.load(Relaxed) {
+                continue;
+            }
+            let mut left = 0;
+            for address in part.step_by(CELL) {
+                let bits = self.cell(address).load(Relaxed);
+                let (starts, white) = (bits as u32, (bits >> 32) as u32);
+                let live = starts & !(white & condemned);
+                // Adding a hole's bit to the words that start no live object carries up to the next that does.
+                let (gaps, dead, is_open) = (!live, (starts | white) & !live, u32::from(hole.is_some()));
+                let free = (gaps.wrapping_add(dead).wrapping_add(is_open) ^ gaps | dead) & gaps;
+                let edges = free ^ (free << 1 | is_open);
+                let swept = u64::from(live) | u64::from(live | edges & free) << 32;
+                self.cell(address).store(swept, Relaxed);
+                left |= swept;
+                for word in ones(if poison { starts & dead } else { 0 }.into()) {
+                    let start = address + word * WORD;
+                    // SAFETY: an object starts there, and is dead or has been copied.
+                    unsafe { object::fill(start..start + Object::at(start).bytes(), POISON) };
                 }
-                lines => kept(block, usize::from(lines) * LINE),
+                for edge in ones(edges.into()).map(|word| address + word * WORD) {
+                    match hole.take() {
+                        Some(start) => close(start..edge),
+                        None => hole = Some(edge),
+                    }
+                }
+            }
+            block.has_pieces.store(left != 0, Relaxed);
+            if left as u32 == 0 {
+                // An object that has moved out keeps its hash, so the next at its address should get another.
+                block.salt.fetch_add(0x9e37_79b9, Relaxed);
             }
         }
-        fill(&self.tables().evacuating, false);
+        hole.into_iter().for_each(|start| close(start..usable.end));
     }
 
-    pub fn quarantined_bytes(self) -> usize {
-        self.tables().quarantined.get().count_ones() as usize * BLOCK
-    }
-
-    pub fn end_quarantine(self) {
-        self.tables().quarantined.set(0);
-    }
-
-    /// The memory that backs free blocks.
-    pub fn idle_bytes(self) -> usize {
-        (self.tables().resident.get() & self.available()).count_ones() as usize * BLOCK
-    }
-
-    /// Gives that memory back.
-    pub fn release_idle(self) {
-        let mut idle = self.tables().resident.get() & self.available();
-        self.tables().resident.update(|blocks| blocks & !idle);
-        if idle != 0 {
-            // Otherwise the kernel would fill the holes again.
+    /// Gives back the memory behind the whole blocks of a hole.
+    pub fn release(self, hole: Range<usize>) {
+        let whole = hole.start.next_multiple_of(BLOCK)..hole.end / BLOCK * BLOCK;
+        let mut was_resident = false;
+        self.for_blocks(whole.clone(), |block, _| was_resident |= block.is_resident.swap(false, Relaxed));
+        if was_resident {
+            // Otherwise the kernel would fill the gaps again.
             memory::prefer_huge_pages(self.range(), false);
-        }
-        while let Some(start) = addresses(self.0 as usize, idle).next() {
-            let run = start..start + (idle >> index(start)).trailing_ones() as usize * BLOCK;
-            idle &= !blocks_of(&run);
             // SAFETY: the blocks are free.
-            unsafe { memory::release(run) };
+            unsafe { memory::release(whole) };
         }
     }
 }

@@ -1,284 +1,353 @@
-//! The old generation: bump allocation into the holes of chunks, and huge objects.
-//!
-//! Small objects fill the holes of partly used blocks first. Longer ones that miss the current
-//! hole go to runs of free blocks, so that holes are not skipped for their sake.
+//! The old generation: chunks, whose holes it hands out in regions, and huge objects.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::area::{Area, Directory, Huge};
-use super::chunk::{CHUNK, Chunk, LINE};
-use super::nursery::BLOCK;
-use super::runs::Runs;
-use crate::tracing::object::Object;
+use super::allocator::{Allocator, Supply};
+use super::chunk::{BLOCK, CHUNK, Chunk, Piece, USABLE};
+use super::directory::{Area, Huge};
+use super::free::{FreeLists, LONG_HOLE, Region};
+use crate::tracing::object::{self, Header, Object, POISON};
 
 /// An object of this size gets a mapping of its own.
 pub const HUGE_BYTES: usize = CHUNK / 4 + BLOCK;
-/// A block with less free memory than this is not searched for holes.
-const MIN_RECYCLED: usize = 4 * LINE;
-/// Under stress, freed blocks are not used again until there are this many bytes of them.
+/// A shorter hole holds too few objects to be worth a step of the allocator.
+const MIN_HOLE: usize = 24;
+/// An allocation sweeps at most so many chunks in search of room, before it maps another.
+const MAX_SWEPT: usize = 8;
+/// Under stress, freed memory is not used again until so much has been handed out.
 const QUARANTINE_BYTES: usize = 6 << 20;
-
-/// A run of objects that is being filled.
-#[derive(Clone, Copy, Default)]
-pub struct Bump {
-    start: usize,
-    cursor: usize,
-    limit: usize,
-}
-
-impl Bump {
-    pub fn new(free: Range<usize>) -> Self {
-        Self { start: free.start, cursor: free.start, limit: free.end }
-    }
-
-    #[inline(always)]
-    pub fn take(&mut self, bytes: usize) -> Option<Object> {
-        let (start, end) = (self.cursor, self.cursor + bytes);
-        (end <= self.limit).then(|| {
-            self.cursor = end;
-            // SAFETY: the memory was given for objects, and is handed out once.
-            unsafe { Object::at(start) }
-        })
-    }
-
-    pub fn filled(&self) -> Range<usize> {
-        self.start..self.cursor
-    }
-}
 
 #[derive(Default)]
 pub struct Old {
-    pub directory: Directory,
     chunks: Vec<Chunk>,
     huge: Vec<Huge>,
-    small: Bump,
-    long: Bump,
-    /// The runs that were filled before those two.
-    runs: Runs,
-    /// The parts of partly used blocks that are still to be searched for holes.
-    recyclable: Vec<Range<usize>>,
-    /// For each number of blocks, the first chunk that may have such a run free.
-    first_fit: Vec<usize>,
-    /// The size of the blocks and huge mappings in use.
-    pub occupied_bytes: usize,
-    /// The same, less the holes that are yet to be allocated from.
-    pub used_bytes: usize,
+    /// The areas that the last marking has left to be swept.
+    unswept: Vec<Chunk>,
+    unswept_huge: Vec<Huge>,
+    /// How much more vacant memory that sweep may keep.
+    kept_bytes: usize,
+    free: FreeLists,
+    /// For the objects that never move.
+    fixed: Allocator,
+    /// The usable size of all areas.
+    capacity: usize,
+    /// The range of addresses in which areas have ever been.
+    pub hull: Range<usize>,
+    /// Whether new objects start out marked.
+    is_marking: bool,
     poison: bool,
-    quarantine: bool,
+    /// Under stress, how much has been handed out since freed memory was last let go.
+    quarantine: Option<usize>,
+}
+
+/// The published object that holds `probe`, which may be any address, unless it is dead.
+pub fn find(probe: usize) -> Option<Object> {
+    let object = match Area::of(probe)? {
+        Area::Huge(huge) => (!huge.is_dead()).then(|| huge.object())?,
+        Area::Chunk(chunk) => match chunk.piece(probe) {
+            (_, Piece::Hole) => return None,
+            (_, Piece::White) if chunk.is_condemned() => return None,
+            // SAFETY: the tables say that an object starts there.
+            (start, _) => unsafe { Object::at(start) },
+        },
+    };
+    object.range().contains(&probe).then_some(object)
+}
+
+/// Whether the marking under way has yet to reach an object of either generation.
+pub fn is_white(object: Object) -> bool {
+    match Area::of(object.address()) {
+        Some(Area::Chunk(chunk)) => chunk.is_white(object.address()) == Some(true),
+        Some(Area::Huge(huge)) => huge.head().is_white.load(Relaxed),
+        None => false,
+    }
 }
 
 impl Old {
     pub fn new(poison: bool, quarantine: bool) -> Self {
-        Self { poison, quarantine, ..Self::default() }
+        Self { poison, quarantine: quarantine.then_some(0), ..Self::default() }
     }
 
-    /// Memory in a chunk, not zeroed. Fails only if the system has no memory.
-    #[inline(always)]
-    pub fn allocate(&mut self, bytes: usize) -> Option<Object> {
-        self.small.take(bytes).or_else(|| self.allocate_elsewhere(bytes))
+    /// The memory that cannot be given back.
+    pub fn occupied_bytes(&self) -> usize {
+        self.capacity - self.free.vacant_bytes
+    }
+
+    /// The same, less the holes that are yet to be allocated from.
+    pub fn used_bytes(&self) -> usize {
+        self.occupied_bytes() - self.free.hole_bytes
+    }
+
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
+    /// Takes back the `rest` of a region, and gives one with a hole of `bytes`. It fails if that would
+    /// occupy more than `room`, or if the system has no memory.
+    pub fn supply(&mut self, rest: Region, bytes: usize, room: usize) -> Option<Supply> {
+        self.give_back(rest);
+        let wanted = if bytes > LONG_HOLE { bytes } else { BLOCK };
+        let mut swept = 0;
+        loop {
+            let Some(mut region) = self.free.take(bytes) else {
+                if (swept < MAX_SWEPT || room < CHUNK) && self.sweep_chunk() {
+                    swept += 1;
+                } else {
+                    (room >= wanted).then(|| self.grow())??;
+                }
+                continue;
+            };
+            if region.is_vacant() && room < wanted {
+                self.free.add(region);
+                return None;
+            }
+            let (chunk, start) = (region.chunk(), region.start);
+            let mut end = if region.is_one_hole() { region.end.min(start + wanted) } else { region.end };
+            let mut blocks = (start / BLOCK * BLOCK..end).step_by(BLOCK);
+            let evacuated = blocks.find(|&block| self.is_marking && chunk.round(block).load(Relaxed) != 0);
+            evacuated.into_iter().for_each(|block| end = block + BLOCK);
+            if region.is_one_hole() && end < region.end {
+                chunk.split(end);
+                self.free.add(Region::of_hole(end..region.end));
+                region = Region::of_hole(start..end);
+            }
+            if evacuated.is_none() {
+                chunk.touch(start..end);
+                chunk.frontier().fetch_max((end % CHUNK) as u32, Relaxed);
+                self.quarantine = self.quarantine.map(|given| given + region.free);
+                return Some(Supply { region, is_black: self.is_marking });
+            }
+        }
+    }
+
+    pub fn give_back(&mut self, region: Region) {
+        self.free.add(region);
+    }
+
+    fn grow(&mut self) -> Option<()> {
+        // A small heap stays small, and starts faster, with ordinary pages.
+        let chunk = Chunk::map(self.capacity > 0 && self.quarantine.is_none())?;
+        self.add(Area::Chunk(chunk));
+        self.free.add(Region::of_hole(chunk.usable()));
+        Some(())
+    }
+
+    fn add(&mut self, area: Area) {
+        let range = area.range();
+        let first = if self.hull.is_empty() { range.start } else { self.hull.start };
+        self.hull = first.min(range.start)..self.hull.end.max(range.end);
+        area.enter();
+        match area {
+            Area::Chunk(chunk) => self.chunks.push(chunk),
+            Area::Huge(huge) => self.huge.push(huge),
+        }
+        self.capacity += capacity(area);
+    }
+
+    /// # Safety
+    /// No list has the area, and nothing in it is used again.
+    unsafe fn discard(&mut self, area: Area) {
+        self.capacity -= capacity(area);
+        // SAFETY: the caller's obligation.
+        unsafe { area.discard() };
+    }
+
+    /// An object that never moves. Only a huge one is zeroed. Fails as [`Self::supply`] does.
+    pub fn allocate_fixed(&mut self, header: Header, room: usize) -> Option<Object> {
+        let bytes = header.bytes();
+        if bytes >= HUGE_BYTES {
+            let huge = (Huge::size_for(bytes) <= room).then(|| Huge::map(bytes, self.is_marking))??;
+            huge.object().set_header(header);
+            self.add(Area::Huge(huge));
+            return Some(huge.object());
+        }
+        let mut fixed = std::mem::take(&mut self.fixed);
+        let object = loop {
+            let object = fixed.take(bytes, false);
+            if object.is_some() || fixed.exchange(|rest| self.supply(rest, bytes, room)).is_none() {
+                break object;
+            }
+        };
+        object.into_iter().for_each(|object| object.set_header(header));
+        fixed.publish();
+        // It starts with no references, and gets them through the barrier.
+        fixed.unscanned.reset();
+        self.fixed = fixed;
+        object
+    }
+
+    /// Frees objects, which are sorted, outside a marking.
+    ///
+    /// # Safety
+    /// Nothing refers to them, and none of their slots is remembered.
+    pub unsafe fn free_at_once(&mut self, objects: &[Object]) {
+        let is_huge = |object: &Object| object.bytes() >= HUGE_BYTES;
+        // Huge objects that are still young are the newest ones.
+        for &object in objects.iter().filter(|&object| is_huge(object)) {
+            let index = self.huge.iter().rposition(|huge| huge.object() == object).expect("it is listed");
+            self.huge[index].head().is_condemned.store(true, Relaxed);
+        }
+        let ranges = objects.iter().filter(|&object| !is_huge(object)).map(|object| object.range());
+        for adjacent in Vec::from_iter(ranges).chunk_by(|one, next| one.end == next.start) {
+            let hole = adjacent[0].start..adjacent[adjacent.len() - 1].end;
+            let region = Region::of_hole(hole.clone());
+            if self.poison {
+                // SAFETY: the caller's obligation.
+                unsafe { object::fill(hole.clone(), POISON) };
+            }
+            region.chunk().free(hole);
+            self.free.add(region);
+        }
+        for dead in Vec::from_iter(self.huge.extract_if(.., |huge| huge.is_dead())) {
+            // SAFETY: the caller's obligation.
+            unsafe { self.discard(Area::Huge(dead)) };
+        }
+    }
+
+    /// Takes over a chunk of the nursery, with the objects that are left in it.
+    ///
+    /// # Safety
+    /// As for [`Chunk::new`]. The objects are sorted, and are all that lives there.
+    pub unsafe fn adopt(&mut self, start: usize, objects: &[Object]) -> Chunk {
+        // SAFETY: the caller's obligation.
+        let chunk = unsafe { Chunk::new(start, true) };
+        for object in objects {
+            chunk.split(object.address());
+        }
+        for (index, object) in objects.iter().enumerate() {
+            let limit = objects.get(index + 1).map_or(chunk.usable().end, |next| next.address());
+            chunk.touch(object.address()..object.range().end + 1);
+            // SAFETY: it is one object, at the start of a hole.
+            unsafe { chunk.publish(object.range(), limit, false) };
+        }
+        self.add(Area::Chunk(chunk));
+        self.list_holes(chunk);
+        objects
+            .iter()
+            .filter(|_| self.is_marking)
+            .for_each(|&object| _ = chunk.mark(object.address(), false));
+        chunk
+    }
+
+    fn retire_fixed(&mut self) {
+        self.fixed.retire().into_iter().for_each(|region| self.free.add(region));
+        self.fixed.unscanned.reset();
+    }
+
+    /// The sweep is over, and the callers' allocators have been retired.
+    pub fn start_marking(&mut self) {
+        self.retire_fixed();
+        self.is_marking = true;
+    }
+
+    /// From now on, white objects are dead.
+    pub fn condemn(&mut self) {
+        self.chunks.iter().for_each(|chunk| chunk.condemn());
+        self.huge.iter().for_each(|huge| huge.head().is_condemned.store(true, Relaxed));
+    }
+
+    /// Ends a marking, whose allocators have been retired. Without [`Self::condemn`], nothing is freed.
+    /// Vacant memory beyond about `kept_bytes` will go back to the system.
+    pub fn start_sweeping(&mut self, kept_bytes: usize) {
+        self.retire_fixed();
+        self.free.clear();
+        (self.is_marking, self.kept_bytes) = (false, kept_bytes);
+        // The oldest chunks are swept first, and so are the ones that are kept.
+        self.unswept = std::mem::take(&mut self.chunks);
+        self.unswept.reverse();
+        self.unswept_huge = std::mem::take(&mut self.huge);
+        if self.quarantine.is_some_and(|given| given >= QUARANTINE_BYTES) {
+            self.unswept.iter().for_each(|chunk| chunk.frontier().store(0, Relaxed));
+            self.quarantine = Some(0);
+        }
+    }
+
+    pub fn keep_at_most(&mut self, bytes: usize) {
+        self.kept_bytes = self.kept_bytes.min(bytes);
+    }
+
+    /// Whether an object of this size would fit in memory that is occupied already.
+    pub fn has_hole(&mut self, bytes: usize) -> bool {
+        let region = (bytes < HUGE_BYTES).then(|| self.free.take(bytes.max(MIN_HOLE))).flatten();
+        region.inspect(|&region| self.free.add(region)).is_some_and(|region| !region.is_vacant())
+    }
+
+    pub fn is_swept(&self) -> bool {
+        self.unswept.is_empty() && self.unswept_huge.is_empty()
+    }
+
+    /// Sweeps up to so many areas.
+    pub fn sweep(&mut self, areas: usize) {
+        for _ in 0..areas {
+            match self.unswept_huge.pop() {
+                // SAFETY: its object is unreachable, and its remembered slots have been dropped.
+                Some(huge) if huge.is_dead() => unsafe { self.discard(Area::Huge(huge)) },
+                Some(huge) => {
+                    huge.head().is_condemned.store(false, Relaxed);
+                    huge.head().is_white.store(true, Relaxed);
+                    self.huge.push(huge);
+                }
+                None if self.sweep_chunk() => {}
+                None => break,
+            }
+        }
+    }
+
+    /// Returns whether there was one.
+    fn sweep_chunk(&mut self) -> bool {
+        let Some(chunk) = self.unswept.pop() else { return false };
+        self.free.vacant_bytes -= chunk.free_bytes().swap(0, Relaxed) as usize;
+        if self.list_holes(chunk) {
+            self.chunks.push(chunk);
+        } else {
+            // SAFETY: it holds no object, and none of it has been listed.
+            unsafe { self.discard(Area::Chunk(chunk)) };
+        }
+        true
+    }
+
+    /// Sweeps a chunk. Returns false if it is empty, and not worth keeping.
+    fn list_holes(&mut self, chunk: Chunk) -> bool {
+        let (mut region, mut is_kept) = (Region::default(), true);
+        let min_hole = if self.quarantine.is_some() { usize::MAX } else { MIN_HOLE };
+        chunk.sweep(self.poison, |hole| {
+            if hole.len() >= LONG_HOLE {
+                self.free.add(std::mem::take(&mut region));
+                is_kept = self.list_long_hole(chunk, hole);
+            } else if hole.len() >= min_hole {
+                if hole.start / BLOCK != region.start / BLOCK {
+                    self.free.add(std::mem::replace(&mut region, Region::of_hole(hole.start..hole.start)));
+                }
+                (region.end, region.free) = (hole.end, region.free + hole.len());
+                region.longest = region.longest.max(hole.len());
+            }
+        });
+        self.free.add(region);
+        is_kept
     }
 
     #[inline(never)]
-    fn allocate_elsewhere(&mut self, bytes: usize) -> Option<Object> {
-        if bytes > LINE {
-            return self.long.take(bytes).or_else(|| self.allocate_long(bytes));
-        }
-        let free = self.next_hole().or_else(|| self.free_run(1))?;
-        self.small = self.open(free, self.small);
-        self.small.take(bytes)
-    }
-
-    fn allocate_long(&mut self, bytes: usize) -> Option<Object> {
-        let Bump { cursor, limit, .. } = self.long;
-        let more = limit..(cursor + bytes).next_multiple_of(BLOCK);
-        // SAFETY: a run that has been opened lies in a chunk.
-        if limit % CHUNK != 0 && unsafe { Chunk::around(limit) }.claim(&more) {
-            self.long.limit = more.end;
-            self.occupied_bytes += more.len();
-            self.used_bytes += more.len();
-        } else {
-            let free = self.free_run(bytes.div_ceil(BLOCK))?;
-            self.long = self.open(free, self.long);
-        }
-        self.long.take(bytes)
-    }
-
-    /// Memory for a huge object, zeroed.
-    pub fn allocate_huge(&mut self, bytes: usize) -> Option<Object> {
-        let huge = Huge::map(bytes)?;
-        self.directory.add(Area::Huge(huge));
-        self.huge.push(huge);
-        self.occupied_bytes += huge.range().len();
-        self.used_bytes += huge.range().len();
-        Some(huge.object())
-    }
-
-    fn open(&mut self, free: Range<usize>, previous: Bump) -> Bump {
-        self.mark_starts(previous);
-        self.runs.add(previous.filled());
-        self.used_bytes += free.len();
-        // SAFETY: holes and free blocks lie in chunks.
-        unsafe { Chunk::around(free.start) }.starts().set(free.start);
-        Bump::new(free)
-    }
-
-    /// The object that holds `probe`, which may be any address. No marking is under way.
-    pub fn find(&mut self, probe: usize) -> Option<Object> {
-        let holds = |object: &Object| (object.address()..object.address() + object.bytes()).contains(&probe);
-        let chunk = match self.directory.find(probe)? {
-            Area::Huge(huge) => return Some(huge.object()).filter(holds),
-            Area::Chunk(chunk) => chunk,
-        };
-        let is_new = [self.small, self.long].iter().any(|run| run.filled().contains(&probe))
-            || self.runs.contains(probe);
-        // SAFETY: a run is filled from its marked start. Elsewhere, the last marking found every object.
-        unsafe {
-            match is_new {
-                true => chunk.starts().enclosing(probe),
-                false => chunk.starts().last_up_to(probe).map(|start| Object::at(start)).filter(holds),
+    fn list_long_hole(&mut self, chunk: Chunk, mut hole: Range<usize>) -> bool {
+        if self.quarantine.is_some() {
+            let frontier = chunk.range().start + chunk.frontier().load(Relaxed) as usize;
+            let held = hole.start..frontier.clamp(hole.start, hole.end);
+            if !held.is_empty() && held.end < hole.end {
+                chunk.split(held.end);
             }
+            hole.start = held.end;
+            self.free.count(Region::of_hole(held), 1);
+        } else if self.kept_bytes == 0 && hole == chunk.usable() {
+            return false;
+        } else if self.kept_bytes == 0 {
+            chunk.release(hole.clone());
         }
+        self.kept_bytes = self.kept_bytes.saturating_sub(hole.len());
+        self.free.add(Region::of_hole(hole));
+        true
     }
+}
 
-    /// Poisoning and verifying need the start of every object.
-    fn mark_starts(&self, run: Bump) {
-        if self.poison && run.start != 0 {
-            // SAFETY: the run lies in a chunk, and its objects are complete.
-            unsafe { Chunk::around(run.start).starts().mark_run(run.filled()) };
-        }
-    }
-
-    /// Makes the bitmaps of starts exact, in a heap that poisons.
-    pub fn mark_all_starts(&mut self) {
-        self.mark_starts(self.small);
-        self.mark_starts(self.long);
-    }
-
-    fn next_hole(&mut self) -> Option<Range<usize>> {
-        loop {
-            let rest = self.recyclable.pop()?;
-            // SAFETY: recyclable blocks lie in chunks.
-            if let Some(hole) = unsafe { Chunk::around(rest.start) }.first_hole(rest.clone()) {
-                self.recyclable.extend((hole.end < rest.end).then_some(hole.end..rest.end));
-                return Some(hole);
-            }
-        }
-    }
-
-    fn free_run(&mut self, blocks: usize) -> Option<Range<usize>> {
-        self.first_fit.resize(self.first_fit.len().max(blocks + 1), 0);
-        loop {
-            if self.first_fit[blocks] == self.chunks.len() {
-                // A small heap stays small, and starts faster, with ordinary pages.
-                let chunk = Chunk::map(!self.chunks.is_empty() && !self.quarantine)?;
-                self.directory.add(Area::Chunk(chunk));
-                self.chunks.push(chunk);
-            }
-            let chunk = self.chunks[self.first_fit[blocks]];
-            let run = chunk.find_free(blocks).map(|start| start..start + blocks * BLOCK);
-            if let Some(run) = run.filter(|run| chunk.claim(run)) {
-                self.occupied_bytes += run.len();
-                return Some(run);
-            }
-            self.first_fit[blocks] += 1;
-        }
-    }
-
-    fn blocks(&self) -> impl Iterator<Item = (Chunk, usize)> {
-        self.chunks.iter().flat_map(|&chunk| chunk.occupied_blocks().map(move |block| (chunk, block)))
-    }
-
-    /// Has the next marking move every object that can move.
-    pub fn evacuate_all(&mut self) {
-        self.blocks().for_each(|(chunk, block)| chunk.evacuate(block));
-    }
-
-    /// Has the next marking empty the sparsest blocks, by copying up to `budget` bytes, if that frees
-    /// at least `worthwhile`. Call it right after a sweep, while the figures are exact.
-    pub fn evacuate_sparse(&mut self, budget: usize, worthwhile: usize) -> bool {
-        let sparse = |(chunk, block): (Chunk, usize)| {
-            chunk
-                .movable_bytes(block)
-                .filter(|&live| live <= BLOCK * 3 / 4)
-                .map(|live| Reverse((live, block)))
-        };
-        let mut sparsest: BinaryHeap<_> = self.blocks().filter_map(sparse).collect();
-        let (mut chosen, mut copied) = (Vec::new(), 0);
-        while let Some(Reverse((live, block))) = sparsest.pop()
-            && copied + live <= budget
-        {
-            chosen.push(block);
-            copied += live;
-        }
-        let go = chosen.len() * BLOCK - copied >= worthwhile;
-        // SAFETY: blocks lie in chunks.
-        chosen.into_iter().filter(|_| go).for_each(|block| unsafe { Chunk::around(block) }.evacuate(block));
-        go
-    }
-
-    /// The memory that backs free blocks.
-    pub fn idle_bytes(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.idle_bytes()).sum()
-    }
-
-    /// Starts a marking. Holes are unknown until it ends, so copies go to free blocks.
-    pub fn unmark(&mut self) {
-        self.close_runs();
-        self.recyclable.clear();
-        self.chunks.iter().for_each(|chunk| chunk.unmark());
-    }
-
-    fn close_runs(&mut self) {
-        self.mark_all_starts();
-        (self.small, self.long) = Default::default();
-        self.runs = Runs::default();
-    }
-
-    /// Ends a marking: frees what it did not mark.
-    pub fn sweep(&mut self) {
-        self.close_runs();
-        self.first_fit.clear();
-        for dead in self.huge.extract_if(.., |huge| !huge.set_marked(false)) {
-            // SAFETY: its object is unreachable, and the remembered set was rebuilt by the marking.
-            unsafe { self.directory.discard(Area::Huge(dead)) };
-        }
-        self.occupied_bytes = self.huge.iter().map(|huge| huge.range().len()).sum();
-        self.used_bytes = self.occupied_bytes;
-        if self.chunks.iter().map(|chunk| chunk.quarantined_bytes()).sum::<usize>() >= QUARANTINE_BYTES {
-            self.chunks.iter().for_each(|chunk| chunk.end_quarantine());
-        }
-        // Backwards, so that the first chunks are filled first and the last can be given back.
-        for chunk in self.chunks.iter().rev() {
-            if self.poison {
-                chunk.poison_dead();
-            }
-            chunk.sweep(self.quarantine, |block, used| {
-                let recycle = BLOCK - used >= MIN_RECYCLED;
-                self.recyclable.extend(recycle.then_some(block..block + BLOCK));
-                self.occupied_bytes += BLOCK;
-                self.used_bytes += if recycle { used } else { BLOCK };
-            });
-        }
-    }
-
-    /// Right after a sweep: gives free memory back to the system, but for about `kept` bytes.
-    pub fn trim(&mut self, mut kept: usize) {
-        if self.quarantine {
-            return;
-        }
-        self.chunks.retain(|&chunk| {
-            if kept > 0 {
-                kept = kept.saturating_sub(chunk.idle_bytes());
-            } else if chunk.is_empty() {
-                // SAFETY: it holds no object, and no run is open.
-                unsafe { self.directory.discard(Area::Chunk(chunk)) };
-                return false;
-            } else {
-                chunk.release_idle();
-            }
-            true
-        });
-    }
+fn capacity(area: Area) -> usize {
+    if matches!(area, Area::Huge(_)) { area.range().len() } else { USABLE.len() }
 }

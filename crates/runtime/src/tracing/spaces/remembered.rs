@@ -4,15 +4,17 @@
 //! zero. So a slot is listed once however often it is written, and a minor collection reads only the
 //! written slots of an array, however long that is.
 
-use super::area::{Area, Directory};
 use super::bitmap::GROUP;
-use crate::tracing::list::SignalSafeList;
+use super::directory::Area;
+use crate::tracing::list::List;
 use crate::tracing::object::{Slot, WORD, ones};
 
 #[derive(Default)]
 pub struct Remembered {
     /// A word of a bitmap, and the first address that it covers.
-    groups: SignalSafeList<(*mut u64, usize)>,
+    groups: List<(*mut u64, usize)>,
+    /// How many slots that is.
+    pub count: usize,
 }
 
 fn bit(address: usize) -> u64 {
@@ -22,8 +24,8 @@ fn bit(address: usize) -> u64 {
 impl Remembered {
     /// Addresses outside the old generation are ignored: they are roots, or young.
     #[inline]
-    pub fn insert(&mut self, directory: &Directory, address: usize) {
-        if let Some(area) = directory.find(address) {
+    pub fn insert(&mut self, address: usize) {
+        if let Some(area) = Area::of(address) {
             self.insert_in(area, address);
         }
     }
@@ -35,26 +37,35 @@ impl Remembered {
         // SAFETY: the area's bitmap covers all of it, and the heap is locked.
         let bits = unsafe { &mut *group };
         if *bits == 0 {
-            self.groups.push_alone((group, address / GROUP * GROUP));
+            self.groups.push((group, address / GROUP * GROUP));
         }
+        self.count += usize::from(*bits & bit(address) == 0);
         *bits |= bit(address);
     }
 
-    pub fn contains(directory: &Directory, address: usize) -> bool {
-        // SAFETY: as in `insert`.
-        directory
-            .find(address)
-            .is_some_and(|area| unsafe { *area.remembered_group(address) } & bit(address) != 0)
+    pub fn contains(address: usize) -> bool {
+        // SAFETY: as in `insert_in`.
+        Area::of(address).is_some_and(|area| unsafe { *area.remembered_group(address) } & bit(address) != 0)
     }
 
-    /// Removes each slot as it is yielded. Slots may be inserted meanwhile, and may then be yielded too.
-    pub fn drain(&mut self) -> impl Iterator<Item = Slot> + use<> {
-        let mut groups = Vec::new();
-        // SAFETY: nothing else can reach the list.
-        unsafe { self.groups.drain(|group| groups.push(group)) };
-        groups.into_iter().flat_map(|(group, start)| {
-            // SAFETY: areas are unmapped, and old objects freed, only by a sweep, which follows a drain.
-            unsafe { ones(group.replace(0)).map(move |word| Slot::at(start + word * WORD)) }
-        })
+    /// Removes about `count` slots, or all if there are fewer, and visits them.
+    #[inline]
+    pub fn remove(&mut self, count: usize, mut visit: impl FnMut(Slot)) {
+        let rest = self.count.saturating_sub(count);
+        while self.count > rest
+            && let Some((group, start)) = self.groups.pop()
+        {
+            // SAFETY: the slots of a dead object are removed before it is freed.
+            for slot in unsafe { ones(group.replace(0)).map(|word| Slot::at(start + word * WORD)) } {
+                self.count -= 1;
+                visit(slot);
+            }
+        }
+    }
+
+    pub fn retain(&mut self, mut is_kept: impl FnMut(Slot) -> bool) {
+        let mut kept = Vec::new();
+        self.remove(usize::MAX, |slot| kept.extend(is_kept(slot).then_some(slot)));
+        kept.into_iter().for_each(|slot| self.insert(slot.address()));
     }
 }

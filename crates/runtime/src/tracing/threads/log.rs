@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
 
-use crate::tracing::list::SignalSafeList;
+use super::overflow::SignalSafeList;
 use crate::tracing::object::WORD;
 
 /// The barrier logs so many slots before it takes the heap's lock.

@@ -5,6 +5,7 @@
 
 pub mod handshake;
 pub mod log;
+mod overflow;
 
 use std::cell::Cell;
 use std::mem::offset_of;
@@ -18,7 +19,9 @@ use rootward_roots::{Anchor, StackRoots, ThreadLocals};
 
 use self::handshake::{Handshake, State};
 use self::log::Log;
-use super::spaces::nursery::Young;
+use super::spaces::allocator::Allocator;
+use super::spaces::nursery::Window;
+use super::tracer::marker::Lists;
 
 /// What the handshake is built from. Its test puts `loom` in the place of this module.
 mod sync {
@@ -48,8 +51,10 @@ pub struct Thread {
     /// These two bound the thread's allocation buffer: zeroed young memory that only it allocates from.
     cursor: Cell<usize>,
     limit: Cell<usize>,
-    young: Cell<Young>,
+    young: Cell<Window>,
     pub state: State,
+    /// The values whose stores the barrier logs.
+    logged: Cell<Window>,
     pub log: Log,
     /// It holds the heap's lock, or is about to.
     pub has_heap: AtomicBool,
@@ -58,6 +63,8 @@ pub struct Thread {
     pub is_in_runtime: AtomicBool,
     /// The thread is exiting, and has been detached once already.
     pub is_exiting: AtomicBool,
+    /// It has asked for memory since the last pause.
+    pub has_allocated: AtomicBool,
     private: Cell<*mut Private>,
 }
 
@@ -65,9 +72,10 @@ const _: () = assert!(size_of::<Thread>() < abi::THREAD_BYTES);
 const _: () = assert!(
     offset_of!(Thread, cursor) == offset_of!(abi::Thread, cursor)
         && offset_of!(Thread, limit) == offset_of!(abi::Thread, limit)
-        && offset_of!(Thread, young) + offset_of!(Young, start) == offset_of!(abi::Thread, young_start)
-        && offset_of!(Thread, young) + offset_of!(Young, size) == offset_of!(abi::Thread, young_size)
+        && offset_of!(Thread, young) + offset_of!(Window, start) == offset_of!(abi::Thread, young_start)
+        && offset_of!(Thread, young) + offset_of!(Window, size) == offset_of!(abi::Thread, young_size)
         && offset_of!(Thread, state.may_run) == offset_of!(abi::Thread, may_run)
+        && offset_of!(Thread, logged) == offset_of!(abi::Thread, logged_start)
 );
 
 rootward_platform::static_thread_local!(thread_symbol!(), abi::THREAD_BYTES);
@@ -92,6 +100,10 @@ pub struct Suspension {
 pub struct Stack {
     pub suspension: Suspension,
     pub roots: StackRoots,
+    /// Whether its frames may have changed since they were last walked.
+    pub has_run: bool,
+    /// The last marking that has seen all of it.
+    pub shaded_by: usize,
 }
 
 /// The state of an attached thread that need not be in static thread-local storage, which is scarce.
@@ -103,6 +115,12 @@ pub struct Private {
     pub modules_seen: usize,
     /// References that a runtime call holds while it allocates.
     pub arguments: Vec<usize>,
+    /// For pretenured objects. The thread's allocation buffer is then on loan from it.
+    pub allocator: Allocator,
+    /// For its share of a marking.
+    pub marking: Lists,
+    /// Under stress, how many more allocations go without a collection.
+    pub unstressed: usize,
 }
 
 impl Thread {
@@ -123,16 +141,15 @@ impl Thread {
     }
 
     /// Makes a detached thread a suspended one with no frames. The heap is locked.
-    pub fn attach(&self, young: Young, private: Private) {
+    pub fn attach(&self, private: Private) {
         self.log.open();
         self.private.set(Box::into_raw(Box::new(private)));
-        self.young.set(young);
         self.state.attach();
     }
 
     /// Undoes [`Self::attach`]. The heap is locked, and no longer lists the thread.
     pub fn detach(&self) {
-        self.young.set(Young { start: 0, size: 0 });
+        self.set_barrier(Window::default(), Window::default());
         self.state.detach();
         self.log.close();
         // SAFETY: `attach` made the box, and nothing else leads to it now.
@@ -147,6 +164,30 @@ impl Thread {
         let result = rootward_platform::os::process::keeping_errno(work);
         self.is_in_runtime.store(outer, Relaxed);
         result
+    }
+
+    pub fn set_barrier(&self, young: Window, logged: Window) {
+        self.young.set(young);
+        self.logged.set(logged);
+    }
+
+    /// Whether the barrier logs the store of a word with this address to that slot.
+    #[inline(always)]
+    pub fn logs(&self, slot: usize, address: usize) -> bool {
+        !self.young.get().contains(slot) && self.logged.get().contains(address)
+    }
+
+    pub fn take_has_allocated(&self) -> bool {
+        self.has_allocated.swap(false, Relaxed)
+    }
+
+    /// Ends the loan of the allocation buffer, if it came from `allocator`.
+    #[inline(always)]
+    pub fn return_buffer(&self, allocator: &mut Allocator) {
+        let buffer = self.replace_buffer(0..0);
+        if buffer.end != 0 {
+            allocator.current().cursor = buffer.start;
+        }
     }
 
     pub fn buffer(&self) -> Range<usize> {
@@ -165,7 +206,7 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn young(&self) -> Young {
+    pub fn young(&self) -> Window {
         self.young.get()
     }
 }

@@ -3,7 +3,7 @@
 //! An ephemeron whose key has not been reached flags the key, and is looked at again only when the key
 //! is reached. So a chain of ephemerons costs linear time, whatever its order.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 
 use crate::tracing::object::{Object, flag};
 
@@ -11,23 +11,31 @@ use crate::tracing::object::{Object, flag};
 pub struct Ephemerons {
     /// Reached, and not yet looked at.
     pub found: Vec<Object>,
-    by_unreached_key: FxHashMap<Object, Vec<Object>>,
+    /// Each unreached key with an ephemeron of it. Unlike a hash table, a tree never stops to grow.
+    waiting: BTreeSet<(Object, Object)>,
 }
 
 impl Ephemerons {
     pub fn await_key(&mut self, ephemeron: Object, key: Object) {
         key.set_flag(flag::AWAITED);
-        self.by_unreached_key.entry(key).or_default().push(ephemeron);
+        self.waiting.insert((key, ephemeron));
     }
 
-    /// Those whose keys have still not been reached.
-    pub fn take_waiting(&mut self) -> impl Iterator<Item = Object> {
-        std::mem::take(&mut self.by_unreached_key).into_values().flatten()
+    /// Removes an ephemeron whose key has still not been reached.
+    pub fn pop_waiting(&mut self) -> Option<Object> {
+        let (key, ephemeron) = self.waiting.pop_first()?;
+        key.clear_flag(flag::AWAITED);
+        Some(ephemeron)
     }
 
-    /// Must be called as an object with [`flag::AWAITED`] is reached, before it moves.
+    /// Must be called once an object with [`flag::AWAITED`] has been reached, and before it moves.
     pub fn key_reached(&mut self, key: Object) {
         key.clear_flag(flag::AWAITED);
-        self.found.extend(self.by_unreached_key.remove(&key).into_iter().flatten());
+        // SAFETY: it is only a bound.
+        let first = (key, unsafe { Object::at(0) });
+        while let Some(&entry) = self.waiting.range(first..).next().filter(|entry| entry.0 == key) {
+            self.waiting.remove(&entry);
+            self.found.push(entry.1);
+        }
     }
 }

@@ -1,31 +1,40 @@
-//! Weak processing: the order in which a trace settles ephemerons and finalizers.
+//! Weak processing: the order in which a minor collection settles ephemerons and finalizers. A marking
+//! keeps the same order, spread over several pauses.
 
 mod finalizers;
 
 pub use self::finalizers::Finalizers;
-use super::tracer::Trace;
+use super::object::Object;
+use super::tracer::minor::Minor;
 
-/// Finishes a pass whose roots have been visited. Unreached objects with finalizers are revived
-/// before weak references are cleared, so that those still resolve inside a finalizer.
-pub fn complete(trace: &mut impl Trace, finalizers: &mut Finalizers, young_only: bool) {
-    transitive_closure(trace);
-    finalizers.queue_unreached(trace, young_only);
-    transitive_closure(trace);
-    for ephemeron in trace.ephemerons().take_waiting() {
-        ephemeron.slot(0).set(0);
-        ephemeron.slot(1).set(0);
-    }
+/// Finishes a collection whose roots have been visited. Unreached objects with finalizers are revived
+/// before weak references are cleared, so that those still resolve inside a finalizer. Returns how many
+/// bytes had been copied before that, which is what the program itself still uses.
+pub fn complete(minor: &mut Minor, finalizers: &mut Finalizers) -> usize {
+    transitive_closure(minor);
+    let survivors = minor.moved_bytes();
+    finalizers.judge_young(minor);
+    transitive_closure(minor);
+    let ephemerons = &mut minor.shared().ephemerons;
+    std::iter::from_fn(|| ephemerons.pop_waiting()).for_each(clear);
+    survivors
 }
 
-fn transitive_closure(trace: &mut impl Trace) {
-    trace.drain();
-    while let Some(ephemeron) = trace.ephemerons().found.pop() {
-        match trace.referent(ephemeron.slot(0).get()).filter(|&key| !trace.is_reached(key)) {
-            Some(key) => trace.ephemerons().await_key(ephemeron, key),
+pub fn clear(ephemeron: Object) {
+    ephemeron.slot(0).set(0);
+    ephemeron.slot(1).set(0);
+}
+
+fn transitive_closure(minor: &mut Minor) {
+    minor.drain();
+    loop {
+        let Some(ephemeron) = minor.shared().ephemerons.found.pop() else { return };
+        match minor.referent(ephemeron.slot(0).get()).filter(|&key| !minor.is_reached(key)) {
+            Some(key) => minor.shared().ephemerons.await_key(ephemeron, key),
             None => {
-                trace.visit_field(ephemeron.slot(0));
-                trace.visit_field(ephemeron.slot(1));
-                trace.drain();
+                minor.visit_field(ephemeron.slot(0));
+                minor.visit_field(ephemeron.slot(1));
+                minor.drain();
             }
         }
     }
