@@ -40,6 +40,9 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {
         expected = Some(job.interpose(Stage::Verify, verify)?);
         unit.optimize(unit.options.level)?;
+        if unit.options.heap == Heap::Counted && unit.options.level > 0 {
+            counting::after_optimizer(&unit)?;
+        }
         job.finish_stage(Stage::Optimize, Some(module));
     }
     unit.pass("linkage").run(|| overrides::restore(module));

@@ -2,6 +2,8 @@
 //!
 //! Nothing here may change within one [`VERSION`], and every runtime serves all earlier versions.
 
+pub mod counted;
+
 use crate::Tags;
 
 /// The ABI that this release compiles for.
@@ -307,6 +309,15 @@ pub mod symbol {
     pub const RETAIN: &str = "rootward_retain";
     /// Counted heap, `(word)`: counts one less, which may run destructors. Never unwinds.
     pub const RELEASE: &str = "rootward_release";
+    /// Counted heap, from version 2, `(payload, mask: u32)`: [`RELEASE_KEEPING`] for the untagged start of an
+    /// object's payload. The mask may be empty.
+    pub const RELEASE_PAYLOAD: &str = "rootward_abi_release_payload";
+    /// Counted heap, from version 2, `(word, kept: u32)`: retains the fields that a [`super::counted::Kept`]
+    /// names, and then releases `word`.
+    pub const RELEASE_KEEPING: &str = "rootward_abi_release_keeping";
+    /// Counted heap, from version 2, `(*mut View)`: fills a [`super::counted::View`], if the heap has its
+    /// addresses yet.
+    pub const OPEN_VIEW: &str = "rootward_abi_open_view";
     /// Counted heap, `(word)`: the object's address is going where it has no count. Keeps it until the
     /// next allocation or collection, or 64 more of these calls. May run destructors.
     pub const DEFER_RELEASE: &str = "rootward_abi_linger";

@@ -7,7 +7,7 @@ use support::{AARCH64, Ended, STRESS, Scratch, checkout, files_in, for_each, has
 
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 /// These check when each of their objects dies.
-const PROMPT: [&str; 4] = ["prompt.c", "disguises.c", "by_hand.c", "unwinding.cpp"];
+const PROMPT: [&str; 5] = ["prompt.c", "fast_paths.c", "disguises.c", "by_hand.c", "unwinding.cpp"];
 
 fn source(file: &str) -> String {
     checkout(&format!("crates/rootward/tests/counting/{file}"))
@@ -97,6 +97,15 @@ fn immediates_are_not_counted() {
 }
 
 #[test]
+fn readers_and_constructors_count_nothing() {
+    let scratch = Scratch::new();
+    let ir = build(&scratch, "readers.ll", "-O2");
+    limited(&scratch, "-s 256", "").ok();
+    let counted = scratch.rootward(&["compile", "--gc=rc", &ir, "--emit=llvm-ir", "-o", "-"]).ok();
+    assert!(!counted.contains("retain"), "{counted}");
+}
+
+#[test]
 fn cleanups_grow_in_proportion_to_the_references() {
     let scratch = Scratch::new();
     let ir = scratch.managed_c(source("unwinding.cpp"), &[]);
@@ -162,7 +171,10 @@ fn a_program_has_one_heap() {
     let scratch = Scratch::new();
     let ir = build(&scratch, "php.c", "-O2");
     let symbols = scratch.tool("nm", &["--demangle", "program"]).ok();
-    assert!(symbols.contains("rootward_runtime::counted") && !symbols.contains("rootward_runtime::tracing"));
+    // Generic code with the same bytes is merged under any one of its names, so a type argument says nothing.
+    assert!(
+        symbols.contains(" rootward_runtime::counted") && !symbols.contains(" rootward_runtime::tracing")
+    );
     scratch.rootward(&["compile", "--gc=rc", &ir, "-o", "counted.o"]).ok();
     scratch.rootward(&["build", "counted.o", "-o", "mixed"]).exits(1);
 }

@@ -78,6 +78,29 @@ fn a_native_program_loads_any_number_of_libraries() {
 }
 
 #[test]
+fn a_native_program_loads_any_number_of_counted_libraries() {
+    for_each(&["-O2", HIDING[0], HIDING[3]], |flag| {
+        let folder = sources(&[]);
+        plugin(&folder, "plugin.so", &["--gc=rc", flag]);
+        let names = Vec::from_iter((0..40).map(|index| format!("./{index}.so")));
+        names.iter().for_each(|name| _ = folder.write(name, folder.read("plugin.so")));
+        // Under stress, every allocation would take the slow path.
+        folder.run("host", &Vec::from_iter(names.iter().map(String::as_str)), &[]).ok();
+    });
+}
+
+#[test]
+fn a_hidden_library_counts_and_allocates_inline_on_the_programs_heap() {
+    let (folder, path) = (sources(&[]), |name| checkout(&format!("crates/rootward/tests/{name}")));
+    let module = folder.managed_c(path("counting/fast_paths.c"), &["-fPIC", "-Dmain=look"]);
+    folder.rootward(&["build", "--gc=rc", &path("sharing/watching_program.c"), "-o", "program"]).ok();
+    for flag in HIDING {
+        folder.rootward(&["build", "--gc=rc", "--shared", &module, flag, "-o", "plugin.so"]).ok();
+        folder.run("program", &[], &[]).ok();
+    }
+}
+
+#[test]
 fn unlike_libraries_of_a_native_program_each_have_a_heap() {
     let folder = sources(&[]);
     plugin(&folder, "plain.so", &[]);

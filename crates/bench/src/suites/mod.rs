@@ -37,7 +37,7 @@ pub enum Suite {
     Scaling,
     /// `rootward rewrite` against rewrite-statepoints-for-gc
     Rewriting,
-    /// The counted heap against PHP and malloc
+    /// The counted heap against the tracing heap, Nim, Rust, PHP and malloc
     Counting,
     /// An empty program against C's
     Startup,

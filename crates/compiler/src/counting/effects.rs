@@ -88,3 +88,14 @@ impl Effects {
         }
     }
 }
+
+/// The optimizer was told that a retain writes only memory that the module cannot reach, and has inferred the
+/// like of its callers. That is false once a fast path reads counts.
+pub fn forget_hidden_counts(module: &Module) {
+    for function in module.definitions() {
+        let may_count = |at: &Value| at.is_call() && !at.calls("llvm.") && !at.callee().is_inline_assembly();
+        for it in function.instructions().into_iter().filter(may_count).chain([function]) {
+            it.remove_attributes(Position::Function, &["memory"]);
+        }
+    }
+}

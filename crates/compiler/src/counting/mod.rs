@@ -1,14 +1,19 @@
 //! Inserts reference counting. It runs before the optimizer, which then sees ordinary calls. [`normalize`]
-//! and [`count`] list the passes.
+//! and [`count`] list the passes, and [`after_optimizer`] those that make the calls fewer and cheaper.
 //!
-//! Arguments are borrowed, except in `tailcc`, and results are owned. Every reference word of an object, a
-//! global variable or stack memory owns a count of the object that it refers to.
+//! Arguments are borrowed, except in `tailcc` and as [`parameters`] chooses, and results are owned. Every
+//! reference word of an object, a global variable or stack memory owns a count of the object that it refers to.
 
 mod ambiguous;
+mod constants;
 mod copies;
 mod effects;
 mod frame;
+mod heat;
 mod immediates;
+mod inlining;
+mod pairs;
+mod parameters;
 mod punning;
 mod roles;
 mod runtime;
@@ -17,6 +22,8 @@ mod stores;
 mod tail_calls;
 mod unwinding;
 mod values;
+
+use rustc_hash::FxHashMap;
 
 use crate::diagnostic::Fallible;
 use crate::ir::calls;
@@ -34,6 +41,7 @@ pub fn run(unit: &Unit) -> Fallible {
     let (functions, model) = (module.definitions(), Model::new(module));
     // What a call may free depends on the callee's stores, so all functions are normalized first.
     functions.iter().try_for_each(|&function| normalize(unit, &model, function))?;
+    unit.pass("parameters").when(unit.options.level > 0).run(|| parameters::choose(module));
     let effects = Effects::new(module);
     unit.pass("attributes").run(|| effects.strip_attributes(module));
     functions.into_iter().try_for_each(|function| count(unit, &effects, function))
@@ -44,6 +52,7 @@ pub fn run(unit: &Unit) -> Fallible {
 fn normalize(unit: &Unit, model: &Model, function: Value) -> Fallible {
     let module = &unit.module;
     let mut words = Words::default();
+    unit.pass("constants").when(unit.tags.is_declared()).run(|| constants::fold(module, function));
     if calls::handles_references(function) || !copies::counts_for_itself(module) {
         // A load that is known to give a reference is retyped first, so that it is not an ambiguous word.
         unit.pass("ambiguous-memory").run(|| ambiguous::make_ambiguous_roots(model, function));
@@ -75,9 +84,21 @@ fn count(unit: &Unit, effects: &Effects, function: Value) -> Fallible {
     unit.pass("stack-memory").try_run(|| frame.count(module))?;
     unit.pass("tail-calls").run(|| tail_calls::hand_over_arguments(module, function));
     unit.pass("keep-alives").run(|| placeholders::erase_keep_alives(function));
-    // This guards the retains and releases of all the passes above.
-    let has_immediates = unit.tags.is_declared() && unit.options.level > 0;
-    unit.pass("immediates").when(has_immediates).run(|| immediates::skip(unit, function));
+    Ok(())
+}
+
+pub fn after_optimizer(unit: &Unit) -> Fallible {
+    let module = &unit.module;
+    let (mut functions, mut heat) = (module.definitions(), FxHashMap::default());
+    functions.retain(|function| !function.has_attribute("optnone"));
+    for &function in &functions {
+        edges::remove_unreachable(module, function)?;
+        heat.extend(heat::of_blocks(function));
+        unit.pass("immediates").run(|| immediates::skip(&unit.tags, function));
+        unit.pass("pairs").run(|| pairs::run(unit, &heat, function));
+    }
+    unit.pass("visible-counts").run(|| effects::forget_hidden_counts(module));
+    unit.pass("fast-paths").run(|| inlining::run(unit, &heat, &functions));
     Ok(())
 }
 

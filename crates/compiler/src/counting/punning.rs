@@ -162,7 +162,12 @@ fn count_store(model: &Model, addresses: &Addresses, store: Value) {
     }
     let (place, builder) = (Place::of(module, to), Builder::after(module, store));
     let is_plain = !may_own(model, &place, Some(WORD as i64));
-    if place.declared_type().is_some() && contents::word_at(module, &place) == Holds::Yes {
+    // The second is how a closure gets its code.
+    if place.declared_type().is_some() && contents::word_at(module, &place) == Holds::Yes
+        || value.is_function()
+            && contents::by_layout(module, &place, Some(WORD as i64)) == Holds::Yes
+            && !place.is_ambiguous()
+    {
         return store.set_operand(0, Builder::before(module, store).convert(value, module.reference()));
     }
     let is_address = addresses.contains(value);

@@ -3,12 +3,12 @@
 use rootward_analysis::ownership::{Effect, Role, SourceKind};
 use rootward_analysis::{IndexVec, Node, Op, Safepoint};
 use rootward_map::abi::symbol;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::effects::Effects;
 use super::frame::Frame;
 use super::stores::Stores;
-use super::{parts_of, punning, references_in, tail_calls};
+use super::{parameters, parts_of, punning, references_in, tail_calls};
 use crate::ir::graph::Graph;
 use crate::ir::place::Place;
 use crate::ir::{addresses, calls};
@@ -70,30 +70,57 @@ pub fn assign(
 }
 
 /// Tags each new object, whose plain address the runtime could take for an immediate. The tagged word is the
-/// base.
+/// base. It has the tag that the program gives the object, so that handing that on is a move.
 fn tag_allocations(unit: &Unit, function: Value) -> FxHashSet<Value> {
-    let objects = function.instructions().into_iter().filter(|&value| calls::is_allocation(value));
-    objects.filter_map(|object| tags::tag_new_object(&unit.module, &unit.tags, object)).collect()
+    let (module, instructions) = (&unit.module, function.instructions());
+    let Some(lowest) = unit.tags.reference_tags().next().filter(|&tag| tag != 0) else {
+        return FxHashSet::default();
+    };
+    let mut taggings: FxHashMap<Value, (u64, Vec<Value>)> = FxHashMap::default();
+    for &gep in instructions.iter().filter(|at| at.is(op::Gep) && at.ty().kind() == Kind::Reference) {
+        let Place { root, offset, .. } = Place::of(module, gep);
+        let tag = unit.tags.reference_tags().find(|&tag| offset == Some(tag as i64));
+        if let Some(tag) = tag.filter(|_| calls::is_allocation(root)) {
+            let (first, alike) = taggings.entry(root).or_insert((tag, Vec::new()));
+            alike.extend((*first == tag).then_some(gep));
+        }
+    }
+    let objects = Vec::from_iter(instructions.into_iter().filter(|&value| calls::is_allocation(value)));
+    let tag = |object| {
+        let (tag, alike) = taggings.remove(&object).unwrap_or((lowest, Vec::new()));
+        let tagged = tags::tag_with(module, tag, object);
+        alike.into_iter().for_each(|gep| gep.replace(tagged));
+        tagged
+    };
+    objects.into_iter().map(tag).collect()
 }
 
 /// The references whose counts an instruction consumes, and the other references that it needs alive.
 fn operands(module: &Module, instruction: Value) -> (Vec<Value>, Vec<Value>) {
-    let takes = match instruction.opcode() {
-        Some(op::Store | op::Ret) => instruction.operand_count().min(1),
-        _ if instruction.is_call() && tail_calls::takes_arguments(instruction) => {
-            instruction.argument_count()
-        }
-        _ => 0,
-    };
-    let taken = instruction.operands().take(takes).flat_map(references_in).collect();
     if !instruction.is_call() {
+        let takes = usize::from(matches!(instruction.opcode(), Some(op::Store | op::Ret)));
         return (
-            taken,
+            instruction.operands().take(takes).flat_map(references_in).collect(),
             instruction.operands().skip(takes).filter(|operand| operand.is_reference()).collect(),
         );
     }
-    let others = instruction.operands().skip(takes).flat_map(references_in);
-    (taken, others.chain(exposed(module, instruction)).collect())
+    let (count, takes_all) = (instruction.argument_count(), tail_calls::needs_buffer(instruction));
+    let (mut taken, mut others) = (Vec::new(), Vec::new());
+    for (index, operand) in instruction.operands().enumerate().filter(|(_, it)| it.ty().holds_references()) {
+        let is_taken = index < count && (takes_all || parameters::is_owned(instruction, index));
+        if is_taken { &mut taken } else { &mut others }.extend(references_in(operand));
+    }
+    others.extend(exposed(module, instruction));
+    (taken, others)
+}
+
+fn is_owned_parameter(parameter: Value) -> bool {
+    let function = parameter.function();
+    function
+        .parameters()
+        .iter()
+        .position(|&it| it == parameter)
+        .is_some_and(|index| parameters::is_owned(function, index))
 }
 
 /// The objects that a callee may use, though it is given only an address or the words of a struct.
@@ -117,7 +144,7 @@ impl Roles<'_> {
             () if self.tagged.contains(&source) => SourceKind::New,
             () if calls::is_allocation(source) && self.tagged.is_empty() => SourceKind::New,
             () if calls::is_allocation(source) => SourceKind::Trivial,
-            () if whole.is_argument() && tail_calls::owns_arguments(whole.function()) => SourceKind::Owned,
+            () if whole.is_argument() && is_owned_parameter(whole) => SourceKind::Owned,
             () if whole.is_argument() => SourceKind::Borrowed,
             () if whole.is_call() && !self.effects.is_foreign(whole) => SourceKind::Owned,
             () if source.is(op::IntToPtr) && addresses::is_number(source.operand(0)) => SourceKind::Trivial,
@@ -128,6 +155,11 @@ impl Roles<'_> {
 
     fn effect(&self, instruction: Value) -> Effect {
         match () {
+            () if tail_calls::is_jump(instruction)
+                && instruction.function().has_attribute(tail_calls::READER) =>
+            {
+                Effect::None
+            }
             () if instruction.is(op::Ret) || tail_calls::is_jump(instruction) => Effect::Leaves,
             () if self.stores.overwrites(instruction) || self.frame.is_cleared_by(instruction) => {
                 Effect::Overwrites

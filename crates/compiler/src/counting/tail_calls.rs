@@ -25,9 +25,12 @@ use crate::ir::calls;
 use crate::llvm::{Builder, EQ, Linkage, Module, Odds, Tail, Value, op};
 use crate::transform::{landing_pads, regions};
 
+/// The attribute of a function that borrows its arguments in any convention, and jumps only to its like.
+pub const READER: &str = "rootward-reader";
+
 /// Whether the convention makes the callee own its arguments.
 pub fn owns_arguments(function_or_call: Value) -> bool {
-    function_or_call.convention().guarantees_tail_calls()
+    function_or_call.convention().guarantees_tail_calls() && !function_or_call.has_attribute(READER)
 }
 
 /// Whether a call must reuse the frame, which therefore ends before it.
@@ -40,13 +43,9 @@ pub fn is_jump(call: Value) -> bool {
 pub fn needs_buffer(call: Value) -> bool {
     is_jump(call)
         && !owns_arguments(call)
+        && !call.function().has_attribute(READER)
         && !call.call_type().is_variadic()
         && call.arguments().any(|argument| argument.ty().holds_references())
-}
-
-/// Whether a call is handed a count of each argument.
-pub fn takes_arguments(call: Value) -> bool {
-    owns_arguments(call) || needs_buffer(call)
 }
 
 /// Gives the buffer the counts that the function's `musttail` calls were handed.

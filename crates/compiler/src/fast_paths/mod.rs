@@ -1,11 +1,13 @@
 //! The fast paths that the tracing heap has the compiler inline: allocation, the write barrier and the poll.
-//! With the user's own collector, the module gives them as [`hooks`].
+//! With the user's own collector, the module gives them as [`hooks`]. The counted heap's are in [`counted`].
 //!
 //! This folder knows *what* they are: the fields of the thread's state, object headers, and which functions
-//! of the runtime the slow paths call. The passes of `lower` decide *where* they go, and know none of that.
+//! of the runtime the slow paths call. The passes of `lower` and `counting` decide *where* they go, and know
+//! none of that.
 
 pub mod allocation;
 pub mod barrier;
+pub mod counted;
 pub mod hooks;
 pub mod poll;
 mod thread_state;

@@ -45,6 +45,12 @@ impl Block {
         self.as_value().users().filter(|user| user.is_instruction()).map(Value::block)
     }
 
+    /// The block that the one edge into this one comes from.
+    pub fn only_predecessor(self) -> Option<Block> {
+        let mut predecessors = self.predecessors();
+        predecessors.next().filter(|_| predecessors.next().is_none())
+    }
+
     /// A new, empty block just before this one.
     pub fn add_before(self) -> Block {
         Block(unsafe { LLVMInsertBasicBlockInContext(self.as_value().context(), self.0, UNNAMED) })

@@ -11,6 +11,7 @@ use super::{Block, Builder, Call, Kind, Module, Opcode, Type, UNNAMED, Value, ar
 pub enum Odds {
     Rare,
     Unlikely,
+    Likely,
     Usual,
 }
 
@@ -298,6 +299,7 @@ impl<'m> Builder<'m> {
         let (taken, against) = match odds {
             Odds::Rare => (1, 2000),
             Odds::Unlikely => (1, 3),
+            Odds::Likely => (3, 1),
             Odds::Usual => (2000, 1),
         };
         unsafe {

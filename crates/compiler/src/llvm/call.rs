@@ -235,7 +235,7 @@ impl Value {
     /// Takes the convention and all attributes of a call with the same arguments.
     pub fn copy_call_details(self, from: Value) {
         self.set_convention(from.convention());
-        let parameters = (0..from.argument_count()).map(Position::Parameter);
+        let parameters = (0..from.argument_count().min(self.argument_count())).map(Position::Parameter);
         for position in [Position::Function, Position::Result].into_iter().chain(parameters) {
             self.copy_attributes(from, position, position);
         }

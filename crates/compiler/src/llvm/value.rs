@@ -120,6 +120,10 @@ impl Value {
         self.opcode() == Some(opcode)
     }
 
+    pub fn predicate(self) -> llvm_sys::LLVMIntPredicate {
+        unsafe { LLVMGetICmpPredicate(self.0) }
+    }
+
     pub fn is_cast(self) -> bool {
         self.is_a(LLVMIsACastInst)
     }

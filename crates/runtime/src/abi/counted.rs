@@ -5,12 +5,13 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use rootward_map::abi::counted::{Kept, View};
 use rootward_map::abi::{Module, Region};
 use rootward_platform::os::process;
 use rootward_roots::visit_region;
 
 use crate::Stat;
-use crate::counted::mutator::{Mutator, owner, resign, with_unlisted};
+use crate::counted::mutator::{Mutator, owner, with_unlisted};
 use crate::counted::roots::modules::modules;
 use crate::settings::settings;
 
@@ -65,9 +66,24 @@ exports! {
         unsafe { mutator.clear_variables(words) };
         if is_last {
             mutator.collect_garbage_cycles();
-            mutator.heap().cycles.enabled = true;
-            resign();
+            mutator.heap().cycles.enable(true);
+            mutator.resign();
         }
+    }
+
+    extern "C" fn open_view(view: *mut View) {
+        // SAFETY: compiled code passes its module's view, and the heap is a static.
+        unsafe { Mutator::new().heap().cells.fill(&mut *view) };
+    }
+
+    extern "C" fn release_payload(payload: usize, kept: u32) {
+        // SAFETY: compiled code has found this to be a payload.
+        unsafe { Mutator::new().release_payload(payload, kept) };
+    }
+
+    extern "C" fn release_keeping(word: usize, kept: u32) {
+        // SAFETY: compiled code has just read these words.
+        unsafe { Mutator::new().release_keeping(word, Kept::from_bits(kept)) };
     }
 
     extern "C" fn add_region(region: *const Region) {

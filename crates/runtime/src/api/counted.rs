@@ -42,10 +42,7 @@ impl Api for Mutator {
 
     #[inline(always)]
     fn alloc_refs(&mut self, count: usize) -> Ref {
-        self.allocate_elements::<WORD>(
-            count,
-            |count| if count == 0 { Layout::PLAIN } else { Layout::REFERENCES },
-        )
+        self.allocate_elements::<WORD>(count, Layout::references)
     }
 
     #[inline(always)]
@@ -63,6 +60,7 @@ impl Api for Mutator {
 
     fn collect(&mut self) {
         self.collect_garbage_cycles();
+        self.heap().cells.flush();
         self.heap().cells.arena.trim();
     }
 
@@ -72,11 +70,12 @@ impl Api for Mutator {
 
     fn enable_cycle_collection(&mut self) {
         let heap = self.heap();
-        (heap.cycles.enabled, heap.needs_slow_path) = (true, true);
+        heap.cycles.enable(true);
+        heap.cells.close();
     }
 
     fn disable_cycle_collection(&mut self) {
-        self.heap().cycles.enabled = false;
+        self.heap().cycles.enable(false);
     }
 
     #[inline(always)]
@@ -217,6 +216,6 @@ impl Api for Mutator {
     fn report_external_memory(&mut self, change: i64) {
         let heap = self.heap();
         heap.external_bytes = heap.external_bytes.saturating_add_signed(change as isize);
-        heap.needs_slow_path = true;
+        heap.cells.close();
     }
 }

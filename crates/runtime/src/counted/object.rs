@@ -4,16 +4,16 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
+use rootward_map::abi::counted::{self, MASK_SHIFT};
+
 use crate::Shape;
 
 pub const WORD: usize = size_of::<usize>();
 
 /// The flags in a header.
 pub mod flag {
-    /// It is in the buffer of suspects.
-    pub const SUSPECT: u32 = 1;
-    /// It cannot be part of a cycle.
-    pub const ACYCLIC: u32 = 1 << 1;
+    pub use rootward_map::abi::counted::{ACYCLIC, SUSPECT};
+
     /// The cycle collector has subtracted its references, and not yet found it alive.
     pub const GREY: u32 = 1 << 2;
     /// It has a destructor that has yet to run.
@@ -32,8 +32,10 @@ const ALL: u32 = 1 << 6;
 const WIDE: u32 = 1 << 7;
 /// The cell's last word is the address of a shape.
 const SHAPED: u32 = 1 << 8;
-/// With none of those three, the bits from here on are a mask.
-const MASK_SHIFT: u32 = 9;
+/// With none of these, the bits from [`MASK_SHIFT`] on are a mask.
+const UNMASKED: u32 = ALL | WIDE | SHAPED;
+/// The longest mask that a header holds.
+const MASK_BITS: u32 = u32::BITS - MASK_SHIFT;
 
 /// Which words of a new object are references.
 #[derive(Clone, Copy)]
@@ -45,7 +47,6 @@ pub struct Layout {
 
 impl Layout {
     pub const PLAIN: Self = Self { bits: flag::ACYCLIC, trailer: 0 };
-    pub const REFERENCES: Self = Self { bits: ALL, trailer: 0 };
     /// A key that is not counted, and a value that is.
     pub const EPHEMERON: Self = Self { bits: flag::EPHEMERON | 0b10 << MASK_SHIFT, trailer: 0 };
 
@@ -53,13 +54,17 @@ impl Layout {
     #[inline(always)]
     pub fn record(bytes: usize, mask: u64) -> Self {
         let mask = mask & !u64::MAX.unbounded_shl((bytes / WORD).min(64) as u32);
-        match mask {
-            0 => Self::PLAIN,
-            _ if mask >> (u32::BITS - MASK_SHIFT) == 0 => {
-                Self { bits: (mask as u32) << MASK_SHIFT, trailer: 0 }
-            }
+        match mask >> MASK_BITS {
+            0 => Self { bits: counted::layout(mask as u32), trailer: 0 },
             _ => Self { bits: WIDE, trailer: mask as usize },
         }
+    }
+
+    /// An array of references. A short one is described as a record, which is quicker to free.
+    #[inline(always)]
+    pub fn references(count: usize) -> Self {
+        let bits = if count <= MASK_BITS as usize { counted::layout((1 << count) - 1) } else { ALL };
+        Self { bits, trailer: 0 }
     }
 
     pub fn shaped(shape: &'static Shape) -> Self {
@@ -71,6 +76,47 @@ impl Layout {
     #[inline(always)]
     pub fn cell_words(self, payload: usize) -> usize {
         1 + payload + usize::from(self.trailer != 0)
+    }
+}
+
+/// Reads the words that a mask picks.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Fields {
+    start: *const usize,
+    mask: u32,
+}
+
+impl Fields {
+    /// # Safety
+    /// Word `i` from `start` can be read, for each bit `i` of the mask, as long as the result is used.
+    #[inline(always)]
+    pub unsafe fn new(start: *const usize, mask: u32) -> Self {
+        Self { start, mask }
+    }
+
+    /// Leaves out the words of a mask, or gives `None` if any of them is not among these.
+    #[inline(always)]
+    pub fn without(self, mask: u32) -> Option<Self> {
+        (mask & !self.mask == 0).then_some(Self { mask: self.mask ^ mask, ..self })
+    }
+}
+
+impl Iterator for Fields {
+    type Item = usize;
+
+    /// Masks are short and dense, so stepping is quicker than a search for the next bit.
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.mask != 0 {
+            let Self { start, mask } = *self;
+            *self = Self { start: start.wrapping_add(1), mask: mask >> 1 };
+            if mask & 1 != 0 {
+                // SAFETY: the obligation of `new`, or the word lies in an object's cell.
+                return Some(unsafe { start.read_unaligned() });
+            }
+        }
+        None
     }
 }
 
@@ -137,6 +183,16 @@ impl Object {
         self.edit(|header| header.count = count);
     }
 
+    /// Counts one more, unless the object is free or the count would overflow. Returns whether it did.
+    #[inline(always)]
+    pub fn try_count_up(self) -> bool {
+        let count = self.count().wrapping_add(1);
+        if count > 1 {
+            self.set_count(count);
+        }
+        count > 1
+    }
+
     /// Whether any of these flags is set.
     #[inline(always)]
     pub fn has(self, flags: u32) -> bool {
@@ -190,13 +246,19 @@ impl Object {
         }
     }
 
+    /// The object's references, if the header tells which they are and the object is in no table.
+    #[inline(always)]
+    pub fn plain_fields(self) -> Option<Fields> {
+        let fields = Fields { start: self.slot(0), mask: self.header().bits >> MASK_SHIFT };
+        (!self.has(UNMASKED | flag::IN_TABLE)).then_some(fields)
+    }
+
     /// Visits the index of each counted word within `range`, given the words after the header.
-    /// This is the only reader of layouts.
     #[inline(always)]
     pub fn for_each_reference(self, capacity: usize, range: Range<usize>, mut visit: impl FnMut(usize)) {
         let bits = self.header().bits;
         let mut mask = u64::from(bits >> MASK_SHIFT);
-        if bits & (ALL | WIDE | SHAPED) != 0 {
+        if bits & UNMASKED != 0 {
             if bits & ALL != 0 {
                 for index in range.start..range.end.min(capacity) {
                     visit(index);

@@ -337,6 +337,8 @@ fn wanted_by(contents: &Contents, form: Form, user: Value, index: usize, origin:
         Some(op::Gep) if addresses::sink_operand(user) == Some(index) => !PASSED_POINTER,
         Some(op::Gep) if !user.is_reference() => 0,
         Some(op::Ret) => PUNNED | INTERIOR,
+        // The callee is the last operand, and no reference can be called.
+        Some(op::Call | op::Invoke) if index + 1 == user.operand_count() => INTERIOR,
         Some(op::Call | op::Invoke) if !user.calls("llvm.") => PUNNED | INTERIOR,
         Some(op::PtrToAddr) => 0,
         _ => INTERIOR,

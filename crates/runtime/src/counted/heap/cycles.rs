@@ -7,9 +7,11 @@
 
 use std::time::Duration;
 
-use super::Heap;
+use rootward_platform::arch::prefetch;
+
+use super::{Glance, Heap};
 use crate::Stat;
-use crate::counted::object::{Object, flag};
+use crate::counted::object::{Object, WORD, flag};
 use crate::counted::weak::ephemerons::VALUE;
 
 /// The threshold at first, and the lowest.
@@ -18,13 +20,18 @@ const MIN_THRESHOLD: usize = 10_000;
 const LIVE_WORDS_PER_SUSPECT: usize = 4;
 /// A few suspects may hold much memory, so a run also starts when the heap has doubled, from this size on.
 const MIN_FOOTPRINT: usize = 16 << 20;
+/// How many suspects ahead a run starts to load their headers.
+const PREFETCH_DISTANCE: usize = 12;
 
 pub struct Cycles {
-    pub enabled: bool,
+    enabled: bool,
     /// The payload of every suspect, and of some that have died since. Those are harmless: whatever
     /// cell lies there now tells by its flag whether it is a suspect.
     buffer: Vec<usize>,
-    pub suspects: usize,
+    /// How many entries of the buffer have died.
+    dead: usize,
+    /// The buffer can grow to this length with no new memory, and without making a run due.
+    easy_length: usize,
     threshold: usize,
     /// The least footprint since the last run.
     footprint: usize,
@@ -40,7 +47,8 @@ impl Cycles {
         Self {
             enabled: true,
             buffer: Vec::new(),
-            suspects: 0,
+            dead: 0,
+            easy_length: 0,
             threshold: MIN_THRESHOLD,
             footprint: 0,
             is_running: false,
@@ -51,14 +59,43 @@ impl Cycles {
         }
     }
 
-    /// Takes a dying object out of the buffer, if it is a suspect.
-    #[inline]
+    /// Sets whether a run starts by itself.
+    pub fn enable(&mut self, enabled: bool) {
+        (self.enabled, self.easy_length) = (enabled, 0);
+    }
+
+    pub fn suspects(&self) -> usize {
+        self.buffer.len() - self.dead
+    }
+
+    /// Makes an object a suspect if that needs no call, and returns whether it did.
+    #[inline(always)]
+    pub fn try_suspect(&mut self, object: Object) -> bool {
+        let is_easy = self.buffer.len() < self.easy_length;
+        if is_easy {
+            // SAFETY: `easy_length` never exceeds the capacity.
+            unsafe { std::hint::assert_unchecked(self.buffer.len() < self.buffer.capacity()) };
+            self.buffer.push(object.payload());
+            object.set_flag(flag::SUSPECT);
+        }
+        is_easy
+    }
+
+    /// Takes an object that is being freed out of the buffer, if it is a suspect.
+    #[inline(always)]
     pub fn remove_suspect(&mut self, object: Object) {
         if object.has(flag::SUSPECT) {
             object.clear_flag(flag::SUSPECT);
-            self.suspects -= 1;
-            self.buffer.pop_if(|last| *last == object.payload());
+            match self.buffer.split_last() {
+                Some((&last, rest)) if last == object.payload() => self.buffer.truncate(rest.len()),
+                _ => self.dead += 1,
+            }
         }
+    }
+
+    fn take_buffer(&mut self) -> Vec<usize> {
+        (self.dead, self.easy_length) = (0, 0);
+        std::mem::take(&mut self.buffer)
     }
 
     pub fn stat(&self, stat: Stat) -> Option<u64> {
@@ -67,7 +104,7 @@ impl Cycles {
             Stat::CycleRuns => self.runs,
             Stat::CycleCollected => self.collected,
             Stat::CycleThreshold => self.threshold as u64,
-            Stat::CycleSuspects => self.suspects as u64,
+            Stat::CycleSuspects => self.suspects() as u64,
             Stat::PauseNanoseconds => self.paused.as_nanos() as u64,
             Stat::LongestPauseNanoseconds => self.longest_pause.as_nanos() as u64,
             _ => return None,
@@ -89,34 +126,60 @@ pub struct Trial {
 impl Heap {
     #[inline(never)]
     pub fn suspect(&mut self, object: Object) {
-        let Cycles { buffer, suspects, .. } = &self.cycles;
-        if buffer.len() == buffer.capacity() && buffer.len() > MIN_THRESHOLD.max(2 * suspects) {
+        let buffer = &self.cycles.buffer;
+        if buffer.len() == buffer.capacity() && buffer.len() > MIN_THRESHOLD.max(2 * self.cycles.suspects()) {
             self.drop_dead_suspects();
         }
         object.set_flag(flag::SUSPECT);
-        self.cycles.buffer.push(object.payload());
-        self.cycles.suspects += 1;
-        if self.cycles.suspects >= self.cycles.threshold {
-            self.needs_slow_path |= self.cycles.enabled;
+        let cycles = &mut self.cycles;
+        cycles.buffer.push(object.payload());
+        cycles.easy_length = cycles.buffer.capacity();
+        if cycles.suspects() < cycles.threshold {
+            cycles.easy_length = cycles.easy_length.min(cycles.dead + cycles.threshold - 1);
+        } else if cycles.enabled {
+            self.cells.close();
+            cycles.easy_length = 0;
         }
     }
 
     #[cold]
     fn drop_dead_suspects(&mut self) {
-        let mut living = Vec::new();
-        self.take_suspects(|_, object| living.push(object));
-        living.into_iter().for_each(|object| self.suspect(object));
+        let mut buffer = self.cycles.take_buffer();
+        buffer.retain(
+            #[inline(always)]
+            |&payload| self.acquit(payload).is_some(),
+        );
+        for &payload in &buffer {
+            self.at_payload(payload).into_iter().for_each(|object| object.set_flag(flag::SUSPECT));
+        }
+        self.cycles.buffer = buffer;
+    }
+
+    /// Clears the flag of the suspect at an entry of the buffer. So a second entry for it finds none.
+    #[inline(always)]
+    fn acquit(&self, payload: usize) -> Option<Object> {
+        let suspect = self.at_payload(payload).filter(|object| object.has(flag::SUSPECT))?;
+        suspect.clear_flag(flag::SUSPECT);
+        Some(suspect)
     }
 
     /// Empties the buffer. `visit` may free suspects that are yet to come.
     #[inline(always)]
     fn take_suspects(&mut self, mut visit: impl FnMut(&mut Self, Object)) {
-        self.cycles.suspects = 0;
-        for payload in std::mem::take(&mut self.cycles.buffer) {
-            if let Some(object) = self.enclosing(payload).filter(|object| object.has(flag::SUSPECT)) {
-                object.clear_flag(flag::SUSPECT);
+        let buffer = self.cycles.take_buffer();
+        for (index, &payload) in buffer.iter().enumerate() {
+            buffer.get(index + PREFETCH_DISTANCE).into_iter().for_each(|&later| prefetch(later - WORD));
+            if let Some(object) = self.acquit(payload) {
                 visit(self, object);
             }
+        }
+    }
+
+    /// What a variable refers to is alive, and will be a suspect again when that reference goes. It is often
+    /// a table from which most of the heap is reached. The search takes at most a word for each suspect.
+    fn acquit_what_variables_hold(&mut self) {
+        for word in self.roots.read_variables(self.cycles.suspects()) {
+            self.referent(word).into_iter().for_each(|object| object.clear_flag(flag::SUSPECT));
         }
     }
 
@@ -126,7 +189,7 @@ impl Heap {
         cycles.footprint = cycles.footprint.min(footprint);
         let has_grown = footprint / 2 > cycles.footprint.max(MIN_FOOTPRINT);
         cycles.enabled
-            && (cycles.suspects >= cycles.threshold || cycles.suspects > 0 && (self.stress || has_grown))
+            && (cycles.suspects() >= cycles.threshold || cycles.suspects() > 0 && (self.stress || has_grown))
     }
 
     fn footprint(&self) -> usize {
@@ -138,7 +201,11 @@ impl Heap {
     pub fn try_suspects(&mut self, trial: &mut Trial) {
         let is_plain_garbage = |object: &Object| object.count() == 0 && !object.has(flag::IN_TABLE);
         let mut tried = Vec::new();
+        self.acquit_what_variables_hold();
         self.take_suspects(|heap, suspect| {
+            if heap.is_dead_end(suspect) {
+                return;
+            }
             let start = tried.len();
             heap.mark_grey(suspect, &mut tried);
             if tried[start..].iter().all(is_plain_garbage) {
@@ -154,6 +221,21 @@ impl Heap {
         trial.garbage = tried;
     }
 
+    /// Whether an object is held, and refers to nothing that could lead back to it. If it is garbage all the
+    /// same, it hangs from a cycle, whose trial will reach it.
+    #[inline(always)]
+    fn is_dead_end(&self, object: Object) -> bool {
+        let Some(fields) = object.plain_fields().filter(|_| object.count() > 0) else { return false };
+        for word in fields {
+            match self.glance(word) {
+                Glance::Nothing => {}
+                Glance::Object(child) if child.has(flag::ACYCLIC) => {}
+                _ => return false,
+            }
+        }
+        true
+    }
+
     /// Colours grey all that a suspect reaches, and subtracts the references among those objects.
     #[inline(always)]
     fn mark_grey(&mut self, suspect: Object, tried: &mut Vec<Object>) {
@@ -163,12 +245,16 @@ impl Heap {
         }
         while let Some(&object) = tried.get(next) {
             next += 1;
-            self.for_each_child(object, |_, child| {
-                child.set_count(child.count().wrapping_sub(1));
-                if colour_grey(child) {
-                    tried.push(child);
-                }
-            });
+            self.for_each_child(
+                object,
+                #[inline(always)]
+                |_, child| {
+                    child.set_count(child.count().wrapping_sub(1));
+                    if colour_grey(child) {
+                        tried.push(child);
+                    }
+                },
+            );
             // A key's death would take the values of its ephemerons along.
             if object.has(flag::KEY) {
                 tried.extend(self.ephemerons.with_key(object).filter(|&ephemeron| colour_grey(ephemeron)));
@@ -186,19 +272,17 @@ impl Heap {
                 if !object.has(flag::GREY) {
                     continue;
                 }
-                let mut restore = |_: &mut Self, child: Object| {
-                    child.set_count(child.count() + 1);
-                    if child.count() == 1 && child.has(flag::GREY) {
-                        living.push(child);
-                    }
-                };
                 // A value is restored by whichever of its ephemeron and its key is found alive last.
                 if !self.awaits_key(object) {
-                    self.for_each_child(object, &mut restore);
+                    self.for_each_child(
+                        object,
+                        #[inline(always)]
+                        |_, child| restore(child, &mut living),
+                    );
                 }
                 object.clear_flag(flag::GREY);
                 if object.has(flag::KEY) {
-                    self.for_each_waiting_value(object, restore);
+                    self.for_each_waiting_value(object, |_, value| restore(value, &mut living));
                 }
                 live_words += if object.has(flag::ACYCLIC) { 1 } else { self.cells.capacity(object) + 1 };
             }
@@ -264,9 +348,19 @@ impl Heap {
         cycles.runs += 1;
         cycles.collected += freed as u64;
         cycles.threshold = MIN_THRESHOLD.max(live_words / LIVE_WORDS_PER_SUSPECT);
+        cycles.easy_length = 0;
         cycles.footprint = footprint;
         cycles.paused += pause;
         cycles.longest_pause = cycles.longest_pause.max(pause);
+    }
+}
+
+/// Gives back a count that a living object holds, and lists the child if that shows it to be alive.
+#[inline(always)]
+fn restore(child: Object, living: &mut Vec<Object>) {
+    child.set_count(child.count() + 1);
+    if child.count() == 1 && child.has(flag::GREY) {
+        living.push(child);
     }
 }
 

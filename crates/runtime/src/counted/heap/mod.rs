@@ -6,8 +6,10 @@ mod slots;
 
 use std::collections::VecDeque;
 
+use rootward_platform::arch::thread_pointer;
+
 use self::cycles::Cycles;
-use super::object::{Layout, Object, WORD, flag};
+use super::object::{Fields, Layout, Object, WORD, flag};
 use super::roots::Roots;
 use super::space::Cells;
 use super::weak::destructors::Destructors;
@@ -20,6 +22,14 @@ const POISON: usize = 0xdead_dead_dead_dead;
 /// Under stress, the most freed bytes that wait before they are used again.
 const QUARANTINE_BYTES: usize = 256 << 10;
 
+pub enum Glance {
+    /// The word is an immediate, or points outside the heap.
+    Nothing,
+    Object(Object),
+    /// It may point into an object, or have a rare tag.
+    Unclear,
+}
+
 pub struct Heap {
     pub cells: Cells,
     pub cycles: Cycles,
@@ -30,8 +40,6 @@ pub struct Heap {
     pub roots: Roots,
     pub tags: Tagging,
     pub stress: bool,
-    /// Whether the next allocation must take the slow path.
-    pub needs_slow_path: bool,
     pub peak_bytes: usize,
     pub external_bytes: usize,
     /// Objects that lost their last reference, and still hold theirs.
@@ -51,7 +59,6 @@ impl Heap {
             roots: Roots::new(),
             tags: Tagging::NONE,
             stress: false,
-            needs_slow_path: false,
             peak_bytes: 0,
             external_bytes: 0,
             dying: Vec::new(),
@@ -69,7 +76,11 @@ impl Heap {
     }
 
     pub fn take(&mut self, words: usize) -> Option<Object> {
-        self.needs_slow_path = self.stress || !self.pool.is_empty();
+        if self.stress || !self.pool.is_empty() {
+            self.cells.close()
+        } else {
+            self.cells.open(thread_pointer())
+        }
         let object = self.cells.take(words, limit::max_heap());
         self.peak_bytes = self.peak_bytes.max(self.cells.arena.used_bytes());
         object
@@ -84,16 +95,55 @@ impl Heap {
         arena.contains(probe).then(|| unsafe { Object::at(arena.cell(probe)).unwrap_unchecked() })
     }
 
+    /// The cell whose payload starts at an address.
+    #[inline(always)]
+    pub fn at_payload(&self, address: usize) -> Option<Object> {
+        // SAFETY: a payload follows its cell's header, which is not at null.
+        self.cells
+            .arena
+            .is_payload(address)?
+            .then(|| unsafe { Object::at(address - WORD).unwrap_unchecked() })
+    }
+
+    /// What a word refers to, as far as that can be told without a search for its cell.
+    #[inline(always)]
+    pub fn glance(&self, word: usize) -> Glance {
+        let address = self.tags.untagged(word);
+        match self.cells.arena.is_payload(address) {
+            None => Glance::Nothing,
+            Some(true) if self.tags.is_surely_reference(word) => {
+                // SAFETY: a payload follows its cell's header, which is not at null.
+                Glance::Object(unsafe { Object::at(address - WORD).unwrap_unchecked() })
+            }
+            Some(_) => Glance::Unclear,
+        }
+    }
+
     /// The object that a word refers to, unless it is an immediate or points outside the heap.
     #[inline(always)]
     pub fn referent(&mut self, word: usize) -> Option<Object> {
-        let object = self.enclosing(self.tags.untagged(word))?;
-        self.tags.is_reference(word).then_some(object)
+        #[cold]
+        fn search(heap: &mut Heap, word: usize) -> Option<Object> {
+            heap.enclosing(heap.tags.untagged(word)).filter(|_| heap.tags.is_reference(word))
+        }
+        match self.glance(word) {
+            Glance::Nothing => None,
+            Glance::Object(object) => Some(object),
+            Glance::Unclear => search(self, word),
+        }
     }
 
     /// Visits what an object holds a count of, once for each count.
     #[inline(always)]
     pub fn for_each_child(&mut self, object: Object, mut visit: impl FnMut(&mut Self, Object)) {
+        if let Some(fields) = object.plain_fields() {
+            for word in fields {
+                if let Some(child) = self.referent(word) {
+                    visit(self, child);
+                }
+            }
+            return;
+        }
         object.for_each_reference(
             self.cells.capacity(object),
             0..usize::MAX,
@@ -135,13 +185,25 @@ impl Heap {
         let count = object.count();
         if count > 1 {
             object.set_count(count - 1);
-            if !object.has(flag::SUSPECT | flag::ACYCLIC) {
+            if !object.has(flag::SUSPECT | flag::ACYCLIC) && !self.cycles.try_suspect(object) {
                 self.suspect(object);
             }
         } else if count == 0 {
             miscounted(object);
         }
         count == 1
+    }
+
+    /// Counts one less if that needs no call, and returns whether it did. The object then lives on.
+    #[inline(always)]
+    pub fn try_count_down(&mut self, object: Object) -> bool {
+        let count = object.count();
+        let is_easy =
+            count > 1 && (object.has(flag::SUSPECT | flag::ACYCLIC) || self.cycles.try_suspect(object));
+        if is_easy {
+            object.set_count(count - 1);
+        }
+        is_easy
     }
 
     /// Takes away a reference while objects are being freed.
@@ -155,15 +217,61 @@ impl Heap {
     }
 
     /// Frees an object whose last reference is going, and all that only it holds.
+    #[inline(never)]
+    pub fn destroy(&mut self, object: Object) {
+        self.destroy_from(object, object.plain_fields());
+    }
+
+    /// The same. `fields` are those of the object's [`Object::plain_fields`] that still hold a count.
     #[inline(always)]
-    pub fn destroy(&mut self, mut object: Object) {
+    pub fn destroy_from(&mut self, mut object: Object, mut fields: Option<Fields>) {
         loop {
-            if !object.has(flag::IN_TABLE | flag::SUSPECT) || self.detach(object) {
-                self.for_each_child(object, Self::release_later);
+            // The last child to die is the next object, and never sees the work list.
+            let mut next = None;
+            if let Some(fields) = fields {
+                self.cycles.remove_suspect(object);
+                for word in fields {
+                    if let Some(child) = self.referent(word)
+                        && self.count_down(child)
+                    {
+                        child.set_count(0);
+                        if let Some(earlier) = next.replace(child) {
+                            self.dying.push(earlier);
+                        }
+                    }
+                }
                 self.free(object);
+            } else {
+                self.destroy_any(object);
             }
-            let Some(next) = self.dying.pop() else { return };
-            object = next;
+            let Some(next) = next.or_else(|| self.dying.pop()) else { return };
+            (object, fields) = (next, next.plain_fields());
+        }
+    }
+
+    /// Does as much of [`Self::destroy_from`] as needs no call, which is usually all if no child dies too.
+    /// Returns the fields that are left if it stops.
+    #[inline(always)]
+    pub fn try_destroy(&mut self, object: Object, mut fields: Fields) -> Result<(), Fields> {
+        loop {
+            let left = fields;
+            match fields.next().map(|word| self.glance(word)) {
+                None => break,
+                Some(Glance::Nothing) => {}
+                Some(Glance::Object(child)) if self.try_count_down(child) => {}
+                Some(_) => return Err(left),
+            }
+        }
+        self.cycles.remove_suspect(object);
+        if !self.stress && self.cells.try_free(object) { Ok(()) } else { Err(fields) }
+    }
+
+    /// Frees one object of any layout, and lists the children that die with it.
+    #[inline(never)]
+    fn destroy_any(&mut self, object: Object) {
+        if !object.has(flag::IN_TABLE | flag::SUSPECT) || self.detach(object) {
+            self.for_each_child(object, Self::release_later);
+            self.free(object);
         }
     }
 
@@ -188,15 +296,12 @@ impl Heap {
     /// Gives back the cell of an object that holds no counts.
     #[inline(always)]
     pub fn free(&mut self, object: Object) {
-        let stress = self.stress;
-        self.cells.free(object, stress);
-        if stress {
-            self.poison(object);
-        }
+        if self.stress { self.poison(object) } else { self.cells.free(object) }
     }
 
     #[cold]
     fn poison(&mut self, object: Object) {
+        self.cells.withhold(object);
         let words = self.cells.capacity(object);
         (0..words).for_each(|index| object.set(index, POISON));
         self.quarantine.push_back(object);
@@ -231,11 +336,9 @@ impl Heap {
 /// Counts one more.
 #[inline(always)]
 pub fn hold(object: Object) {
-    let count = object.count().wrapping_add(1);
-    if count <= 1 {
+    if !object.try_count_up() {
         miscounted(object);
     }
-    object.set_count(count);
 }
 
 #[cold]

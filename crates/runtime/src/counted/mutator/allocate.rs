@@ -1,12 +1,12 @@
 //! Allocation, which is also the only place where the cycle collector starts by itself. Garbage cannot grow
 //! without allocation, and compiled code relies on a release to free only what it lets go of.
 
+use rootward_map::abi::counted::EXACT_WORDS;
 use rootward_platform::os::allocator;
 use rootward_platform::os::memory::PAGE;
 
 use super::Mutator;
 use crate::counted::object::{Layout, Object, WORD};
-use crate::counted::space::EXACT_WORDS;
 use crate::limit::{self, payload_words};
 
 impl Mutator {
@@ -43,7 +43,7 @@ impl Mutator {
 
     #[inline(always)]
     fn allocate_fast(&mut self, payload_words: usize, layout: Layout) -> Option<Object> {
-        let heap = self.owned_heap().filter(|heap| !heap.needs_slow_path)?;
+        let heap = self.owned_heap().filter(|heap| heap.cells.is_open())?;
         let object = heap.cells.pop(layout.cell_words(payload_words))?;
         heap.initialize(object, layout);
         Some(object)
@@ -66,6 +66,7 @@ impl Mutator {
         let mut collect_and_take = || {
             self.collect_garbage_cycles();
             self.heap().shrink_quarantine(0);
+            self.heap().cells.flush();
             self.heap().take(words)
         };
         let object = collect_and_take().or_else(|| {

@@ -14,7 +14,7 @@ impl Mutator {
         let heap = self.heap();
         hold(object);
         heap.pool.push_back(object);
-        heap.needs_slow_path = true;
+        heap.cells.close();
         self.shrink_pool(POOL_SIZE);
     }
 

@@ -17,7 +17,7 @@ impl Mutator {
         if std::mem::replace(&mut self.heap().cycles.is_running, true) {
             return 0;
         }
-        let (started, suspects) = (Instant::now(), self.heap().cycles.suspects);
+        let (started, suspects) = (Instant::now(), self.heap().cycles.suspects());
         let mut trial = Trial::default();
         self.heap().try_suspects(&mut trial);
         // A destructor may change anything, so once they have run the same objects are tried afresh.

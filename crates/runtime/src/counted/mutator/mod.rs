@@ -6,6 +6,7 @@
 mod allocate;
 mod autorelease;
 mod collect;
+mod count;
 pub mod owner;
 mod stores;
 
@@ -79,41 +80,17 @@ impl Mutator {
         }
         let heap = self.heap();
         heap.stress = settings().stress != Stress::Off;
-        heap.needs_slow_path = true;
         heap.tags = modules().tags;
         heap.roots.forget_variables();
         with_unlisted(|unlisted| unlisted.drain(..).for_each(|region| heap.roots.push(region)));
     }
 
-    /// `rootward_retain`. Its rare path is a tail call, so the usual one needs no frame.
-    #[inline(always)]
-    pub fn count_up(&mut self, word: usize) {
-        let Some(heap) = self.owned_heap() else { return Self::after_claiming(word, self, Self::count_up) };
-        heap.retain(word);
-    }
-
-    /// `rootward_release`, likewise.
-    #[inline(always)]
-    pub fn count_down(&mut self, word: usize) {
-        #[inline(never)]
-        extern "C" fn release_last(object: Object, mutator: &mut Mutator) {
-            mutator.heap().destroy(object);
-            mutator.run_due();
-        }
-        let Some(heap) = self.owned_heap() else { return Self::after_claiming(word, self, Self::count_down) };
-        if let Some(object) = heap.referent(word)
-            && heap.count_down(object)
-        {
-            release_last(object, self);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    #[expect(improper_ctypes_definitions, reason = "the convention only promises that it does not unwind")]
-    extern "C" fn after_claiming(word: usize, mutator: &mut Self, call: fn(&mut Self, usize)) {
-        mutator.claim();
-        call(mutator, word);
+    /// Lets another thread take the heap. The exit hook is cancelled, as its code may be about to be
+    /// unloaded.
+    pub fn resign(&mut self) {
+        self.heap().cells.close();
+        EXIT_HOOK.iter().for_each(|hook| _ = hook.arm(0));
+        owner::resign();
     }
 
     /// Runs an object's destructor, if it still has one. The caller holds a count.
@@ -181,15 +158,12 @@ extern "C" fn thread_exits(_: usize) {
     if owner::is_this_thread() {
         let words = modules().thread_local_words();
         // SAFETY: the C library calls this, from outside the runtime, while the thread's variables exist.
-        unsafe { Mutator::new().clear_variables(words) };
-        resign();
+        unsafe {
+            let mutator = Mutator::new();
+            mutator.clear_variables(words);
+            mutator.resign();
+        }
     }
-}
-
-/// Lets another thread take the heap. The exit hook is cancelled, as its code may be about to be unloaded.
-pub fn resign() {
-    EXIT_HOOK.iter().for_each(|hook| _ = hook.arm(0));
-    owner::resign();
 }
 
 /// Gives access to the ambiguous regions of a thread that does not own the heap. Any C code may have such

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rootward_map::abi::{Region, Run};
+use rootward_roots::visit_region;
 
 use self::modules::{CHANGED, modules};
 use super::object::{Object, WORD};
@@ -113,6 +114,21 @@ impl Roots {
             (region, reach)
         };
         self.variables = regions.into_iter().map(with_reach).collect();
+    }
+
+    /// What the reference words of the variables hold, leaving out variables that would exceed `most` words.
+    pub fn read_variables(&mut self, most: usize) -> Vec<usize> {
+        if CHANGED.load(Relaxed) {
+            self.list_variables();
+        }
+        let mut words = Vec::new();
+        for (region, _) in self.variables.iter().take(most) {
+            if words.len() + region.words() <= most {
+                // SAFETY: the variable is the owning thread's, and its module is loaded.
+                unsafe { visit_region(region, |word| words.push(word.read())) };
+            }
+        }
+        words
     }
 
     /// Visits each root that lies wholly within `bytes`, once for each region that has it. Returns how

@@ -1,14 +1,18 @@
 //! One reserved range of addresses, handed out in runs of pages. A table describes every page, so
-//! finding the cell around an address takes a comparison, a load and two multiplications.
+//! finding the cell around an address takes a comparison, a load and two multiplications. The usual address
+//! is a payload's first, and a second, denser table confirms that with no wait for the result.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use rootward_map::abi::counted::{PAGE_SHIFT, View, is_payload};
 use rootward_platform::os::{limits, memory};
 
+use crate::counted::object::WORD;
 use crate::limit;
 
-pub const PAGE: usize = memory::PAGE;
+pub const PAGE: usize = 1 << PAGE_SHIFT;
+const _: () = assert!(PAGE.is_multiple_of(memory::PAGE));
 /// How much is made writable at a time.
 const GROWTH: usize = 32 * PAGE;
 /// Runs of this many pages go back to the system as soon as they are freed.
@@ -51,11 +55,15 @@ impl Page {
 
 pub struct Arena {
     start: usize,
+    /// One word past `start`.
+    first_payload: usize,
     /// The bytes that have ever been handed out or listed as free.
     extent: usize,
     reserved: usize,
     /// Where the table would start if it described every page from address zero on.
     table: *mut Page,
+    /// See [`View::reciprocals`].
+    reciprocals: *mut u32,
     /// Free runs, which never touch one another: the length of each by its first page, and the reverse.
     by_start: BTreeMap<usize, usize>,
     by_length: BTreeSet<(usize, usize)>,
@@ -68,9 +76,11 @@ impl Arena {
     pub const fn new() -> Self {
         Self {
             start: 0,
+            first_payload: 0,
             extent: 0,
             reserved: 0,
             table: std::ptr::null_mut(),
+            reciprocals: std::ptr::null_mut(),
             by_start: BTreeMap::new(),
             by_length: BTreeSet::new(),
             used_pages: 0,
@@ -100,6 +110,22 @@ impl Arena {
     pub fn cell(&mut self, address: usize) -> usize {
         let page = self.page(address);
         page.first_cell + ((address % PAGE * page.reciprocal) >> 32) * page.cell_bytes
+    }
+
+    /// Whether an address is the first of a cell's payload, or `None` if it is outside the arena.
+    #[inline(always)]
+    pub fn is_payload(&self, address: usize) -> Option<bool> {
+        let offset = address.wrapping_sub(self.first_payload);
+        // SAFETY: the table has an entry for each page.
+        (offset < self.extent).then(|| is_payload(offset, unsafe { *self.reciprocals.add(offset / PAGE) }))
+    }
+
+    /// Tells compiled code where the arena is, and returns whether it has its addresses yet.
+    pub fn fill(&self, view: &mut View) -> bool {
+        if self.reserved != 0 {
+            (view.start, view.size, view.reciprocals) = (self.first_payload, self.reserved, self.reciprocals);
+        }
+        self.reserved != 0
     }
 
     /// Takes the shortest free run that is long enough, and describes its pages with `page(start)`.
@@ -162,8 +188,12 @@ impl Arena {
 
     fn describe(&mut self, first: usize, pages: usize, page: Page) {
         let entries = self.table.wrapping_add(self.start / PAGE + first);
-        // SAFETY: the table has room for every reserved page.
-        (0..pages).for_each(|index| unsafe { entries.add(index).write(page) });
+        // SAFETY: the tables have room for every reserved page.
+        unsafe {
+            (0..pages).for_each(|index| entries.add(index).write(page));
+            self.reciprocals.add(first).write_bytes(0, pages);
+            *self.reciprocals.add(first) = (page.reciprocal as u32).max((page.cell_bytes != 0).into());
+        }
     }
 
     fn add_free(&mut self, mut first: usize, mut pages: usize) {
@@ -212,14 +242,17 @@ impl Arena {
         let mut sizes =
             std::iter::successors(Some(wanted), |&bytes| (bytes > GROWTH).then_some(bytes / 4 * 3));
         let reserved = sizes.find_map(|bytes| memory::set_aside(bytes / PAGE * PAGE))?;
-        let table_bytes = (reserved.len() / PAGE * size_of::<Page>()).next_multiple_of(PAGE);
+        let pages = reserved.len() / PAGE;
+        let table_bytes = (pages * (size_of::<Page>() + size_of::<u32>())).next_multiple_of(PAGE);
         let Some(table) = memory::map(table_bytes, PAGE).map(|table| table.start as *mut Page) else {
             // SAFETY: nothing has seen the range.
             unsafe { memory::unmap(reserved) };
             return None;
         };
         (self.start, self.reserved) = (reserved.start, reserved.len());
+        self.first_payload = self.start + WORD;
         self.table = table.wrapping_sub(self.start / PAGE);
+        self.reciprocals = table.wrapping_add(pages).cast();
         Some(())
     }
 }

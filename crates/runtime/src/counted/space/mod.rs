@@ -1,17 +1,22 @@
 //! The allocator. A page holds cells of one size class, and an object too large for any class takes
-//! whole pages. Each class allocates from one page's list at a time; freed cells go to their own
-//! page's list, so a page that empties is noticed at once and can serve any class.
+//! whole pages. Each class allocates from one list, which takes all the free cells of a page at a time.
+//!
+//! A small cell that is freed goes to the front of that list while the list is short, so the next allocation
+//! of its size reuses it. Any other goes to its own page, so a page that empties can serve any class.
 
 mod arena;
+
+use rootward_map::abi::counted::{Allocator, EXACT_WORDS, FreeList, View};
 
 use self::arena::{Arena, PAGE, Page};
 use super::object::{Object, WORD};
 
-/// Cells of up to this many words come in every size, and larger ones in four sizes per doubling.
-pub const EXACT_WORDS: usize = 16;
+/// A freed cell joins its class's list if that has fewer than this. Each may keep its page from being reused.
+const MAX_KEPT: u64 = 256;
 const MAX_CELL_WORDS: usize = PAGE / 2 / WORD;
 const LARGE: usize = class_of(MAX_CELL_WORDS) + 1;
 
+/// Cells of up to [`EXACT_WORDS`] come in every size, and larger ones in four sizes per doubling.
 const fn class_of(words: usize) -> usize {
     if words <= EXACT_WORDS {
         return words;
@@ -27,58 +32,78 @@ const fn words_of(class: usize) -> usize {
     }
 }
 
-struct Class {
-    /// The next cell to hand out, or zero.
-    next: usize,
-    allocated: u64,
-}
-
 pub struct Cells {
     pub arena: Arena,
-    classes: [Class; LARGE + 1],
+    /// Large objects have a list too, which only counts them.
+    allocator: Allocator<{ LARGE + 1 }>,
     /// For each class, the pages with cells on their lists.
     reusable: [Vec<usize>; LARGE],
     large_bytes: u64,
-    freed_objects: u64,
-    freed_bytes: u64,
+    freed_large_bytes: u64,
 }
 
 impl Cells {
     pub const fn new() -> Self {
+        let lists = [const { FreeList { next: 0, taken: 0, listed: 0, lent: 0 } }; _];
         Self {
             arena: Arena::new(),
-            classes: [const { Class { next: 0, allocated: 0 } }; _],
+            allocator: Allocator { user: 0, lists },
             reusable: [const { Vec::new() }; _],
             large_bytes: 0,
-            freed_objects: 0,
-            freed_bytes: 0,
+            freed_large_bytes: 0,
         }
     }
 
+    /// Serves `rootward_abi_open_view`. The cells must stay where they are from now on.
+    pub fn fill(&mut self, view: &mut View) {
+        if self.arena.fill(view) {
+            view.allocator = (&raw mut self.allocator).cast();
+        }
+    }
+
+    /// Lets the thread with this thread pointer allocate by the fast path.
+    pub fn open(&mut self, thread: usize) {
+        self.allocator.user = thread;
+    }
+
+    /// Sends the next allocation down the slow path.
+    pub fn close(&mut self) {
+        self.allocator.user = 0;
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.allocator.user != 0
+    }
+
+    /// The bytes of so many cells of each class.
+    fn small_bytes(&self, cells: fn(&FreeList) -> u64) -> u64 {
+        let lists = self.allocator.lists[..LARGE].iter().enumerate();
+        lists.map(|(class, list)| cells(list) * (words_of(class) * WORD) as u64).sum()
+    }
+
     pub fn allocated_bytes(&self) -> u64 {
-        let small = self.classes[..LARGE].iter().enumerate();
-        self.large_bytes
-            + small.map(|(index, class)| class.allocated * (words_of(index) * WORD) as u64).sum::<u64>()
+        self.large_bytes + self.small_bytes(|list| list.taken)
     }
 
     pub fn live_bytes(&self) -> u64 {
-        self.allocated_bytes() - self.freed_bytes
+        self.large_bytes - self.freed_large_bytes + self.small_bytes(in_use)
     }
 
     pub fn live_objects(&self) -> u64 {
-        self.classes.iter().map(|class| class.allocated).sum::<u64>() - self.freed_objects
+        self.allocator.lists.iter().map(in_use).sum()
     }
 
     /// A cell of at least `words` words, zeroed but for its header, if one is at hand.
     #[inline(always)]
     pub fn pop(&mut self, words: usize) -> Option<Object> {
-        let index = (words <= MAX_CELL_WORDS).then(|| class_of(words))?;
-        let class = &mut self.classes[index];
+        let class = (words <= MAX_CELL_WORDS).then(|| class_of(words))?;
+        let list = &mut self.allocator.lists[class];
         // SAFETY: the list holds free cells.
-        let cell = unsafe { Object::at(class.next) }?;
-        class.next = cell.get(0);
-        class.allocated += 1;
-        cell.zero(if words <= EXACT_WORDS { words } else { words_of(index) } - 1);
+        let cell = unsafe { Object::at(list.next) }?;
+        list.next = cell.get(0);
+        list.taken += 1;
+        cell.zero(if words <= EXACT_WORDS { words } else { words_of(class) } - 1);
         Some(cell)
     }
 
@@ -87,7 +112,7 @@ impl Cells {
         if words > MAX_CELL_WORDS {
             let bytes = (words * WORD).next_multiple_of(PAGE);
             let start = self.take_pages(bytes / PAGE, limit, |start| Page::new(start, bytes, LARGE as u8))?;
-            self.classes[LARGE].allocated += 1;
+            self.allocator.lists[LARGE].lent += 1;
             self.large_bytes += bytes as u64;
             // SAFETY: the pages have just been taken, and are one cell.
             unsafe {
@@ -96,8 +121,10 @@ impl Cells {
             }
         }
         let class = class_of(words);
-        if self.classes[class].next == 0 {
-            self.classes[class].next = self.reuse_page(class).or_else(|| self.divide_page(class, limit))?;
+        if self.allocator.lists[class].next == 0 {
+            let (first, count) = self.reuse_page(class).or_else(|| self.divide_page(class, limit))?;
+            let list = &mut self.allocator.lists[class];
+            (list.next, list.listed, list.lent) = (first, list.listed + count, list.lent + count);
         }
         self.pop(words)
     }
@@ -106,13 +133,13 @@ impl Cells {
         (self.arena.used_bytes() + pages * PAGE <= limit).then(|| self.arena.take(pages, page))?
     }
 
-    fn reuse_page(&mut self, class: usize) -> Option<usize> {
+    /// This and the next give the first of a chain of cells, and their number.
+    fn reuse_page(&mut self, class: usize) -> Option<(usize, u64)> {
         let page = self.arena.page(self.reusable[class].pop()?);
-        page.free_count = 0;
-        Some(std::mem::take(&mut page.free))
+        Some((std::mem::take(&mut page.free), std::mem::take(&mut page.free_count).into()))
     }
 
-    fn divide_page(&mut self, class: usize, limit: usize) -> Option<usize> {
+    fn divide_page(&mut self, class: usize, limit: usize) -> Option<(usize, u64)> {
         let bytes = words_of(class) * WORD;
         let start = self.take_pages(1, limit, |start| Page::new(start, bytes, class as u8))?;
         let end = start + PAGE / bytes * bytes;
@@ -122,26 +149,62 @@ impl Cells {
             // An address in the remainder leads here.
             cell_at(end)?.mark_free();
         }
-        (0..PAGE / bytes).rev().try_fold(0, |next, index| {
+        let first = (0..PAGE / bytes).rev().try_fold(0, |next, index| {
             let cell = cell_at(start + index * bytes)?;
             cell.mark_free();
             cell.set(0, next);
             Some(cell.address())
-        })
+        })?;
+        Some((first, (PAGE / bytes) as u64))
     }
 
-    /// Counts an object as freed, and lists its cell unless the caller will [`Self::recycle`] it later.
+    /// Puts a cell on its class's list if it belongs there, and returns whether it did.
     #[inline(always)]
-    pub fn free(&mut self, object: Object, withhold: bool) {
-        let page = self.arena.page(object.address());
-        self.freed_objects += 1;
-        self.freed_bytes += page.cell_bytes as u64;
+    pub fn try_free(&mut self, object: Object) -> bool {
+        let class = usize::from(self.arena.page(object.address()).class);
+        let list = self.allocator.lists[..=EXACT_WORDS].get_mut(class);
+        let Some(list) = list.filter(|list| list.listed < list.taken + MAX_KEPT) else { return false };
         object.mark_free();
-        if !withhold && list(page, object) {
-            self.relist(object.address());
+        object.set(0, std::mem::replace(&mut list.next, object.address()));
+        list.listed += 1;
+        true
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, object: Object) {
+        if !self.try_free(object) {
+            self.withhold(object);
+            self.recycle(object);
         }
     }
 
+    /// Counts an object as freed. The caller will [`Self::recycle`] its cell.
+    #[inline(always)]
+    pub fn withhold(&mut self, object: Object) {
+        object.mark_free();
+        let Page { class, cell_bytes, .. } = *self.arena.page(object.address());
+        if let Some(list) = self.allocator.lists[..LARGE].get_mut(usize::from(class)) {
+            list.lent -= 1;
+        } else {
+            self.allocator.lists[LARGE].lent -= 1;
+            self.freed_large_bytes += cell_bytes as u64;
+        }
+    }
+
+    /// Sends the cells of the small classes' lists back to their pages, which may then be empty.
+    pub fn flush(&mut self) {
+        for class in 0..=EXACT_WORDS {
+            // SAFETY: the list holds free cells.
+            while let Some(cell) = unsafe { Object::at(self.allocator.lists[class].next) } {
+                let list = &mut self.allocator.lists[class];
+                (list.next, list.listed, list.lent) = (cell.get(0), list.listed - 1, list.lent - 1);
+                self.recycle(cell);
+            }
+        }
+    }
+
+    /// Gives a free cell to its page.
+    #[inline(always)]
     pub fn recycle(&mut self, object: Object) {
         if list(self.arena.page(object.address()), object) {
             self.relist(object.address());
@@ -171,6 +234,10 @@ impl Cells {
     pub fn capacity(&mut self, object: Object) -> usize {
         self.arena.page(object.address()).cell_bytes / WORD - 1
     }
+}
+
+fn in_use(list: &FreeList) -> u64 {
+    list.lent - (list.listed - list.taken)
 }
 
 /// Returns whether this is the page's first free cell, or its last.
@@ -204,11 +271,19 @@ mod tests {
                 for offset in [0, words * WORD / 2, words * WORD - 1] {
                     assert_eq!(cells.arena.cell(object.address() + offset), object.address());
                 }
+                let inside = (0..words * WORD).step_by(if words <= EXACT_WORDS { 1 } else { WORD });
+                assert!(
+                    inside
+                        .filter(|offset| cells.arena.is_payload(object.address() + offset) == Some(true))
+                        .eq([WORD])
+                );
                 assert!((0..words - 1).all(|index| object.get(index) == 0));
                 (0..words - 1).for_each(|index| object.set(index, usize::MAX));
             }
-            objects.into_iter().for_each(|object| cells.recycle(object));
-            assert_eq!(cells.arena.used_bytes(), before, "{words}");
+            assert_eq!(cells.live_objects(), count as u64);
+            objects.into_iter().for_each(|object| cells.free(object));
+            cells.flush();
+            assert_eq!((cells.arena.used_bytes(), cells.live_bytes()), (before, 0), "{words}");
         }
     }
 }
