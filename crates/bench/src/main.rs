@@ -19,7 +19,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
+use crate::plot::Chart;
 use crate::suites::Suite;
+use crate::table::Table;
 use crate::workbench::Workbench;
 
 /// Measures Rootward against its peers, and prints tables in Markdown.
@@ -27,7 +29,7 @@ use crate::workbench::Workbench;
 /// `compiling` and `rewriting` read real/ and bench/ from the folder that ROOTWARD_SHARED names.
 #[derive(Parser)]
 struct Arguments {
-    /// What to measure [default: everything, in about 45 minutes]
+    /// What to measure [default: everything, in about an hour]
     suites: Vec<Suite>,
     /// The command to measure [default: this checkout's, built in release mode]
     #[arg(long, value_name = "PATH")]
@@ -41,10 +43,10 @@ struct Arguments {
     /// CPU seconds after which a process of stock LLVM's is stopped
     #[arg(long, value_name = "SECONDS", default_value_t = 45)]
     stock_limit: u32,
-    /// Where to draw the CPU times; latency.svg goes beside it [default: benchmarks.svg beside this program]
+    /// A file in which to draw the bar charts of all suites together
     #[arg(long, value_name = "PATH")]
     plot: Option<PathBuf>,
-    /// A page whose marked tables are replaced by the new ones, such as docs/performance.md
+    /// A page whose marked tables are replaced by the new ones, such as docs/performance.md. Plots go beside it
     #[arg(long, value_name = "PATH")]
     page: Option<PathBuf>,
 }
@@ -64,6 +66,27 @@ fn build_rootward(target: &Path) -> Result<PathBuf> {
     Ok(target.join("release/rootward"))
 }
 
+fn write_plot(path: &Path, picture: String) -> Result<()> {
+    std::fs::write(path, picture).with_context(|| format!("cannot write {}", path.display()))?;
+    eprintln!("a plot is in {}", path.display());
+    Ok(())
+}
+
+/// Writes the plot of one suite's tables, if they have any. Returns their bar charts.
+fn draw(tables: Vec<Table>, path: &Path) -> Result<Vec<Chart>> {
+    let (mut charts, mut curves) = (Vec::new(), Vec::new());
+    for table in tables {
+        charts.extend(table.chart);
+        curves.extend(table.curves);
+    }
+    if !charts.is_empty() {
+        write_plot(path, plot::draw(&charts))?;
+    } else if !curves.is_empty() {
+        write_plot(path, curves::draw(&curves))?;
+    }
+    Ok(charts)
+}
+
 fn run(arguments: &Arguments) -> Result<()> {
     let program = std::env::current_exe()?;
     let rootward = match &arguments.rootward {
@@ -72,7 +95,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     };
     let bench = Workbench::new(&rootward, arguments)?;
     let suites = if arguments.suites.is_empty() { Suite::value_variants() } else { &arguments.suites };
-    let (mut charts, mut curves, mut failures) = (Vec::new(), Vec::new(), 0);
+    let (mut charts, mut failures) = (Vec::new(), 0);
     for suite in suites {
         match suite.measure(&bench) {
             Ok(tables) => {
@@ -81,10 +104,8 @@ fn run(arguments: &Arguments) -> Result<()> {
                 if let Some(path) = &arguments.page {
                     page::update(path, &suite.name(), &text)?;
                 }
-                for table in tables {
-                    charts.extend(table.chart);
-                    curves.extend(table.curves);
-                }
+                let beside = arguments.page.as_ref().unwrap_or(&program);
+                charts.extend(draw(tables, &beside.with_file_name(suite.name() + ".svg"))?);
             }
             Err(error) => {
                 eprintln!("error: {}: {error:#}", suite.name());
@@ -92,12 +113,8 @@ fn run(arguments: &Arguments) -> Result<()> {
             }
         }
     }
-    let path = arguments.plot.clone().unwrap_or_else(|| program.with_file_name("benchmarks.svg"));
-    let bars = (!charts.is_empty()).then(|| (path.clone(), plot::draw(&charts)));
-    let lines = (!curves.is_empty()).then(|| (path.with_file_name("latency.svg"), curves::draw(&curves)));
-    for (path, picture) in bars.into_iter().chain(lines) {
-        std::fs::write(&path, picture).with_context(|| format!("cannot write {}", path.display()))?;
-        eprintln!("a plot is in {}", path.display());
+    if let Some(path) = &arguments.plot {
+        write_plot(path, plot::draw(&charts))?;
     }
     ensure!(failures == 0, "{failures} of {} suites failed", suites.len());
     Ok(())

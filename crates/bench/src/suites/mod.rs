@@ -5,6 +5,7 @@ mod counting;
 mod instructions;
 mod latency;
 mod machine;
+mod mmtk;
 mod rewriting;
 mod running;
 mod scaling;

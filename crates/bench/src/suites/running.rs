@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::RUNS;
+use super::{RUNS, mmtk};
 use crate::plot::Chart;
 use crate::table::{ABSENT, Table, number, ratio};
 use crate::workbench::{Sample, Workbench};
@@ -58,10 +58,12 @@ pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
             .map(|(workload, samples)| (workload.name.to_owned(), against_boehm(samples)))
             .collect(),
     });
+    let allocating = WORKLOADS.iter().filter(|workload| workload.allocates);
     Ok(vec![
         time,
         table("Running: peak memory", "Resident megabytes.", &results, |sample| sample.peak_megabytes),
         at_equal_memory(bench, &results)?,
+        mmtk::compare(bench, allocating.map(|it| (it.name, bench.size(it.sizes.0, it.sizes.1))))?,
     ])
 }
 
