@@ -5,6 +5,7 @@ mod support;
 use support::{AARCH64, Scratch, checkout};
 
 const STATES: &str = " 51 61 ff 3f800000 4000000000000000 1 ffffffff fffffffffffffffe 123456789a 0 |
+ 3c00 ff ff |
  |
 
  *a0 *a1 d0 0 |
@@ -51,7 +52,34 @@ fn the_map_shows_the_state_with_threads_too() {
         assert!(map.contains("deopt(2, slot 0)"), "{map}");
         map.matches("deopt(").count()
     };
-    assert_eq!([count("--gc=tracing"), count("--threads")], [7, 7]);
+    assert_eq!([count("--gc=tracing"), count("--threads")], [8, 8]);
+}
+
+#[test]
+fn a_failed_guard_does_not_return_from_a_caller_without_state() {
+    let scratch = Scratch::new();
+    let module = r#"
+        define i32 @__llvm_deoptimize(i32 %result) { ret i32 %result }
+        define i32 @guesses(i32 %count) alwaysinline {
+          %holds = icmp eq i32 %count, 5
+          call void (i1, ...) @llvm.experimental.guard(i1 %holds, i32 21) [ "deopt"() ]
+          ret i32 0
+        }
+        define i32 @apply(ptr %callee, i32 %count) {
+          %result = call i32 %callee(i32 %count)
+          ret i32 %result
+        }
+        define i32 @main(i32 %count) {
+          %result = CALL
+          %twice = shl i32 %result, 1
+          ret i32 %twice
+        }"#;
+    for call in ["call i32 @guesses(i32 %count)", "call i32 @apply(ptr @guesses, i32 %count)"] {
+        scratch.write("in.ll", module.replace("CALL", call));
+        for level in ["-O0", "-O2"] {
+            scratch.jit(&["--deopt", level, "in.ll"], &[]).exits(42);
+        }
+    }
 }
 
 #[test]

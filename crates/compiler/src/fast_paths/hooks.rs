@@ -117,7 +117,8 @@ pub fn admit(unit: &Unit) -> Fallible {
     let is_hook = |function: &Value| function.name().starts_with(hook::PREFIX);
     let hooks = Vec::from_iter(module.definitions().into_iter().filter(is_hook));
     if let (Some((name, _)), []) = (&unit.options.fast_paths, &hooks[..]) {
-        return Err(refusal(format!("{name} defines no fast path"), "define them without `static`").into());
+        let remedy = "define them without `static`, and in C++ as `extern \"C\"`";
+        return Err(refusal(format!("{name} defines no fast path"), remedy).into());
     }
     for &hook in hooks.iter().filter(|_| unit.options.heap == Heap::External) {
         check(unit, hook).map_err(|error| error.at(hook))?;

@@ -178,9 +178,10 @@ impl Type {
         }
     }
 
-    /// The width of one of C's floating-point types.
+    /// The width of a floating-point type.
     pub fn float_bits(self) -> Option<u32> {
         match unsafe { LLVMGetTypeKind(self.0) } {
+            Raw::LLVMHalfTypeKind | Raw::LLVMBFloatTypeKind => Some(16),
             Raw::LLVMFloatTypeKind => Some(32),
             Raw::LLVMDoubleTypeKind => Some(64),
             Raw::LLVMX86_FP80TypeKind => Some(80),

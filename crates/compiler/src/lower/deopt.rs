@@ -9,7 +9,7 @@ use rootward_map::abi::{WORD, symbol};
 use super::frame::Frame;
 use crate::ir::calls::{self, DEOPTIMIZE};
 use crate::ir::place::Place;
-use crate::llvm::{Builder, Call, Kind, Module, Value};
+use crate::llvm::{Builder, Call, Module, Value};
 use crate::transform::edges;
 use crate::transform::rooted::Rooted;
 
@@ -85,11 +85,10 @@ pub fn numbers(module: &Module, call: Value, roots: &[Option<Root>], frame: &Fra
             let base = builder.load(module.reference(), frame.word(&builder, word.into()));
             builder.distance(value, base.aligned(WORD as u32))
         }
-        None if value.ty().kind() == Kind::Float => {
-            let bits = module.int(value.ty().float_bits().unwrap_or(u64::BITS));
-            builder.bits(builder.bit_cast(value, bits))
-        }
-        None => builder.bits(value),
+        None => match value.ty().float_bits() {
+            Some(bits) => builder.bits(builder.bit_cast(value, module.int(bits))),
+            None => builder.bits(value),
+        },
     };
     calls::deopt_state(call).into_iter().flatten().zip(roots).map(number).collect()
 }

@@ -87,7 +87,8 @@ impl Sites {
         if function.has_prefix() {
             let cause =
                 "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
-            return refuse(function, cause, "move the prefix to a wrapper that holds no reference");
+            let remedy = "move the prefix to a wrapper that holds no reference, or give clang -fno-sanitize=function,kcfi";
+            return refuse(function, cause, remedy);
         }
         let processor = unit.target.processor();
         if frame.is_read() {

@@ -9,8 +9,6 @@
 //! +call void @work() [ "deopt"(i32 %state) ]
 //! ```
 
-use rootward_map::abi::WORD;
-
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::addresses::Addresses;
 use crate::ir::calls;
@@ -23,9 +21,9 @@ const MAX_VALUES: usize = 65_000;
 pub fn run(module: &Module, function: Value) -> Fallible {
     edges::remove_unreachable(module, function)?;
     let addresses = Addresses::new(module, function, |_| false);
-    let is_scalar = |value: &Value| match value.ty().kind() {
-        Kind::Float => module.size_of(value.ty()) <= Some(WORD),
-        kind => matches!(kind, Kind::Reference | Kind::Pointer | Kind::Integer(..=64)),
+    let is_scalar = |value: &Value| {
+        matches!(value.ty().kind(), Kind::Reference | Kind::Pointer | Kind::Integer(..=64))
+            || matches!(value.ty().float_bits(), Some(..=64))
     };
     for call in function.instructions() {
         let Some(state) = calls::deopt_state(call) else { continue };

@@ -12,11 +12,11 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ir::call_graph::calls_of;
 use crate::ir::calls::Calls;
 use crate::ir::leaves::{definition_called_by, entry_points, is_marked};
 use crate::ir::{library, timeline};
-use crate::llvm::{Module, Position, Value};
+use crate::llvm::Module;
+use crate::transform::attributes;
 
 pub fn forbid_inlining(module: &Module, calls: &Calls) {
     let functions = module.emitted_functions();
@@ -33,15 +33,9 @@ pub fn forbid_inlining(module: &Module, calls: &Calls) {
             || !timeline::loop_headers(function).is_empty()
     });
 
-    let forbid = |function_or_call: Value| {
-        function_or_call.remove_attributes(Position::Function, &["alwaysinline"]);
-        module.mark(function_or_call, &["noinline"]);
-    };
     for function in functions.into_iter().filter(|it| entry_points.contains(it) && fragile.contains(it)) {
-        forbid(function);
-        // The attribute of a call would win over that of its callee.
-        calls_of(function).for_each(|call| call.remove_attributes(Position::Function, &["alwaysinline"]));
+        attributes::forbid_inlining(module, function);
     }
     marked_calls.retain(|&call| definition_called_by(call).is_some_and(|callee| fragile.contains(&callee)));
-    marked_calls.into_iter().for_each(forbid);
+    marked_calls.into_iter().for_each(|call| attributes::forbid_inlining(module, call));
 }

@@ -9,6 +9,7 @@ mod copies;
 mod coroutines;
 mod deopt;
 mod differences;
+mod guards;
 mod hints;
 mod leaves;
 mod library_copies;
@@ -65,6 +66,7 @@ pub fn run(unit: &Unit) -> Fallible {
     unit.pass("leaf-inlining")
         .when(threads)
         .run(|| leaves::forbid_inlining(module, &Calls::declared(module, true)));
+    unit.pass("guard-inlining").when(unit.options.deopt).run(|| guards::forbid_inlining(module));
     let (model, calls) = (Model::new(module), Calls::inferred(module, threads));
     let optimizes = unit.optimizes_first();
     for function in module.definitions() {

@@ -11,6 +11,7 @@
 //! +%field = load ptr addrspace(1), ptr addrspace(1) %a
 //! ```
 
+use crate::ir::call_graph::calls_of;
 use crate::ir::calls::Calls;
 use crate::llvm::{Module, Position, Value, op};
 
@@ -102,4 +103,13 @@ fn strip(function_or_call: Value, may_collect: bool, of_references: &[&str]) {
     for (index, _) in values.iter().enumerate().filter(|(_, value)| value.is_reference()) {
         function_or_call.remove_attributes(Position::Parameter(index), of_references);
     }
+}
+
+/// Keeps the optimizer from inlining one call, or any call of a function.
+pub fn forbid_inlining(module: &Module, function_or_call: Value) {
+    // The attribute of a call would win over that of its callee.
+    for it in calls_of(function_or_call).chain([function_or_call]) {
+        it.remove_attributes(Position::Function, &["alwaysinline"]);
+    }
+    module.mark(function_or_call, &["noinline"]);
 }

@@ -19,8 +19,12 @@ define internal ptr addrspace(1) @pair(i64 %first) noinline {
 define void @numbers(i8 %byte, float %single, double %real, i1 %bit) noinline {
   %local = alloca i64
   store i64 u0x51, ptr %local
+  %short = zext i8 %byte to i16
   call void @report() [ "deopt"(i32 6, ptr %local, ptr @global, i8 %byte, float %single, double %real, i1 %bit,
                                 i32 -1, i64 -2, i64 u0x123456789a, ptr addrspace(1) null) ]
+  %half = bitcast i16 %short to half
+  %brain = bitcast i16 %short to bfloat
+  call void @report() [ "deopt"(i32 0, half 1.0, half %half, bfloat %brain) ]
   call void @report() [ "deopt"() ]
   call void @report()
   ret void
