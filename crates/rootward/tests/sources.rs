@@ -61,6 +61,22 @@ fn cxx_gets_its_library() {
 }
 
 #[test]
+fn each_language_gets_its_own_standard() {
+    let scratch = project();
+    scratch.write("other.cc", "static_assert(__cplusplus == 201402);");
+    assert_eq!(scratch.jit(&[&FLAGS[..], &["-std=c++14", "-Wall", "other.cc"]].concat(), &[]).ok(), PRINTED);
+}
+
+#[test]
+fn instrumentation_that_would_not_run_is_refused() {
+    for flag in ["-fsanitize=bounds,address", "--coverage"] {
+        project()
+            .rootward(&[&["build", "--clang-arg", flag][..], &FLAGS].concat())
+            .refused(&[flag, "main.c"]);
+    }
+}
+
+#[test]
 fn failures_of_clang_name_the_file() {
     let scratch = Scratch::new();
     scratch.write("@bad.c", "int main(void) { return missing; }");

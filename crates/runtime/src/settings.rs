@@ -78,7 +78,8 @@ impl Settings {
             "MAX_HEAP" => self.max_heap = Some(size(value)?),
             "SOFT_LIMIT" => self.soft_limit = Some(size(value)?),
             "GROWTH" => {
-                self.growth = Some(number(value.trim_end_matches('%')).ok_or("a percentage such as 100")?)
+                self.growth =
+                    Some(number(value.trim_end_matches('%')).ok_or("a percentage above 0, such as 100")?)
             }
             "PAUSE_TARGET" => {
                 self.pause_target = Some(microseconds(value).ok_or("a time such as 500us, 10ms or 1s")?)

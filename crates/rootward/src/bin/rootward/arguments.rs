@@ -240,7 +240,7 @@ pub struct Clang {
     /// Define a macro
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
     pub define: Vec<OsString>,
-    /// Pass an argument to clang; -std=... needs no such prefix
+    /// Pass an argument to clang; -std=... and -W... need no such prefix
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub clang_arg: Vec<OsString>,
     /// The clang to run [default: that of Rootward's LLVM]
@@ -315,6 +315,7 @@ fn respell(argument: OsString) -> Option<OsString> {
         "-emit-llvm" => "--emit=llvm-ir".to_owned(),
         "-std" => format!("--clang-arg={text}"),
         _ if text.starts_with("-Wl,") || text == "-rdynamic" => format!("--link-arg={text}"),
+        _ if text.starts_with("-W") => format!("--clang-arg={text}"),
         _ => return Some(argument),
     };
     Some(respelled.into())

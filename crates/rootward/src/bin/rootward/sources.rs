@@ -13,6 +13,8 @@ use crate::arguments::Clang;
 use crate::files;
 
 const CXX_EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "C"];
+const INSTRUMENTING: [&str; 5] =
+    ["--coverage", "-fprofile-arcs", "-fprofile-generate", "-fprofile-instr-generate", "-fsanitize-coverage"];
 /// Where debug information says that Rootward's headers are. Their real folder has a new name in each run.
 const HEADERS: &str = "/rootward/include";
 
@@ -55,7 +57,7 @@ impl<'a> FrontEnd<'a> {
         for (name, text) in rootward_archives::HEADERS {
             internal::write_in(headers.path(), name, text)?;
         }
-        let mut command = self.command(headers.path()).map_err(|error| error.in_file(name))?;
+        let mut command = self.command(headers.path(), is_cxx(path)).map_err(|error| error.in_file(name))?;
         // Clang takes `-x.c` for an option and `@x.c` for a file of options.
         let folder = if name.starts_with(['-', '@']) { "." } else { "" };
         let ended = command.arg(Path::new(folder).join(path)).output().map_err(|cause| {
@@ -72,7 +74,7 @@ impl<'a> FrontEnd<'a> {
         Ok(Input::new(name, ended.stdout))
     }
 
-    fn command(&self, headers: &Path) -> Result<Command, Box<Diagnostic>> {
+    fn command(&self, headers: &Path, is_cxx: bool) -> Result<Command, Box<Diagnostic>> {
         let Self { code, clang, is_pic } = *self;
         let mut command = Command::new(clang.program.clone().unwrap_or_else(|| usual_clang().into()));
         command.stdin(Stdio::null()).args(["-c", "-emit-llvm", "-o", "-", "-Xclang", "-disable-llvm-passes"]);
@@ -90,9 +92,26 @@ impl<'a> FrontEnd<'a> {
         command.args(clang.define.iter().flat_map(|definition| ["-D".as_ref(), definition.as_os_str()]));
         command.arg("-isystem").arg(headers);
         command.arg(format!("-ffile-prefix-map={}={HEADERS}", headers.display()));
-        command.args(&clang.clang_arg);
+        for argument in &clang.clang_arg {
+            let text = argument.to_string_lossy();
+            if asks_for_instrumentation(&text) {
+                let cause = format!("`{text}` needs one of clang's passes, which do not know of roots");
+                return Err(Diagnostic::new("clang", cause, "drop it, or give it to native code only").into());
+            }
+            // A standard is for the inputs of its own language.
+            if text.strip_prefix("-std=").is_none_or(|standard| standard.contains("++") == is_cxx) {
+                command.arg(argument);
+            }
+        }
         Ok(command)
     }
+}
+
+/// Only clang's front end runs, so such an argument would silently do nothing.
+fn asks_for_instrumentation(argument: &str) -> bool {
+    let needs_pass = |name: &str| ["address", "thread", "memory"].iter().any(|end| name.ends_with(end));
+    argument.strip_prefix("-fsanitize=").is_some_and(|names| names.split(',').any(needs_pass))
+        || INSTRUMENTING.iter().any(|start| argument.starts_with(start))
 }
 
 /// The clang of the LLVM that Rootward was built with, or else one on the `PATH`.
