@@ -143,6 +143,7 @@ rootward_options *rootward_options_new(void);
 // Sets an option, which means what the command's flag of that name means:
 //   level                                                          0 to 3
 //   gc                                                             tracing, rc or external
+//   roots                                                          maps or linked
 //   emit                                                           obj, asm, llvm-ir or llvm-bc
 //   threads, strict, lower-first, executable-only, shared, static  0 or 1
 //   deopt                                                          0 or 1

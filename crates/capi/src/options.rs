@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use rootward::{Emit, Heap, Input, Result};
+use rootward::{Emit, Heap, Input, Result, Roots};
 
 use crate::arguments::{given, misuse, text};
 use crate::report::{Report, reporting};
@@ -38,6 +38,10 @@ impl Options {
                 self.compiler = old.heap(heaps[choice(&heaps.map(Heap::name))?]);
             }
             "threads" => self.compiler = old.threads(switch()?),
+            "roots" => {
+                let ways = [Roots::Maps, Roots::Linked];
+                self.compiler = old.roots(ways[choice(&ways.map(Roots::name))?]);
+            }
             "tags" => self.compiler = old.tags(value.parse().map_err(|error| bad(&format!("{error}")))?),
             "target" => self.compiler = old.target(value),
             "cpu" => self.compiler = old.cpu(value),
@@ -69,6 +73,7 @@ pub extern "C" fn rootward_options_new() -> Box<Options> {
 /// Sets an option, which means what the command's flag of that name means:
 ///   level                                                          0 to 3
 ///   gc                                                             tracing, rc or external
+///   roots                                                          maps or linked
 ///   emit                                                           obj, asm, llvm-ir or llvm-bc
 ///   threads, strict, lower-first, executable-only, shared, static  0 or 1
 ///   deopt                                                          0 or 1

@@ -29,6 +29,26 @@ impl Heap {
     }
 }
 
+/// How a collection finds the roots in frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Roots {
+    /// By unwind tables and GC maps, at no cost to a call.
+    Maps,
+    /// By a list into which frames link themselves.
+    Linked,
+}
+
+impl Roots {
+    /// The value of `--roots` that selects it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Maps => "maps",
+            Self::Linked => "linked",
+        }
+    }
+}
+
 /// Where the code will be loaded, which decides how it finds its thread's state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Destination {
@@ -129,6 +149,11 @@ pub enum Step {
     GlobalRoots,
     Markers,
     Records,
+    Links,
+    Unlinks,
+    SiteWords,
+    UnlinkingPads,
+    RestoredLists,
     CountedCopies,
     CountedStores,
 }
@@ -153,6 +178,8 @@ pub struct Options {
     pub heap: Heap,
     /// Whether several threads share it.
     pub threads: bool,
+    /// How frames are found, instead of the target's usual way.
+    pub roots: Option<Roots>,
     /// The tag scheme, for a module that does not declare it.
     pub tags: Option<Tags>,
     /// The target triple, instead of the module's.
@@ -203,6 +230,7 @@ impl Default for Options {
             level: 2,
             heap: Heap::default(),
             threads: false,
+            roots: None,
             tags: None,
             target: None,
             cpu: String::new(),

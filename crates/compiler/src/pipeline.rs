@@ -49,6 +49,10 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     lower::after_optimizer(&unit);
     unit.pass("target").try_run(|| unit.prepare_for_back_end())?;
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
+    if unit.links_frames {
+        lower::link_frames(&unit, &lowered.maps)?;
+        job.interpose(Stage::Verify, || verify::linked(&unit, &lowered.maps))?;
+    }
     unit.pass("inline-hooks").try_run(|| hooks::inline(&unit))?;
     if let Destination::Jit { .. } = unit.options.destination {
         jit::adapt(&unit)?;
@@ -66,7 +70,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         }
     };
     job.finish_stage(Stage::Codegen, None);
-    if unit.options.emit == Emit::Assembly {
+    if unit.options.emit == Emit::Assembly || unit.links_frames {
         return Ok(code);
     }
     let object = object::write_maps(&code, &lowered.maps, &unit)?;

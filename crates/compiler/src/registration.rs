@@ -28,6 +28,7 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         Heap::Counted => flag::COUNTED,
         Heap::External => 0,
     };
+    let linked = if unit.links_frames { flag::LINKED } else { 0 };
     let roots =
         module.variables().into_iter().filter(|&variable| is_root(variable) && unit.takes(Step::GlobalRoots));
     let (thread_locals, globals): (Vec<Value>, Vec<Value>) = roots.partition(|root| root.is_thread_local());
@@ -46,7 +47,7 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         globals.first().map(|first| module.add_constant("rootward.globals", first.ty().array_of(&globals)));
     let descriptor = module.record(&[
         module.i32(abi::VERSION),
-        module.i32(flags | heap | if options.threads { flag::THREADS } else { 0 }),
+        module.i32(flags | heap | linked | if options.threads { flag::THREADS } else { 0 }),
         module.int(16).array_of(&Vec::from_iter(
             unit.tags.to_halfwords().map(|half| module.int(16).constant(half.into())),
         )),
@@ -67,7 +68,8 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         guard.set_linkage(Linkage::LLVMExternalLinkage);
         guard.hide();
         let threads = if options.threads { "threads" } else { "one-thread" };
-        guard.set_comdat(module, &format!("rootward.{}.{threads}.{}", options.heap.name(), unit.tags));
+        let roots = if unit.links_frames { ".linked" } else { "" };
+        guard.set_comdat(module, &format!("rootward.{}.{threads}.{}{roots}", options.heap.name(), unit.tags));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use rootward_map::Tags;
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{self, Machine, Module};
-use crate::options::{Heap, Options, Step};
+use crate::options::{Heap, Options, Roots, Step};
 use crate::pass::{Name, Pass};
 use crate::system;
 use crate::target::{self, Target, hardening};
@@ -19,6 +19,8 @@ pub struct Unit {
     /// The triple as the user gave it.
     triple: String,
     pub tags: Tags,
+    /// Whether roots are found through linked frames. Counted code has no roots to find.
+    pub links_frames: bool,
     /// Whether the front end asked for position-independent code.
     pub is_marked_pic: bool,
     /// The options, with the processor `native` replaced by the host's.
@@ -40,6 +42,7 @@ impl Unit {
         }
         let triple = options.target.clone().unwrap_or_else(|| module.triple());
         let target = Target::of_code(&triple)?;
+        let links_frames = links_frames(&options)?;
         if options.cpu == "native" {
             let (cpu, features) = llvm::host_cpu();
             (options.cpu, options.features) = (cpu, format!("{features},{}", options.features));
@@ -61,7 +64,7 @@ impl Unit {
         if options.heap != Heap::External {
             hardening::admit(&module, target)?;
         }
-        Ok(Self { module, machine, target, triple, tags, is_marked_pic, options })
+        Ok(Self { module, machine, target, triple, tags, links_frames, is_marked_pic, options })
     }
 
     /// Refuses or rewrites what the back end would miscompile. If the target has no runtime, records its
@@ -97,6 +100,19 @@ impl Unit {
         let passes = format!("default<O{level}>");
         Ok(self.machine.optimize(&self.module, &passes).map_err(Diagnostic::from_llvm)?)
     }
+}
+
+fn links_frames(options: &Options) -> Fallible<bool> {
+    let (cause, remedy) = match options.heap {
+        _ if options.roots != Some(Roots::Linked) => return Ok(false),
+        Heap::Counted => return Ok(false),
+        Heap::External => ("only Rootward's own collector follows linked frames", "use --roots=maps"),
+        Heap::Tracing if options.deopt => {
+            ("linked frames have no map to keep state in", "drop --deopt, or use --roots=maps")
+        }
+        Heap::Tracing => return Ok(true),
+    };
+    Err(Diagnostic::new("options", cause, remedy).into())
 }
 
 /// The scheme that the module declares or the options give.

@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use rootward_compiler::{Emit, Heap, Input, Options, PassRecord, compile, rewrite};
+use rootward_compiler::{Emit, Heap, Input, Options, PassRecord, Roots, compile, rewrite};
 use similar::TextDiff;
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
@@ -73,6 +73,7 @@ fn run(input: &Path) -> Vec<PassRecord> {
             "--gc=rc" => options.heap = Heap::Counted,
             "--gc=external" => options.heap = Heap::External,
             "--threads" => options.threads = true,
+            "--roots=linked" => options.roots = Some(Roots::Linked),
             "--deopt" => options.deopt = true,
             "--lower-first" => options.lower_first = true,
             "--tags=low:1" => options.tags = "low:1".parse().ok(),

@@ -1,6 +1,6 @@
 //! With each safety step switched off in turn, the verifier objects. With none, the same inputs pass.
 
-use rootward_compiler::{Diagnostic, Heap, Input, Options, Outcome, Stage, Step, compile};
+use rootward_compiler::{Diagnostic, Heap, Input, Options, Outcome, Roots, Stage, Step, compile};
 
 const TARGETS: [&str; 2] = ["x86_64-linux-gnu", "aarch64-linux-gnu"];
 
@@ -282,6 +282,25 @@ fn the_object() {
             objects(Step::Records, &options, module, "must have its safepoint in the record");
         }
     }
+}
+
+#[test]
+fn linked_frames() {
+    let linked = |level| Options { roots: Some(Roots::Linked), ..at(level) };
+    for options in [linked(0), linked(2), Options { lower_first: true, ..linked(2) }] {
+        for module in [HELD, HELD_OVER_BACK_EDGE, HELD_OVER_ALLOCATION, VARIABLE] {
+            objects(Step::Links, &options, module, "must have its frame");
+            objects(Step::SiteWords, &options, module, "must name the roots");
+            objects(Step::UnlinkingPads, &options, module, "must not pass a linked frame");
+        }
+        objects(Step::Unlinks, &options, HELD, "leave the list as it found it");
+    }
+    let typed_handler = HELD_OVER_INVOKE.replace("cleanup", "catch ptr @work");
+    objects(Step::UnlinkingPads, &linked(0), &typed_handler, "must not pass a linked frame");
+    let rootless = "define void @f(ptr %b) { %r = call i32 @setjmp(ptr %b)  ret void }";
+    objects(Step::RestoredLists, &linked(0), rootless, "leave the list as it found it");
+    let jumping = HELD_OVER_SETJMP.replace("ret REF", "call void @work()  ret REF");
+    objects(Step::RestoredLists, &linked(0), &jumping, "must have its frame");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Nothing here may change within one [`VERSION`], and every runtime serves all earlier versions.
 
 pub mod counted;
+pub mod linked;
 
 use crate::Tags;
 
@@ -44,12 +45,14 @@ pub struct Thread {
     pub logged_start: usize,
     /// See `logged_start`.
     pub logged_size: usize,
+    /// From version 2, the innermost [`linked::Link`] of the running stack, or zero.
+    pub frames: usize,
 }
 
 /// From version 2, the size of the whole of a thread's state. A shared library's [`symbol::THREAD`] may be an
 /// array of states, so that libraries which the loader binds to the same one can still have a heap each.
 /// The last word of the first state says how many more there are.
-pub const THREAD_BYTES: usize = 112;
+pub const THREAD_BYTES: usize = 120;
 
 /// The word before the payload of an object that compiled code allocated on the tracing heap.
 ///
@@ -195,6 +198,8 @@ pub mod flag {
     /// Has frames with pinning slots, which must be found before anything moves. From version 2, on the
     /// tracing heap, they are ambiguous: see [`super::Region::is_ambiguous`].
     pub const PINNING_FRAMES: u32 = 1 << 4;
+    /// From version 2: its frames are [`super::linked`], and have no maps. All modules of a program agree.
+    pub const LINKED: u32 = 1 << 7;
     /// Has the user's barrier before writes. This and the next two are the same in all modules of a program.
     pub const BARRIER_BEFORE_WRITES: u32 = 1 << 8;
     /// Has the user's barrier after writes.
@@ -252,7 +257,7 @@ pub mod symbol {
     /// `(reference)`: does nothing, but its object lives until the call. The compiler removes it.
     pub const KEEP_ALIVE: &str = "rootward_keep_alive";
 
-    /// Every object defines it, in a COMDAT that is named for its heap, threads and tags. So the linker
+    /// Every object defines it, in a COMDAT that is named for its configuration. So the linker
     /// keeps one copy if all agree, and otherwise finds a duplicate.
     pub const GUARD: &str = "rootward_abi_one_configuration";
     /// `(*const Module)`, before any other constructor of the module's image.

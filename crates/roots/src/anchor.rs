@@ -18,7 +18,24 @@ pub struct Anchor {
     pub base: usize,
 }
 
+/// No call returns to this address.
+const LINKED: usize = usize::MAX;
+
 impl Anchor {
+    /// Stands for the list of linked frames that starts at this address, or for an empty one if that is zero.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn of_list(frames: usize) -> Self {
+        Self { pc: LINKED, sp: frames, frame: 0, base: 0 }
+    }
+
+    /// The reverse of [`Self::of_list`].
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn list(&self) -> Option<usize> {
+        (self.pc == LINKED).then_some(self.sp)
+    }
+
     /// The frame of the function that this is written in.
     #[inline(always)]
     pub fn here() -> Self {

@@ -8,14 +8,22 @@ use crate::Anchor;
 /// A frame whose roots, or whose caller, cannot be found. Collecting anyway would lose roots, so
 /// print this and stop the program. The message names the address, the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot find the roots of the frame that returns to {}: {cause}", images::describe(*.pc))]
+#[error("cannot find the roots of {}: {cause}", describe(*.pc))]
 pub struct WalkError {
     pub(crate) pc: usize,
     pub(crate) cause: Cause,
 }
 
+fn describe(pc: usize) -> String {
+    if pc == 0 {
+        "a linked frame".to_owned()
+    } else {
+        format!("the frame that returns to {}", images::describe(pc))
+    }
+}
+
 impl WalkError {
-    /// The frame's return address.
+    /// The frame's return address, or zero for a linked frame.
     pub fn pc(&self) -> usize {
         self.pc
     }
@@ -53,6 +61,11 @@ pub(crate) enum Cause {
          set a flag in the handler and do the work outside it"
     )]
     SignalHandler,
+    #[error(
+        "its function has ended, by a jump to native code or a switch of stacks; put the native `setjmp` between \
+         rootward_enter and rootward_leave, and switch stacks with rootward_fiber_switch"
+    )]
+    DeadFrame,
     #[error("the system's unwinder finds {system:x?} where we find {ours:x?}; please report this bug")]
     Disagreement { ours: Box<Anchor>, system: Option<Box<Anchor>> },
 }

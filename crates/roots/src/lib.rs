@@ -25,6 +25,7 @@ mod check;
 mod deopt;
 mod error;
 mod fde;
+mod linked;
 mod registry;
 mod site;
 mod stack;

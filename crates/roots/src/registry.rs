@@ -66,6 +66,9 @@ pub enum Mismatch {
         "some modules were compiled with a barrier and some without; give all of them the same --fast-paths"
     )]
     Barriers,
+    /// Only some modules link their frames.
+    #[error("some modules were compiled with --roots=linked and some without; compile all of them alike")]
+    Roots,
 }
 
 /// What compiled code registers: its modules and the frames of its coroutines.
@@ -120,6 +123,8 @@ impl Registry {
             Err(Mismatch::Threads)
         } else if (flags ^ self.flags) & flag::BARRIERS != 0 {
             Err(Mismatch::Barriers)
+        } else if (flags ^ self.flags) & flag::LINKED != 0 {
+            Err(Mismatch::Roots)
         } else if tags != self.tags {
             Err(Mismatch::Tags(tags, self.tags))
         } else {
@@ -138,7 +143,7 @@ impl Registry {
             module.read()
         };
         if self.modules.is_empty() {
-            self.flags &= !(flag::THREADS | flag::BARRIERS);
+            self.flags &= !(flag::THREADS | flag::BARRIERS | flag::LINKED);
             self.tags = tags;
         }
         self.flags |= flags;

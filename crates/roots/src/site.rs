@@ -180,19 +180,34 @@ impl Rest {
         let word = |index: usize| frame.wrapping_add(index);
         self.pinning_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Pinning));
         self.far_slots.iter().for_each(|&slot| visit(word(slot as usize), Kind::Slot));
-        self.memory.iter().flat_map(|run| run.words()).for_each(|index| visit(word(index), Kind::Memory));
-        if let Some(list) = self.dynamic_list {
-            // SAFETY: compiled code keeps this list to the allocations that its frame has now.
-            unsafe {
-                let mut next = *word(list as usize).cast::<*const DynamicRoots>();
-                while let Some(DynamicRoots { next: earlier, region }) = next.as_ref() {
-                    if region.is_ambiguous() {
-                        (0..region.words()).for_each(|index| visit(region.start.add(index), Kind::Pinning));
-                    } else {
-                        visit_region(region, |slot| visit(slot, Kind::Memory));
-                    }
-                    next = *earlier;
+        // SAFETY: the caller's obligation.
+        unsafe { visit_memory(frame, &self.memory, self.dynamic_list, visit) }
+    }
+}
+
+/// Visits the roots that a frame has at every safepoint.
+///
+/// # Safety
+/// `block` is the root block of a live frame with this layout.
+pub unsafe fn visit_memory(
+    block: *mut usize,
+    memory: &[Run],
+    dynamic_list: Option<u32>,
+    visit: &mut dyn FnMut(*mut usize, Kind),
+) {
+    let word = |index: usize| block.wrapping_add(index);
+    memory.iter().flat_map(|run| run.words()).for_each(|index| visit(word(index), Kind::Memory));
+    if let Some(list) = dynamic_list {
+        // SAFETY: compiled code keeps this list to the allocations that its frame has now.
+        unsafe {
+            let mut next = *word(list as usize).cast::<*const DynamicRoots>();
+            while let Some(DynamicRoots { next: earlier, region }) = next.as_ref() {
+                if region.is_ambiguous() {
+                    (0..region.words()).for_each(|index| visit(region.start.add(index), Kind::Pinning));
+                } else {
+                    visit_region(region, |slot| visit(slot, Kind::Memory));
                 }
+                next = *earlier;
             }
         }
     }

@@ -5,7 +5,7 @@
 
 use crate::cfi::Step;
 use crate::site::Kind;
-use crate::{Anchor, RootKind, WalkError, Walker, watermarks};
+use crate::{Anchor, RootKind, WalkError, Walker, linked, watermarks};
 
 /// What is known of one stack between collections. No other `StackRoots` may walk the same stack.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ pub struct StackRoots {
 struct Kept {
     word: *mut usize,
     kind: Kind,
-    /// How many watermarks come before it in the order of its list.
+    /// How many watermarks come before it in the order of its list, or the address of its frame if that is linked.
     position: usize,
 }
 
@@ -41,6 +41,10 @@ impl StackRoots {
         mut visit: impl FnMut(*mut usize, RootKind) -> bool,
     ) -> Result<usize, WalkError> {
         let interval = walker.watermark_interval;
+        if let Some(list) = from.list() {
+            // SAFETY: the frames are live by the caller's word.
+            return self.visit_linked(unsafe { linked::Frame::at(list) }, interval, young_only, &mut visit);
+        }
         let cache = walker.prepare()?;
         // What this walk meets, from the innermost frame outwards.
         let mut met = Self::default();
@@ -87,6 +91,40 @@ impl StackRoots {
         });
         self.append(met);
         Ok(frames + interval - until_watermark)
+    }
+
+    /// A linked frame keeps its watermark in its own link. It may have run since, but its callers have not.
+    #[inline(never)]
+    fn visit_linked(
+        &mut self,
+        mut next: Option<linked::Frame>,
+        interval: usize,
+        young_only: bool,
+        visit: &mut impl FnMut(*mut usize, RootKind) -> bool,
+    ) -> Result<usize, WalkError> {
+        let (mut met, mut frames, mut until_watermark) = (Vec::new(), 0, interval);
+        let last_walked = loop {
+            let Some(frame) = next else { break usize::MAX };
+            next = frame.next()?;
+            frame.visit(|word, kind| {
+                if visit(word, kind.into()) || kind != Kind::Slot {
+                    met.push(Kept { word, kind, position: frame.address() });
+                }
+            });
+            (frames, until_watermark) = (frames + 1, until_watermark - 1);
+            if young_only && frame.has_watermark() {
+                break frame.address();
+            }
+            if until_watermark == 0 {
+                frame.add_watermark();
+                until_watermark = interval;
+            }
+        };
+        self.kept.retain(|root| {
+            root.position > last_walked && (visit(root.word, root.kind.into()) || root.kind != Kind::Slot)
+        });
+        self.kept.append(&mut met);
+        Ok(frames)
     }
 
     /// Like [`Self::visit`] with `young_only`, for a stack that has not run since. It walks no frame.

@@ -3,7 +3,7 @@
 
 use crate::cache::Cache;
 use crate::site::{Kind, RootKind};
-use crate::{Anchor, WalkError, check};
+use crate::{Anchor, WalkError, check, linked};
 
 /// Walks stacks, and remembers what it learns of each return address. Keep one for many walks.
 #[derive(Debug)]
@@ -50,8 +50,17 @@ impl Walker {
         end: Option<usize>,
         mut visit: impl FnMut(*mut usize, RootKind),
     ) -> Result<usize, WalkError> {
-        self.prepare()?;
         let end = end.unwrap_or(usize::MAX);
+        if let Some(list) = from.list() {
+            // SAFETY: the frames are live by the caller's word.
+            let (mut next, mut frames) = (unsafe { linked::Frame::at(list) }, 0);
+            while let Some(frame) = next.filter(|frame| frame.address() < end) {
+                frame.visit(|word, kind| visit(word, kind.into()));
+                (next, frames) = (frame.next()?, frames + 1);
+            }
+            return Ok(frames);
+        }
+        self.prepare()?;
         let (mut at, mut frames) = (from, 0);
         while at.sp < end {
             // SAFETY: the first frame is live by the caller's word, and each next one is its caller.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Heap, Input, Options, Result, Stage, Tags};
+use crate::{Heap, Input, Options, Result, Roots, Stage, Tags};
 
 #[derive(Args)]
 #[command(next_help_heading = "Code")]
@@ -19,6 +19,9 @@ pub struct Code {
     /// Let several threads share the heap
     #[arg(long)]
     threads: bool,
+    /// How frames are found: by GC maps, or by a list that they link into [default: maps, if the target has them]
+    #[arg(long, value_name = "HOW", value_parser = one_of(&[Roots::Maps, Roots::Linked], |roots| roots.name().into()))]
+    roots: Option<Roots>,
     #[command(flatten)]
     rules: Rules,
     /// x86_64-linux-gnu or aarch64-linux-gnu [default: the module's, or else this computer]
@@ -100,6 +103,7 @@ impl Code {
             .deopt(self.deopt)
             .canonicalize(!self.no_canonicalize);
         let options = fast_paths.into_iter().fold(options, Options::fast_paths);
+        let options = self.roots.into_iter().fold(options, Options::roots);
         Ok(self.target.iter().fold(options, Options::target))
     }
 }

@@ -2,9 +2,9 @@
 
 use rootward_compiler::Destination;
 
-use crate::{Emit, Heap, Input, Tags};
+use crate::{Emit, Heap, Input, Roots, Tags};
 
-/// The choices of a compilation. All modules of a program need the same heap, threads and tags.
+/// The choices of a compilation. All modules of a program need the same heap, threads, roots and tags.
 ///
 /// ```
 /// use rootward::{Heap, Options};
@@ -37,6 +37,12 @@ impl Options {
     /// Whether several threads share the heap.
     pub fn threads(mut self, threads: bool) -> Self {
         self.0.threads = threads;
+        self
+    }
+
+    /// How a collection finds the roots in frames. The default is [`Roots::Maps`] where the target has them.
+    pub fn roots(mut self, roots: Roots) -> Self {
+        self.0.roots = Some(roots);
         self
     }
 

@@ -2,9 +2,10 @@
 
 mod support;
 
-use support::{AARCH64, Ended, STRESS, Scratch};
+use support::{AARCH64, Ended, LINKED, STRESS, Scratch};
 
 const HOST: &str = "x86_64-unknown-linux-gnu";
+const MAPS: &str = "--roots=maps";
 /// Their types or conventions exist on one target only.
 const ONLY_ON: &[(&str, &str)] = &[("result_x86_fp80", HOST), ("_scalable", AARCH64)];
 /// These are for other systems.
@@ -33,7 +34,7 @@ fn is_built(case: &str, build: Ended) -> bool {
     true
 }
 
-fn cases_pass(target: &str) {
+fn cases_pass(target: &str, roots: &str) {
     let Some(folder) = support::shared("cases") else { return };
     let cases = runnable_cases(&folder, target);
     let harness = Scratch::new();
@@ -43,6 +44,7 @@ fn cases_pass(target: &str) {
                 "compile",
                 &format!("{folder}/harness.ll"),
                 level,
+                roots,
                 "--target",
                 target,
                 "-o",
@@ -56,6 +58,7 @@ fn cases_pass(target: &str) {
                 case,
                 harness.to_str().unwrap(),
                 level,
+                roots,
                 "--target",
                 target,
                 "-o",
@@ -71,13 +74,18 @@ fn cases_pass(target: &str) {
 
 #[test]
 fn on_x86_64() {
-    cases_pass(HOST);
+    cases_pass(HOST, MAPS);
+}
+
+#[test]
+fn with_linked_frames() {
+    cases_pass(HOST, LINKED);
 }
 
 #[test]
 fn on_aarch64() {
     if support::has_aarch64() {
-        cases_pass(AARCH64);
+        cases_pass(AARCH64, MAPS);
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{AARCH64, MINOR_STRESS, STRESS, Scratch};
+use support::{AARCH64, LINKED, MINOR_STRESS, STRESS, Scratch};
 
 fn source(name: &str) -> String {
     support::checkout(&format!("crates/rootward/tests/constructs/{name}"))
@@ -12,6 +12,7 @@ fn variants() -> Vec<&'static [&'static str]> {
     let mut variants: Vec<&[&str]> =
         vec![&["-O0"], &["-O2"], &["-O3", "--lower-first"], &["-O1", "--threads"]];
     variants.extend([&["-O0", "--gc=rc"][..], &["-O2", "--gc=rc"]]);
+    variants.extend([&["-O0", LINKED][..], &["-O2", LINKED, "--threads"]]);
     if support::has_aarch64() {
         variants.extend([&["-O0", "--target", AARCH64][..], &["-O2", "--target", AARCH64]]);
         variants.push(&["-O2", "--gc=rc", "--target", AARCH64]);

@@ -3,7 +3,7 @@
 mod support;
 
 use rootward_generator::Options;
-use support::{AARCH64, MARKING_STRESS, MINOR_STRESS, PARALLEL_STRESS, STRESS, Scratch};
+use support::{AARCH64, LINKED, MARKING_STRESS, MINOR_STRESS, PARALLEL_STRESS, STRESS, Scratch};
 
 fn agree(seeds: &[u64], variants: &[&[&str]]) {
     support::for_each(seeds, |&seed| {
@@ -31,6 +31,13 @@ fn at_every_level() {
 #[test]
 fn with_polls_or_lowered_first() {
     agree(&support::seeds(10), &[&["--threads"], &["--lower-first"]]);
+}
+
+#[test]
+fn with_linked_frames() {
+    let variants: [&[&str]; 4] =
+        [&[LINKED, "-O0"], &[LINKED], &[LINKED, "--threads"], &[LINKED, "--lower-first"]];
+    agree(&support::seeds(6), &variants);
 }
 
 #[test]

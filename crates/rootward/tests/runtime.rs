@@ -4,7 +4,7 @@
 mod support;
 
 use support::{
-    AARCH64, Ended, MARKING_STRESS, PARALLEL_STRESS, Scratch, checkout, for_each, has_aarch64, scaled,
+    AARCH64, Ended, LINKED, MARKING_STRESS, PARALLEL_STRESS, Scratch, checkout, for_each, has_aarch64, scaled,
 };
 
 type Settings = &'static [(&'static str, &'static str)];
@@ -79,7 +79,7 @@ impl Program {
 
 #[test]
 fn objects_keep_their_promises_while_they_move() {
-    for options in [&["-O0"], &["-O2"], &["--threads"]] {
+    for options in [&["-O0"], &["-O2"], &["--threads"], &[LINKED]] {
         let program = Program::build("objects.c", options);
         program.passes_all(&OBJECT_SCENES, &[PLAIN, FULL_STRESS, UNVERIFIED_MINOR_STRESS, PARALLEL_STRESS]);
     }
@@ -98,7 +98,7 @@ fn calls_take_tagged_words_and_leave_immediates_alone() {
 
 #[test]
 fn marked_stacks_lose_no_root() {
-    for options in [&["-O0"], &["-O2"], &["--threads"]] {
+    for options in [&["-O0"][..], &["-O2"], &["--threads"], &[LINKED], &[LINKED, "--threads"]] {
         let program = Program::build("stacks.cc", options);
         program.passes_all(
             &STACK_SCENES,
@@ -106,7 +106,7 @@ fn marked_stacks_lose_no_root() {
         );
         program.passes("fibers", FULL_STRESS);
         program.passes("throwing_hook", PLAIN);
-        if options == &["--threads"] {
+        if options.contains(&"--threads") {
             program.passes("migrating_fiber", VERIFY);
         }
     }
@@ -164,11 +164,13 @@ fn settings_trade_memory_for_time() {
 
 #[test]
 fn a_million_frames_are_walked_once() {
-    let program = Program::build("stacks.cc", &[]);
-    assert_eq!(
-        program.folder.tool("prlimit", &["--stack=200000000", "./program", "deep", "1000000"]).ok(),
-        "ok\n"
-    );
+    for options in [&[][..], &[LINKED]] {
+        let folder = Program::build("stacks.cc", options).folder;
+        assert_eq!(
+            folder.tool("prlimit", &["--stack=200000000", "./program", "deep", "1000000"]).ok(),
+            "ok\n"
+        );
+    }
 }
 
 #[test]
@@ -188,6 +190,13 @@ fn loops_and_recursion_do_not_hold_up_a_collection_or_a_fork() {
 #[test]
 fn threads_keep_their_roots_to_the_end() {
     Program::build("threads.c", &["--threads"]).passes_all(&["key_destructors", "cancels"], &[FULL_STRESS]);
+}
+
+#[test]
+fn threads_do_the_same_with_linked_frames() {
+    let program = Program::build("threads.c", &["--threads", LINKED]);
+    program.passes_all(&[&format!("shared_graph {}", scaled(500))], &MOVING);
+    program.passes_all(&["spinners 0", "spinners 1", "key_destructors", "cancels"], &[FULL_STRESS]);
 }
 
 #[test]

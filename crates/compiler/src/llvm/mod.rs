@@ -93,7 +93,7 @@ pub mod op {
         LLVMLoad as Load, LLVMOr as Or, LLVMPHI as Phi, LLVMPtrToAddr as PtrToAddr, LLVMPtrToInt as PtrToInt,
         LLVMResume as Resume, LLVMRet as Ret, LLVMSelect as Select, LLVMShl as Shl,
         LLVMShuffleVector as ShuffleVector, LLVMStore as Store, LLVMSub as Sub, LLVMTrunc as Trunc,
-        LLVMXor as Xor,
+        LLVMUnreachable as Unreachable, LLVMXor as Xor,
     };
 }
 

@@ -25,6 +25,9 @@ use crate::llvm::{Builder, Module, Value};
 use crate::options::Step;
 use crate::unit::Unit;
 
+/// The verifier recognizes the block by this metadata.
+pub const METADATA: &str = "rootward.roots";
+
 pub struct Frame<'m> {
     module: &'m Module,
     pub function: Value,
@@ -45,8 +48,7 @@ impl<'m> Frame<'m> {
     pub fn new(module: &'m Module, function: Value) -> Self {
         let block = Builder::at_entry(module, function).array_alloca(module.reference(), module.i64(0));
         block.set_name("roots");
-        // The verifier recognizes the block by this metadata.
-        block.set_metadata("rootward.roots", Some(module.empty_node()));
+        block.set_metadata(METADATA, Some(module.empty_node()));
         Self {
             module,
             function,

@@ -10,6 +10,7 @@ mod deopt;
 mod escapes;
 mod explain;
 mod frame;
+mod linking;
 mod lower_first;
 mod memory;
 mod pins;
@@ -114,9 +115,17 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 
 /// The passes whose work the optimizer would undo, so that they wait until it has run for the last time.
 pub fn after_optimizer(unit: &Unit) {
-    unit.pass(Step::Markers).run(|| sites::add_markers(&unit.module));
+    unit.pass(Step::Markers).when(!unit.links_frames).run(|| sites::add_markers(&unit.module));
     unit.pass("managed-markers").when(unit.options.threads).run(|| threads::markers::add(&unit.module));
     unit.pass("freeze-callees").run(|| sites::freeze_callees(&unit.module));
+}
+
+/// For `--roots=linked`. It follows the verifier's other rules, which so serve both kinds of frames.
+pub fn link_frames(unit: &Unit, maps: &Maps) -> Fallible {
+    for function in unit.module.emitted_functions() {
+        unit.pass("link-frames").try_run(|| linking::run(unit, maps, function))?;
+    }
+    Ok(())
 }
 
 /// The workarounds for LLVM's back end. The verifier and `--emit=llvm-ir` see the IR without them.

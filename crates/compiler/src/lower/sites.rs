@@ -19,7 +19,7 @@ use rootward_map::SlotSet;
 use rootward_map::record::{self, MARKER_BYTES, MARKER_MAGIC};
 use rustc_hash::FxHashMap;
 
-use super::frame::Frame;
+use super::frame::{self, Frame};
 use super::thunks::{self, Thunks};
 use super::{deopt, walking};
 use crate::diagnostic::{Fallible, refuse};
@@ -84,7 +84,8 @@ impl Sites {
 
     pub fn record(self, unit: &Unit, frame: &Frame, maps: &mut Maps, thunks: &mut Thunks) -> Fallible {
         let (module, function) = (&unit.module, frame.function);
-        if function.has_prefix() {
+        let has_map = !unit.links_frames;
+        if has_map && function.has_prefix() {
             let cause =
                 "the function needs a GC map, whose marker would go where it has prefix data or a type hash";
             let remedy = "move the prefix to a wrapper that holds no reference, or give clang -fno-sanitize=function,kcfi";
@@ -94,11 +95,11 @@ impl Sites {
         if frame.is_read() {
             (processor.admit_roots)(function)?;
         }
-        if !self.calls.is_empty() {
+        if has_map && !self.calls.is_empty() {
             (processor.allow_safepoints)(module, function, &unit.options.features);
         }
         let shifts_stack =
-            frame.is_read() && self.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
+            has_map && frame.is_read() && self.calls.iter().any(|&(call, _)| walking::may_shift_stack(call));
         if shifts_stack {
             // LLVM addresses the frame from the frame pointer only if the function has an alloca of unknown
             // size.
@@ -123,8 +124,10 @@ impl Sites {
                 let words = roots.iter().map(|root| root.map(|root| root.word));
                 maps.states.insert(maps.sites.len() + live, words.collect());
             }
-            let bundles = Vec::from_iter(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", operands)));
-            let call = Call { bundles, ..Call::of(call) }.replace(module, call);
+            let mut safepoint = Call::of(call);
+            safepoint.take_bundle("deopt");
+            safepoint.bundles.extend(unit.takes(Step::Bundles).then(|| Bundle::new("deopt", operands)));
+            let call = safepoint.replace(module, call);
             call.add_attribute(
                 Position::Function,
                 module.text_attribute("statepoint-id", &(maps.sites.len() + live).to_string()),
@@ -195,6 +198,11 @@ pub fn launder_blocks(unit: &Unit) {
     let is_optimized = |function: Value| unit.options.level > 0 && !function.has_attribute("optnone");
     let mapped = module.emitted_functions().into_iter().filter(|function| function.has_attribute(MAP_INDEX));
     for function in mapped {
+        if unit.links_frames {
+            let block = function.entry().instructions().find(|at| at.metadata(frame::METADATA).is_some());
+            block.into_iter().for_each(|block| hardening::keep_block_in_frame(module, block));
+            continue;
+        }
         let is_site = |at: &Value| at.is_call() && !at.calls("llvm.");
         let block_of = |call: Value| Some((call, *call.bundle("deopt")?.first()?));
         let sites = Vec::from_iter(function.instructions().into_iter().filter(is_site).filter_map(block_of));

@@ -92,6 +92,9 @@ fn is_simple_result(module: &Module, ty: Type) -> bool {
 
 /// Whether a call with a `deopt` bundle would be miscompiled, or would hide its caller's frame.
 pub fn needs_thunk(unit: &Unit, call: Value) -> bool {
+    if unit.links_frames {
+        return false;
+    }
     let is_unusual = calls::may_lose_registers(call)
         || call.has_attribute("nocf_check")
         || unit.target.needs_retpoline(call, &unit.options.features);

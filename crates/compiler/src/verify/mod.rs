@@ -18,6 +18,7 @@ mod escapes;
 mod exposures;
 mod facts;
 mod frame;
+mod links;
 mod module;
 mod object;
 mod pins;
@@ -115,6 +116,15 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
         }
     }
     Ok(expected)
+}
+
+/// Checks the list of frames, which takes the place of the object's maps with `--roots=linked`.
+pub fn linked(unit: &Unit, maps: &Maps) -> Fallible {
+    let mut reader = Reader::new(&unit.module, unit.options.threads);
+    unit.module
+        .emitted_functions()
+        .into_iter()
+        .try_for_each(|function| links::check(&reader.read(function), maps))
 }
 
 /// Reports that `rule` is broken at a function or an instruction, unless `holds`.

@@ -81,7 +81,7 @@ pub fn missing(command: &Command, target: Target, cause: &io::Error) -> Diagnost
 pub fn failure(said: &str) -> Diagnostic {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
     if says(&[symbol::GUARD]) {
-        let cause = "the objects were compiled with different --gc, --threads or --tags";
+        let cause = "the objects were compiled with different --gc, --threads, --roots or --tags";
         return Diagnostic::new("mismatch", cause, "compile all of them alike");
     }
     let remedy = if says(&["reference to `main'", "undefined symbol: main\n"]) {

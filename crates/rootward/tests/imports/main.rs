@@ -35,7 +35,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "error",
             "cfi",
             "site",
-            "cache",
+            "cache linked",
             "check registry",
             "walker",
             "deopt stack",

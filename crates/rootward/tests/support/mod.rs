@@ -13,6 +13,8 @@ use std::{env, fs, thread};
 pub const ROOTWARD: &str = env!("CARGO_BIN_EXE_rootward");
 /// The value of `--target` that [`Scratch::emulate`] runs.
 pub const AARCH64: &str = "aarch64-unknown-linux-gnu";
+/// Finds roots without maps or unwind tables.
+pub const LINKED: &str = "--roots=linked";
 /// Moves everything at every allocation.
 pub const STRESS: &[(&str, &str)] = &[("ROOTWARD_STRESS", "1")];
 /// Moves only young objects, so a missed barrier loses one. The verifier says which.

@@ -2,15 +2,15 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rootward_map::abi::{Module, Region};
+use rootward_map::abi::{Module, Region, flag};
 use rootward_platform::os::threads::is_main_thread;
 
 use crate::tracing::collector::{heap, is_process_exiting};
 use crate::tracing::decoder::tagging;
 use crate::tracing::mutator::foreign::{self, Entry};
 use crate::tracing::mutator::{self, barrier};
-use crate::tracing::threads::Thread;
 use crate::tracing::threads::handshake::Status;
+use crate::tracing::threads::{LINKS_FRAMES, Thread};
 
 /// The functions that keep more registers than C does, or that need their caller's registers.
 pub mod stubs {
@@ -31,7 +31,10 @@ pub mod stubs {
     }
 
     extern "C" fn suspend_at(pc: usize, sp: usize, frame: usize, base: usize, spare_words: usize) {
-        foreign::call_out(Anchor { pc, sp, frame, base }, spare_words);
+        foreign::call_out(
+            Thread::current().linked_anchor().unwrap_or(Anchor { pc, sp, frame, base }),
+            spare_words,
+        );
     }
 
     exports! {
@@ -90,6 +93,7 @@ pub unsafe extern "C" fn register(module: *const Module) {
         registry.register(module).unwrap_or_else(|mismatch| give_up!("{mismatch}"));
         (*module).version
     };
+    LINKS_FRAMES.store(registry.flags() & flag::LINKED != 0, Ordering::Relaxed);
     heap.update_decoder();
     if version == 1 {
         foreign::LACKS_SPARE_WORDS.store(true, Ordering::Relaxed);

@@ -7,7 +7,6 @@ use rootward_map::abi::Region;
 use rootward_map::abi::header::MAX_RECORD_WORDS;
 use rootward_platform::arch;
 use rootward_platform::os::longjmp::{self, Cleanup};
-use rootward_roots::Anchor;
 
 use super::{Address, Api, ConstHandle, Data, Entry, Fiber, Handle, Ref};
 use crate::callbacks::{Callback, Finalizer};
@@ -24,7 +23,15 @@ use crate::{Shape, Stat};
 
 pub struct Tracing;
 
-const _: () = assert!(size_of::<Option<Suspension>>() <= size_of::<Entry>());
+/// What `rootward_enter` saves.
+#[derive(Clone, Copy)]
+struct Entered {
+    outer: Option<Suspension>,
+    /// A `longjmp` to native code leaves linked frames on the list.
+    frames: usize,
+}
+
+const _: () = assert!(size_of::<Entered>() <= size_of::<Entry>());
 
 /// Locks the heap for a caller that handles references.
 fn running_heap() -> LockedHeap {
@@ -258,13 +265,17 @@ impl Api for Tracing {
     }
 
     unsafe fn enter(&mut self, entry: *mut Entry) {
+        let thread = Thread::current();
+        let entered = Entered { outer: mutator::enter(thread), frames: thread.frames.get() };
         // SAFETY: the program's entry is large enough, as asserted above.
-        unsafe { entry.cast::<Option<Suspension>>().write(mutator::enter(Thread::current())) };
+        unsafe { entry.cast::<Entered>().write(entered) };
     }
 
     unsafe fn leave(&mut self, entry: *const Entry) {
         // SAFETY: `enter` wrote it.
-        unsafe { *entry.cast::<Option<Suspension>>() }.into_iter().for_each(mutator::leave);
+        let Entered { outer, frames } = unsafe { *entry.cast::<Entered>() };
+        Thread::current().frames.set(frames);
+        outer.into_iter().for_each(mutator::leave);
     }
 
     unsafe fn call_blocking(&mut self, function: Callback, data: Data) {
@@ -276,7 +287,7 @@ impl Api for Tracing {
         }
         let mut spare_words = Cleanup::UNUSED;
         let _resume = if Thread::current().state.is(Status::Running) {
-            foreign::call_out(Anchor::here(), &raw mut spare_words as usize);
+            foreign::call_out(Thread::current().anchor(), &raw mut spare_words as usize);
             Some(Resume)
         } else {
             None
@@ -300,8 +311,10 @@ impl Api for Tracing {
                 heap().roots.stacks.activate(from);
             }
             (*from).stack = std::mem::take(&mut Thread::current().private().stack);
-            ((*from).stack.suspension.anchor, (*from).stack.has_run) = (Anchor::here(), true);
+            ((*from).stack.suspension.anchor, (*from).stack.has_run) = (Thread::current().anchor(), true);
+            let frames = Thread::current().frames.take();
             longjmp::with_empty_list(|| arch::call_as_first_frame(data, swap));
+            Thread::current().frames.set(frames);
             running().private().stack = std::mem::take(&mut (*from).stack);
         }
         outer.into_iter().for_each(mutator::leave);

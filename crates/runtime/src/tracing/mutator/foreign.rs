@@ -106,6 +106,7 @@ unsafe extern "C" fn entry_skipped(cleanup: *mut Cleanup) {
     // SAFETY: `call_in` listed an `Entry`. The outer thunk's frame lasts at least until the jump skips it.
     unsafe {
         let (anchor, spare_words) = ((*cleanup.cast::<Entry>()).anchor, (*cleanup).data);
+        Thread::current().frames.set(anchor.list().unwrap_or(0));
         if anchor.pc != 0 && spare_words & LISTED == 0 {
             if spare_words == 0 || LACKS_SPARE_WORDS.load(Relaxed) {
                 // The anchor may not survive the jump. A running thread only makes collections wait.

@@ -82,6 +82,8 @@ pub(super) fn detach(thread: &Thread) -> bool {
 
 extern "C" fn thread_exits(call: usize) {
     let thread = Thread::current();
+    // `pthread_exit` also leaves the frames of `nounwind` functions, which do not unlink themselves.
+    thread.frames.set(0);
     if heap().is_single_threaded() {
         // Such code does not announce its entries, so the thread stays for the first round of destructors.
         if call == FIRST_CALL {

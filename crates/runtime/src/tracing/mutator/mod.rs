@@ -10,7 +10,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use rootward_platform::os::signals;
-use rootward_roots::Anchor;
 
 use super::collector::heap;
 use super::threads::handshake::Status;
@@ -68,7 +67,7 @@ pub fn poll(thread: &'static Thread) {
     if !thread.state.is(Status::Running) {
         return resume(thread);
     }
-    publish(thread, Suspension { anchor: Anchor::here(), spare_words: 0 });
+    publish(thread, Suspension { anchor: thread.anchor(), spare_words: 0 });
     wait_for_restart(thread);
     // The anchor's frame must outlast the wait, so that cannot be a tail call.
     std::hint::black_box(());

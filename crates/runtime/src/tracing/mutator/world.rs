@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::sync::MutexGuard;
 
 use rootward_platform::os::signals;
-use rootward_roots::Anchor;
 
 use super::{enter, leave, poll, publish};
 use crate::tracing::collector::{Cause, LockedHeap, heap};
@@ -34,7 +33,7 @@ pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
         let _held = signals::hold();
         let Some(mut heap) = stop(thread) else { return false };
         // SAFETY: the world is stopped.
-        unsafe { thread.private() }.stack.suspension.anchor = Anchor::here();
+        unsafe { thread.private() }.stack.suspension.anchor = thread.anchor();
         heap.collect(cause);
         drop(heap);
         HANDSHAKE.restart(HANDSHAKE.gate());

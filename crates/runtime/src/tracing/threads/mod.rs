@@ -55,6 +55,8 @@ pub struct Thread {
     pub state: State,
     /// The values whose stores the barrier logs.
     logged: Cell<Window>,
+    /// The innermost linked frame. Other threads go by the copy in an anchor.
+    pub frames: Cell<usize>,
     pub log: Log,
     /// It holds the heap's lock, or is about to.
     pub has_heap: AtomicBool,
@@ -76,6 +78,7 @@ const _: () = assert!(
         && offset_of!(Thread, young) + offset_of!(Window, size) == offset_of!(abi::Thread, young_size)
         && offset_of!(Thread, state.may_run) == offset_of!(abi::Thread, may_run)
         && offset_of!(Thread, logged) == offset_of!(abi::Thread, logged_start)
+        && offset_of!(Thread, frames) == offset_of!(abi::Thread, frames)
 );
 
 rootward_platform::static_thread_local!(thread_symbol!(), abi::THREAD_BYTES);
@@ -85,6 +88,9 @@ rootward_platform::static_thread_local!(thread_symbol!(), abi::THREAD_BYTES);
 pub fn thread_offset() -> isize {
     rootward_platform::thread_offset!(thread_symbol!())
 }
+
+/// Whether the modules were compiled with `--roots=linked`.
+pub static LINKS_FRAMES: AtomicBool = AtomicBool::new(false);
 
 /// Where a stack was left by a call of foreign code, a poll or a switch of fibers.
 #[derive(Clone, Copy, Default)]
@@ -138,6 +144,18 @@ impl Thread {
     pub unsafe fn private<'a>(&self) -> &'a mut Private {
         // SAFETY: the caller's obligation.
         unsafe { &mut *self.private.get() }
+    }
+
+    /// Where a walk of the calling thread's stack starts. It is good until the caller returns.
+    #[inline(always)]
+    pub fn anchor(&self) -> Anchor {
+        // A closure might not be inlined, and its frame would be gone at once.
+        if let Some(anchor) = self.linked_anchor() { anchor } else { Anchor::here() }
+    }
+
+    #[inline(always)]
+    pub fn linked_anchor(&self) -> Option<Anchor> {
+        LINKS_FRAMES.load(Relaxed).then(|| Anchor::of_list(self.frames.get()))
     }
 
     /// Makes a detached thread a suspended one with no frames. The heap is locked.
