@@ -127,8 +127,8 @@ fn control_block(module: &Module, variable: Value) -> Value {
     if let Some(value) = variable.initializer() {
         let (null, size) = (module.pointer().zero(), module.size_of(value.ty()).unwrap_or(0));
         let template = if value.is_zero() { null } else { module.add_constant("template", value) };
-        let alignment = module.i64(u64::from(variable.alignment()).max(MAX_NATURAL_ALIGNMENT));
-        control.set_initializer(module.record(&[module.i64(size), alignment, null, template]));
+        let alignment = module.usize(u64::from(variable.alignment()).max(MAX_NATURAL_ALIGNMENT));
+        control.set_initializer(module.record(&[module.usize(size), alignment, null, template]));
     }
     let is_common = variable.linkage() == Linkage::LLVMCommonLinkage;
     control.set_linkage(if is_common { Linkage::LLVMWeakAnyLinkage } else { variable.linkage() });

@@ -12,10 +12,10 @@
 //! +@llvm.global_ctors = appending global [{ i32 0, ptr @rootward.register, ptr null }]
 //! ```
 
-use rootward_map::abi::{self, WORD, flag, symbol};
+use rootward_map::abi::{self, flag, symbol};
 
 use crate::diagnostic::Fallible;
-use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value};
+use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value, word_bytes};
 use crate::options::{Destination, Heap, Step};
 use crate::transform::regions;
 use crate::unit::Unit;
@@ -36,7 +36,7 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         regions::fields(
             module,
             global.constant_cast(module.pointer()),
-            module.i64(1),
+            module.usize(1),
             global.value_type(),
             global,
         )
@@ -52,9 +52,9 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
             unit.tags.to_halfwords().map(|half| module.int(16).constant(half.into())),
         )),
         table.unwrap_or(module.pointer().zero()),
-        module.i64(globals.len() as u64),
+        module.usize(globals.len() as u64),
         list_thread_locals(module, &thread_locals)?,
-        module.i64(thread_locals.len() as u64),
+        module.usize(thread_locals.len() as u64),
     ]);
     let descriptor = module.add_constant("rootward.module", descriptor);
     for (list, name) in [("llvm.global_ctors", symbol::REGISTER), ("llvm.global_dtors", symbol::UNREGISTER)] {
@@ -93,11 +93,11 @@ fn list_thread_locals(module: &Module, variables: &[Value]) -> Fallible<Value> {
     for (index, &variable) in (0..).zip(variables) {
         let address =
             builder.call(module.intrinsic("llvm.threadlocal.address", &[variable.ty()]), &[variable]);
-        let fields = regions::fields(module, address, module.i64(1), variable.value_type(), variable)?;
+        let fields = regions::fields(module, address, module.usize(1), variable.value_type(), variable)?;
         regions::store(
             &builder,
             &fields,
-            builder.offset(function.parameters()[0], index * regions::WORDS * WORD),
+            builder.offset(function.parameters()[0], index * regions::WORDS * word_bytes()),
         );
     }
     builder.ret(None);

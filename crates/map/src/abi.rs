@@ -10,15 +10,20 @@ use crate::Tags;
 /// The ABI that this release compiles for.
 pub const VERSION: u32 = 2;
 
-/// The size of a reference, and the unit of object sizes and frame offsets.
-pub const WORD: u64 = 8;
+/// The size of a reference, and the unit of masks and frame offsets, where this crate runs.
+pub const WORD: u64 = size_of::<usize>() as u64;
+
+/// The size of an object's header on either heap and any target. Objects' sizes and addresses are multiples of it.
+pub const HEADER_BYTES: u64 = 8;
 
 /// From version 2, on the tracing heap: set in an object's untagged address, this bit says that the
 /// object is *exposed*. Code has its raw address, and may write references there with no barrier.
 ///
 /// Passed to [`symbol::REMEMBER`], it has the whole object remembered. In a pinning slot, it also keeps
 /// in place what the object refers to, since that code may hold copies of its words.
-pub const EXPOSED: u64 = 1 << 63;
+///
+/// It is the top bit of a word.
+pub const EXPOSED: u64 = 1 << (usize::BITS - 1);
 
 /// The start of each thread's runtime state, in the thread-local variable [`symbol::THREAD`].
 /// It is all zeros in a thread that the runtime has not met, which sends it down the slow paths.
@@ -54,7 +59,7 @@ pub struct Thread {
 /// The last word of the first state says how many more there are.
 pub const THREAD_BYTES: usize = 120;
 
-/// The word before the payload of an object that compiled code allocated on the tracing heap.
+/// The 64 bits before the payload of an object that compiled code allocated on the tracing heap.
 ///
 /// Bits 0-7 are the collector's and start as [`header::FRESH`]; bits 8-9 are the kind.
 pub mod header {

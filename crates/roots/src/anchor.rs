@@ -59,7 +59,7 @@ const _: () = assert!(Register::Stack as u8 == 0 && Register::Frame as u8 == 1 &
 /// A function with a `swiftasync` parameter sets a high bit in its caller's frame pointer as it saves it.
 #[inline(always)]
 pub(crate) fn strip_frame_flags(saved: usize) -> usize {
-    saved & !(1 << 60)
+    saved & !(1u64 << 60) as usize
 }
 
 /// Writes its caller's anchor.

@@ -9,7 +9,7 @@ use crate::{Anchor, WalkError};
 const FIRST_CAPACITY: usize = 64;
 const BATCH_FRAMES: usize = 128;
 /// Set in a site's `pc`, this makes lookups miss until the site has been checked against the loaded code.
-const UNCHECKED: usize = 1 << 63;
+const UNCHECKED: usize = 1 << (usize::BITS - 1);
 
 static UNLOADED_MODULES: AtomicU64 = AtomicU64::new(0);
 

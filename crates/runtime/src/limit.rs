@@ -9,8 +9,13 @@ use rootward_platform::os::limits;
 use crate::callbacks::OomHook;
 use crate::settings::settings;
 
+/// So many bytes, or on a 32-bit target a quarter of all addresses.
+pub const fn at_most_addressable(bytes: u64) -> usize {
+    if bytes > (usize::MAX / 4) as u64 { usize::MAX / 4 + 1 } else { bytes as usize }
+}
+
 /// The largest payload. Anything larger is taken for a negative or overflowed size.
-pub const MAX_OBJECT_BYTES: usize = 1 << 40;
+pub const MAX_OBJECT_BYTES: usize = at_most_addressable(1 << 40);
 
 static CHOSEN: AtomicUsize = AtomicUsize::new(0);
 static HOOK: Mutex<Option<(OomHook, usize)>> = Mutex::new(None);

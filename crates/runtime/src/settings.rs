@@ -139,7 +139,7 @@ fn size(value: &str) -> Result<usize, &'static str> {
         "K" | "KB" | "KIB" => Some(1 << 10),
         "M" | "MB" | "MIB" => Some(1 << 20),
         "G" | "GB" | "GIB" => Some(1 << 30),
-        "T" | "TB" | "TIB" => Some(1 << 40),
+        "T" | "TB" | "TIB" => 1usize.checked_shl(40),
         _ => None,
     };
     let bytes = unit.and_then(|unit| digits.parse::<usize>().ok()?.checked_mul(unit));

@@ -60,7 +60,7 @@ impl AddressState {
         }
         let field = || 1 << user.indices()[0].min(u64::BITS - 1);
         let state = Self { is_indirect: true, ..self };
-        let has_room = is_multiword(to) || matches!(to.kind(), Kind::Integer(64) | Kind::Pointer);
+        let has_room = is_multiword(to) || to.is_address_integer() || to.kind() == Kind::Pointer;
         match user.opcode().filter(|_| has_room)? {
             op::InsertValue if operand == 1 => Some(Self { fields: field(), ..state }),
             op::ExtractValue if self.fields & field() == 0 => None,

@@ -5,8 +5,6 @@
 
 use std::cell::LazyCell;
 
-use rootward_map::abi::WORD;
-
 use super::address_state::{AddressState, AddressStates};
 use super::findings::{Findings, Loss, Rule, name_or};
 use super::function_info::FunctionInfo;
@@ -17,7 +15,7 @@ use crate::ir::accesses::{self, Effect};
 use crate::ir::contents::{self, Holds, Model};
 use crate::ir::place::{self, Place};
 use crate::ir::{addresses, calls};
-use crate::llvm::{Kind, Module, Position, Value, op};
+use crate::llvm::{Kind, Module, Position, Value, op, word_bytes};
 use crate::options::Heap;
 
 const CODE: &str = "untyped-memory";
@@ -160,7 +158,7 @@ fn reference_written_by(module: &Module, write: Value) -> Option<(Place, Loss)> 
         return None;
     }
     let is_aligned =
-        write.attribute(Position::Parameter(1), "align").is_some_and(|align| align.number() >= WORD);
+        write.attribute(Position::Parameter(1), "align").is_some_and(|align| align.number() >= word_bytes());
     let is_bytes = to.declared_type().is_some_and(|ty| !ty.contains(|ty| ty.kind() != Kind::Integer(8)));
     match contents::by_layout_or_use(module, &from, bytes) == Holds::Yes {
         true => Some((to, Loss::Certain)),
@@ -189,7 +187,7 @@ fn check_stack(
             !is_copy
                 || writes
                     .iter()
-                    .all(|&write| write.is_call() && write.operand(2).integer() == Some(WORD as i64))
+                    .all(|&write| write.is_call() && write.operand(2).integer() == Some(word_bytes() as i64))
         });
         for read in reaching::reached(info, &accesses, offset, &writes) {
             let at = read.at;

@@ -1,11 +1,10 @@
 //! Reaching definitions for one word of memory: which reads may see a given write.
 
-use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function_info::FunctionInfo;
 use crate::ir::accesses::{Access, Effect};
-use crate::llvm::{Block, Value};
+use crate::llvm::{Block, Value, word_bytes};
 
 /// A read of a word that was written earlier in the same function.
 pub struct Read {
@@ -19,7 +18,7 @@ pub fn reached(info: &FunctionInfo, accesses: &[Access], offset: Option<i64>, wr
     let is_relevant = |access: &&Access| access.may_cover(offset) && access.at.function() == info.function;
     let accesses: Vec<&Access> = accesses.iter().filter(is_relevant).collect();
     let is_read = |access: &Access| {
-        access.effect != Effect::Writes && access.bytes.is_none_or(|bytes| bytes >= WORD as i64)
+        access.effect != Effect::Writes && access.bytes.is_none_or(|bytes| bytes >= word_bytes() as i64)
     };
     let mut reads = Vec::from_iter(
         accesses

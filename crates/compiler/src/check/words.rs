@@ -1,14 +1,12 @@
 //! References that are copied through integers.
 
-use rootward_map::abi::WORD;
-
 use super::findings::{Findings, Loss, Rule};
 use super::function_info::FunctionInfo;
 use crate::ir::accesses;
 use crate::ir::addresses::sink_operand;
 use crate::ir::contents::{self, Holds};
 use crate::ir::place::Place;
-use crate::llvm::{Module, op};
+use crate::llvm::{Module, op, word_bytes};
 
 const INTEGER_COPY: Rule = Rule {
     code: "integer-copy",
@@ -17,7 +15,7 @@ const INTEGER_COPY: Rule = Rule {
 
 /// Whether the word at `place` is allocated, declared or used as a reference.
 pub fn is_reference_word(module: &Module, place: &Place) -> bool {
-    contents::by_layout_or_use(module, place, Some(WORD as i64)) == Holds::Yes
+    contents::by_layout_or_use(module, place, Some(word_bytes() as i64)) == Holds::Yes
 }
 
 /// Finds an integer that is loaded from an object, kept over a safepoint, and then turns out to

@@ -13,14 +13,14 @@
 //! +call void @rootward_abi_counted_copy(ptr %ambiguous, ptr null, i64 8)
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::runtime::{call_runtime, copy, spill};
 use crate::ir::contents::{self, Holds, Model, Words};
 use crate::ir::place::{self, Place};
 use crate::ir::{accesses, calls, library};
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Kind, Module, Value, op, word_bytes};
 use crate::transform::{edges, regions, stack_roots};
 
 /// Whether an instruction may release a count, once counting has been placed.
@@ -52,7 +52,7 @@ pub fn make_ambiguous_roots(model: &Model, function: Value) {
             let root = stack_roots::make_ambiguous(module, memory);
             if let Some(call) = last_call_with(root).filter(|_| memory == root) {
                 let builder = Builder::after(module, call);
-                let bytes = module.i64(module.size_of(root.allocated_type()).unwrap_or(0));
+                let bytes = module.usize(module.size_of(root.allocated_type()).unwrap_or(0));
                 regions::call_with(
                     &builder,
                     symbol::RELEASE_REGION,
@@ -144,7 +144,7 @@ fn hold(module: &Module, words: &Words, word: Value, users: &[Value]) {
         stack_roots::make_ambiguous(module, entry.alloca(word.ty())),
         module.size_of(word.ty()).unwrap_or(0),
     );
-    copy(&builder, root, spill(&builder, word), module.i64(bytes));
+    copy(&builder, root, spill(&builder, word), module.usize(bytes));
     if let Some(source) = place::read(word).filter(|source| source.is_reference()) {
         call_runtime(&builder, symbol::KEEP_ALIVE, &[source]);
     }
@@ -159,7 +159,7 @@ fn hold(module: &Module, words: &Words, word: Value, users: &[Value]) {
     if users.iter().all(is_local) {
         let rest = std::iter::successors(Some(word), |at| at.next()).filter(|at| users.contains(at));
         let last = rest.take(FxHashSet::from_iter(users).len()).last().expect("the users follow the word");
-        copy(&Builder::after(module, last), root, module.pointer().zero(), module.i64(bytes));
+        copy(&Builder::after(module, last), root, module.pointer().zero(), module.usize(bytes));
     }
 }
 
@@ -195,7 +195,7 @@ pub fn recount_after_calls(module: &Module, function: Value) {
         }
         let builder = Builder::after(module, call);
         for root in roots {
-            let size = module.i64(module.size_of(root.allocated_type()).unwrap_or(0));
+            let size = module.usize(module.size_of(root.allocated_type()).unwrap_or(0));
             copy(&builder, root, root, builder.multiply(builder.bits(root.operand(0)), size));
         }
         keep_arguments(&builder, call);
@@ -213,6 +213,6 @@ fn isolate_returns(module: &Module, function: Value) {
 }
 
 fn defer_release_of_words(builder: &Builder, words: Value) {
-    let count = builder.module.size_of(words.ty()).unwrap_or(0) / WORD;
-    call_runtime(builder, symbol::DEFER_RELEASE_WORDS, &[spill(builder, words), builder.module.i64(count)]);
+    let count = builder.module.size_of(words.ty()).unwrap_or(0) / word_bytes();
+    call_runtime(builder, symbol::DEFER_RELEASE_WORDS, &[spill(builder, words), builder.module.usize(count)]);
 }

@@ -10,7 +10,7 @@
 //! +call void @rootward_abi_counted_copy(ptr %to.raw, ptr %from.raw, i64 %n)
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 
 use super::punning;
 use super::runtime::copy;
@@ -19,7 +19,7 @@ use crate::ir::addresses::Addresses;
 use crate::ir::contents::{self, AliasTag, Holds, Model, Words};
 use crate::ir::place::Place;
 use crate::ir::{calls, library};
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Kind, Module, Value, op, word_bytes};
 use crate::transform::{derived_pointers, regions};
 
 /// A fill of typed memory up to this size is done inline.
@@ -116,7 +116,7 @@ fn count_copy(model: &Model, call: Value) -> Fallible {
         (place.declared_type().filter(|_| place.offset.is_some()), module.pointer().zero());
     match (declared, bytes.integer()) {
         (Some(_), Some(bytes @ ..=MAX_INLINE_BYTES)) if is_fill(call) => {
-            for at in (0..=bytes - WORD as i64)
+            for at in (0..=bytes - word_bytes() as i64)
                 .filter(|&at| contents::word_at(module, &place.further(at)) == Holds::Yes)
             {
                 builder.store(module.reference().zero(), builder.offset(to, at as u64));
@@ -132,7 +132,7 @@ fn count_copy(model: &Model, call: Value) -> Fallible {
                 && module.size_of(ty) == Some(size as u64) =>
         {
             let source = builder.convert(from, module.pointer());
-            let fields = regions::fields(module, source, module.i64(1), ty, call)?;
+            let fields = regions::fields(module, source, module.usize(1), ty, call)?;
             regions::call_with(&builder, symbol::RETAIN_REGION, &fields);
             let whole = Builder::at_entry(module, call.function()).alloca(module.int(8).array(size as u64));
             builder.copy_memory(whole, from, bytes);

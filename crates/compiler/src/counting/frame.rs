@@ -12,7 +12,7 @@
 //! +call void @rootward_abi_pop_region(ptr %variable)
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
 use super::runtime::{call_runtime, release, retain};
@@ -20,7 +20,7 @@ use super::{stores, tail_calls};
 use crate::diagnostic::Fallible;
 use crate::ir::place::Place;
 use crate::ir::{calls, layout};
-use crate::llvm::{Builder, Module, Position, Type, Value, op};
+use crate::llvm::{Builder, Module, Position, Type, Value, op, word_bytes};
 use crate::transform::regions;
 
 /// Memory with at most this many references is counted word by word, so that the optimizer can still promote
@@ -52,7 +52,7 @@ impl Frame {
         // from promoting it.
         let reenters = instructions.iter().any(|&instruction| calls::returns_twice(instruction));
         let copied = function.parameters().into_iter().enumerate().filter_map(|(index, parameter)| {
-            Some((parameter, function.attribute(Position::Parameter(index), "byval")?.ty(), module.i64(1)))
+            Some((parameter, function.attribute(Position::Parameter(index), "byval")?.ty(), module.usize(1)))
         });
         let allocas = instructions.iter().filter(|instruction| instruction.is(op::Alloca));
         let areas: Vec<Area> = copied
@@ -91,7 +91,7 @@ impl Frame {
 
     pub fn add_slot(&mut self, module: &Module, ty: Type) -> Value {
         let start = Builder::at_entry(module, self.function).alloca(ty);
-        self.fixed.push(Area { start, ty, count: module.i64(1), is_registered: true, is_ambiguous: false });
+        self.fixed.push(Area { start, ty, count: module.usize(1), is_registered: true, is_ambiguous: false });
         start
     }
 
@@ -144,8 +144,8 @@ impl Area {
                 retain(builder, builder.load(builder.module.reference(), word));
             })?;
         } else {
-            let size = module.i64(module.size_of(self.ty).unwrap_or(0));
-            self.start.aligned(self.start.alignment().max(WORD as u32));
+            let size = module.usize(module.size_of(self.ty).unwrap_or(0));
+            self.start.aligned(self.start.alignment().max(word_bytes() as u32));
             builder.clear(self.start, builder.multiply(builder.bits(self.count), size));
         }
         if self.is_registered { self.pass(builder, symbol::PUSH_REGION) } else { Ok(()) }
@@ -167,7 +167,9 @@ impl Area {
         if self.is_ambiguous || self.count.integer() != Some(1) || words.len() > MAX_INLINE_WORDS {
             return self.pass(builder, runtime);
         }
-        words.into_iter().for_each(|word| inline(builder, builder.offset(self.start, word as u64 * WORD)));
+        words
+            .into_iter()
+            .for_each(|word| inline(builder, builder.offset(self.start, word as u64 * word_bytes())));
         Ok(())
     }
 
@@ -177,7 +179,7 @@ impl Area {
             true => regions::ambiguous(
                 builder,
                 self.start,
-                builder.multiply(count, module.i64(module.size_of(self.ty).unwrap_or(0))),
+                builder.multiply(count, module.usize(module.size_of(self.ty).unwrap_or(0))),
             ),
             false => regions::fields(module, self.start, count, self.ty, self.start)?,
         };

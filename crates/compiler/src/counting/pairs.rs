@@ -18,14 +18,14 @@
 
 use rootward_map::Tags;
 use rootward_map::abi::counted::Kept;
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::FxHashMap;
 
 use super::heat::Heat;
 use super::runtime::{Count, call_runtime};
 use crate::ir::calls;
 use crate::ir::place::{self, Place};
-use crate::llvm::{Block, Builder, Module, Value, op};
+use crate::llvm::{Block, Builder, Module, Value, op, word_bytes};
 use crate::unit::Unit;
 
 /// The most instructions that one search looks at, which keeps the pass linear.
@@ -144,8 +144,8 @@ impl Pairs<'_> {
             return None;
         }
         let distance = field.offset?.wrapping_sub(object.offset?) as u64;
-        let tag = distance.wrapping_neg() % WORD;
-        let bit = 1u16.checked_shl((distance.wrapping_add(tag) / WORD).try_into().ok()?)?;
+        let tag = distance.wrapping_neg() % word_bytes();
+        let bit = 1u16.checked_shl((distance.wrapping_add(tag) / word_bytes()).try_into().ok()?)?;
         let tag = self.tags.address(tag).filter(|&rest| rest == 0).map(|_| tag as u8)?;
         let known = self.kept.get(&release).copied().unwrap_or(Kept { tag, mask: 0 });
         (known.tag == tag && known.mask & bit == 0).then_some(Kept { tag, mask: known.mask | bit })

@@ -16,13 +16,13 @@
 //! +call void @rootward_abi_counted_copy(ptr %to.raw, ptr %copy_of_word, i64 8)
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 
 use super::runtime::{call_runtime, copy, spill};
 use crate::ir::addresses::Addresses;
 use crate::ir::contents::{self, AliasTag, Contents, Holds, Model, Words};
 use crate::ir::place::Place;
-use crate::llvm::{Builder, Kind, Module, Type, Value, op};
+use crate::llvm::{Builder, Kind, Module, Type, Value, op, word_bytes};
 use crate::transform::rooted::base_of;
 
 /// No calling convention passes a struct as a longer array.
@@ -74,8 +74,9 @@ pub fn retype_stores(model: &Model, contents: &Contents, words: &Words, function
 /// Whether there is evidence that word `index` behind a pointer is a reference. For an ambiguous root there
 /// never is, since it holds numbers too.
 fn is_reference_word(module: &Module, pointer: Value, index: u32) -> bool {
-    let place = Place::of(module, pointer).further(i64::from(index) * WORD as i64);
-    !place.is_ambiguous() && contents::by_layout_or_use(module, &place, Some(WORD as i64)) == Holds::Yes
+    let place = Place::of(module, pointer).further(i64::from(index) * word_bytes() as i64);
+    !place.is_ambiguous()
+        && contents::by_layout_or_use(module, &place, Some(word_bytes() as i64)) == Holds::Yes
 }
 
 fn retype_load(module: &Module, load: Value) {
@@ -97,8 +98,9 @@ fn retype_load(module: &Module, load: Value) {
     let mut whole = load.ty().zero();
     for (index, is_reference) in (0..).zip(are_references) {
         let ty = if is_reference { module.reference() } else { module.word() };
-        let word = builder.load(ty, builder.offset(from, u64::from(index) * WORD));
-        let word = builder.bits(word.aligned(load.alignment().min(WORD as u32)).volatile(load.is_volatile()));
+        let word = builder.load(ty, builder.offset(from, u64::from(index) * word_bytes()));
+        let word = builder
+            .bits(word.aligned(load.alignment().min(word_bytes() as u32)).volatile(load.is_volatile()));
         whole = if length.is_some() { builder.insert(whole, word, index) } else { word };
     }
     load.replace(whole);
@@ -107,7 +109,7 @@ fn retype_load(module: &Module, load: Value) {
 fn retype_wide_store(module: &Module, store: Value) {
     let (value, to) = (store.operand(0), store.operand(1));
     let (length, bytes) = (coerced_words(module, value.ty()), module.size_of(value.ty()).unwrap_or(0));
-    if length.is_none() && bytes <= WORD || value.ty().holds_references() {
+    if length.is_none() && bytes <= word_bytes() || value.ty().holds_references() {
         return;
     }
     let place = Place::of(module, to);
@@ -117,9 +119,9 @@ fn retype_wide_store(module: &Module, store: Value) {
     if let Some(length) = length.filter(|_| is_typed && has_references) {
         let builder = Builder::before(module, store);
         for index in 0..length {
-            let word =
-                builder.store(builder.extract(value, index), builder.offset(to, u64::from(index) * WORD));
-            word.aligned(store.alignment().min(WORD as u32)).volatile(store.is_volatile());
+            let word = builder
+                .store(builder.extract(value, index), builder.offset(to, u64::from(index) * word_bytes()));
+            word.aligned(store.alignment().min(word_bytes() as u32)).volatile(store.is_volatile());
         }
         store.erase();
     } else if holds != Holds::No && (has_references || length.is_some() && !is_typed) {
@@ -134,7 +136,7 @@ fn store_by_layout(module: &Module, store: Value) {
         &builder,
         store.operand(1),
         spill(&builder, value),
-        module.i64(module.size_of(value.ty()).unwrap_or(0)),
+        module.usize(module.size_of(value.ty()).unwrap_or(0)),
     );
     store.erase();
 }
@@ -156,16 +158,16 @@ fn count_store(model: &Model, addresses: &Addresses, store: Value) {
     let module = model.module;
     let (value, to) = (store.operand(0), store.operand(1));
     if !matches!(value.ty().kind(), Kind::Integer(_) | Kind::Pointer | Kind::Float)
-        || module.size_of(value.ty()) != Some(WORD)
+        || module.size_of(value.ty()) != Some(word_bytes())
     {
         return;
     }
     let (place, builder) = (Place::of(module, to), Builder::after(module, store));
-    let is_plain = !may_own(model, &place, Some(WORD as i64));
+    let is_plain = !may_own(model, &place, Some(word_bytes() as i64));
     // The second is how a closure gets its code.
     if place.declared_type().is_some() && contents::word_at(module, &place) == Holds::Yes
         || value.is_function()
-            && contents::by_layout(module, &place, Some(WORD as i64)) == Holds::Yes
+            && contents::by_layout(module, &place, Some(word_bytes() as i64)) == Holds::Yes
             && !place.is_ambiguous()
     {
         return store.set_operand(0, Builder::before(module, store).convert(value, module.reference()));
@@ -191,6 +193,6 @@ fn defer_release(builder: &Builder, address: Value) {
 /// may be an ambiguous root of the caller.
 pub fn may_own(model: &Model, place: &Place, bytes: Option<i64>) -> bool {
     contents::by_layout(model.module, place, bytes) != Holds::No
-        || bytes.is_none_or(|bytes| bytes >= WORD as i64)
+        || bytes.is_none_or(|bytes| bytes >= word_bytes() as i64)
             && place.parameter_type("sret").is_some_and(|ty| model.has_union(ty))
 }

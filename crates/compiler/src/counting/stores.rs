@@ -10,14 +10,14 @@
 //! +call void @rootward_release(ptr addrspace(1) %old)
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::runtime::{call_runtime, lanes, release};
 use crate::ir::calls;
 use crate::ir::contents::{self, Holds};
 use crate::ir::place::{self, Place};
-use crate::llvm::{Builder, Module, Value, op};
+use crate::llvm::{Builder, Module, Value, op, word_bytes};
 
 /// The stores of a function that may overwrite a reference.
 pub struct Stores {
@@ -71,7 +71,11 @@ impl Stores {
             let builder = Builder::before(module, store);
             let address = builder.convert(store.operand(1), module.pointer());
             for (index, lane) in (0..).zip(lanes(&builder, store.operand(0))) {
-                call_runtime(&builder, symbol::COUNTED_STORE, &[builder.offset(address, index * WORD), lane]);
+                call_runtime(
+                    &builder,
+                    symbol::COUNTED_STORE,
+                    &[builder.offset(address, index * word_bytes()), lane],
+                );
             }
             store.erase();
         }

@@ -17,12 +17,12 @@
 //!  musttail call void @g(ptr addrspace(1) %a)
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 
 use super::references_in;
 use super::runtime::{lanes, release};
 use crate::ir::calls;
-use crate::llvm::{Builder, EQ, Linkage, Module, Odds, Tail, Value, op};
+use crate::llvm::{Builder, EQ, Linkage, Module, Odds, Tail, Value, op, word_bytes};
 use crate::transform::{landing_pads, regions};
 
 /// The attribute of a function that borrows its arguments in any convention, and jumps only to its like.
@@ -57,8 +57,11 @@ pub fn hand_over_arguments(module: &Module, function: Value) {
     let builder = Builder::before(module, function.entry().first_point());
     let (mailbox, null) = (mailbox(module), module.pointer().zero());
     let is_for_us = builder.compare(EQ, builder.load(module.pointer(), mailbox), function);
-    let buffer =
-        builder.select(is_for_us, builder.load(module.pointer(), builder.offset(mailbox, WORD)), null);
+    let buffer = builder.select(
+        is_for_us,
+        builder.load(module.pointer(), builder.offset(mailbox, word_bytes())),
+        null,
+    );
     builder.store(null, mailbox);
     for jump in jumps {
         let builder = Builder::before(module, jump);
@@ -110,7 +113,7 @@ fn passed_references(builder: &Builder, call: Value) -> Vec<Value> {
             references_in(argument).into_iter().flat_map(|part| lanes(builder, part)).collect();
         // Constant parts have no instruction, and are padded with null.
         let size = builder.module.size_of(argument.ty()).filter(|_| argument.ty().holds_references());
-        found.resize((size.unwrap_or(0) / WORD) as usize, builder.module.reference().zero());
+        found.resize((size.unwrap_or(0) / word_bytes()) as usize, builder.module.reference().zero());
         found
     };
     call.arguments().flat_map(words).collect()
@@ -118,7 +121,7 @@ fn passed_references(builder: &Builder, call: Value) -> Vec<Value> {
 
 fn read(builder: &Builder, buffer: Value, count: usize) -> Vec<Value> {
     (0..count as u64)
-        .map(|index| builder.load(builder.module.reference(), builder.offset(buffer, index * WORD)))
+        .map(|index| builder.load(builder.module.reference(), builder.offset(buffer, index * word_bytes())))
         .collect()
 }
 

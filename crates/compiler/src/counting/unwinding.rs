@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rootward_analysis::ownership::{Cleanup, Ownership};
 use rootward_analysis::{IndexVec, Node};
-use rootward_map::abi::{Run, WORD, symbol};
+use rootward_map::abi::{Run, symbol};
 use rustc_hash::FxHashMap;
 
 use super::runtime::release;
-use crate::llvm::{Block, Builder, Value};
+use crate::llvm::{Block, Builder, Value, word_bytes};
 use crate::transform::rooted::Rooted;
 use crate::transform::{landing_pads, regions};
 
@@ -91,12 +91,14 @@ fn release_by_table(rooted: &Rooted, plan: &Ownership, builder: &Builder, end: B
     let array = Builder::at_entry(module, function).alloca(module.word().array(length));
     for (&node, words) in &words_of {
         let builder = Builder::after(module, rooted.values[node]);
-        builder.store(rooted.values[node], builder.offset(array, words.start * WORD)).aligned(WORD as u32);
+        builder
+            .store(rooted.values[node], builder.offset(array, words.start * word_bytes()))
+            .aligned(word_bytes() as u32);
     }
     let shared = function.add_block();
     builder.go_to(shared);
     let (table, run_count) = (builder.phi(module.pointer()), builder.phi(module.word()));
-    let region = [array, module.i64(1), module.i64(length), table, run_count];
+    let region = [array, module.usize(1), module.usize(length), table, run_count];
     regions::call_with(builder, symbol::RELEASE_REGION, &region);
     builder.jump(end);
     move |cleanup| {
@@ -106,7 +108,7 @@ fn release_by_table(rooted: &Rooted, plan: &Ownership, builder: &Builder, end: B
         let run = |words: &[u64]| Run { offset: words[0] as u32, count: words.len() as u32, stride: 1 };
         let runs = Vec::from_iter(words.chunk_by(|word, next| word + 1 == *next).map(run));
         table.add_incoming(regions::table(module, &runs), builder.block());
-        run_count.add_incoming(module.i64(runs.len() as u64), builder.block());
+        run_count.add_incoming(module.usize(runs.len() as u64), builder.block());
         builder.jump(shared);
     }
 }

@@ -3,12 +3,12 @@
 use std::mem::offset_of;
 
 use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
-use rootward_map::abi::{MAX_REFILL_BYTES, Thread, WORD, symbol};
+use rootward_map::abi::{HEADER_BYTES, MAX_REFILL_BYTES, Thread, symbol};
 
 use super::hooks;
 use super::thread_state::{self, State};
 use crate::ir::calls::Allocation;
-use crate::llvm::{Block, Builder, EQ, Module, Odds, UGT, ULT, Value, op};
+use crate::llvm::{Block, Builder, EQ, Module, Odds, Type, UGT, ULT, Value, op, word_bytes};
 use crate::unit::Unit;
 
 /// The most bytes that [`inline_group`] can take at once.
@@ -27,18 +27,17 @@ impl Object {
     /// `None` if the size or the mask is not constant, or the object is too large for the fast path.
     pub fn of(call: Value, allocation: Allocation) -> Option<Self> {
         let bytes = u64::try_from(allocation.bytes()?).ok()?;
-        let words = bytes.div_ceil(WORD);
-        let (stored, fits) = (words.max(1), words <= MAX_RECORD_WORDS);
+        let stored = bytes.max(1).div_ceil(HEADER_BYTES) * (HEADER_BYTES / word_bytes());
         let header = match allocation {
-            _ if !fits => return None,
+            _ if stored > MAX_RECORD_WORDS => return None,
             // A partial word at the end is not a reference.
             Allocation::Record { mask, .. } => {
-                header::record(stored, mask.integer()? as u64 & ((1 << (bytes / WORD)) - 1))
+                header::record(stored, mask.integer()? as u64 & ((1 << (bytes / word_bytes())) - 1))
             }
             Allocation::Refs { .. } => header::array(header::KIND_REFS, stored),
             Allocation::Bytes { .. } => header::array(header::KIND_BYTES, stored),
         };
-        Some(Self { call, header, bytes: (stored + 1) * WORD })
+        Some(Self { call, header, bytes: HEADER_BYTES + stored * word_bytes() })
     }
 }
 
@@ -64,13 +63,13 @@ fn bump(unit: &Unit, builder: &Builder, bytes: Value, slow: Block, join: Block) 
 /// Writes a header and gives the object's reference.
 fn initialize(builder: &Builder, start: Value, header: Value) -> Value {
     builder.store(header, start);
-    builder.convert(builder.offset(start, WORD), builder.module.reference())
+    builder.convert(builder.offset(start, HEADER_BYTES), builder.module.reference())
 }
 
 /// Replaces the calls by one limit check, and returns the call that refills the buffer on the slow path.
 pub fn inline_group(unit: &Unit, group: &[Object]) -> Value {
     let (module, first) = (&unit.module, group[0].call);
-    let bytes = module.i64(group.iter().map(|object| object.bytes).sum());
+    let bytes = module.usize(group.iter().map(|object| object.bytes).sum());
     let builder = Builder::at_end(module, Block::split_before(module, first)).located_like(first);
     let (join, slow) = (first.block(), first.block().add_before());
     let taken = (bump(unit, &builder, bytes, slow, join), builder.block());
@@ -125,32 +124,39 @@ pub fn inline_with_fallback(unit: &Unit, call: Value, allocation: Allocation) {
     let slow = call.block();
 
     let (bytes, header) = match Object::of(call, allocation) {
-        Some(object) => (module.i64(object.bytes), module.i64(object.header)),
+        Some(object) => (module.usize(object.bytes), module.i64(object.header)),
         None => {
             let (kind, unit_bytes) = if let Allocation::Refs { .. } = allocation {
-                (header::KIND_REFS, WORD)
+                (header::KIND_REFS, word_bytes())
             } else {
                 (header::KIND_BYTES, 1)
             };
             // Subtracting 1 makes zero and negative lengths huge, so that they take the slow path.
-            let last = builder.binary(op::Sub, call.operand(0), module.i64(1));
+            let last = builder.binary(op::Sub, call.operand(0), module.usize(1));
             let small = slow.add_before();
             builder.branch(
-                builder.compare(ULT, last, module.i64(MAX_RECORD_WORDS * WORD / unit_bytes)),
+                builder.compare(ULT, last, module.usize(MAX_RECORD_WORDS * word_bytes() / unit_bytes)),
                 Odds::Usual,
                 small,
                 slow,
             );
             builder.go_to(small);
-            let last_word = builder.binary(op::LShr, last, module.i64((WORD / unit_bytes).ilog2().into()));
-            let scaled = |shift: u32, first: u64| {
+            // Sizes are multiples of the header's.
+            let last_unit =
+                builder.binary(op::LShr, last, module.usize((HEADER_BYTES / unit_bytes).ilog2().into()));
+            let scaled = |ty: Type, factor: u64, first: u64| {
+                let shift = ty.constant(factor.ilog2().into());
                 builder.binary(
                     op::Add,
-                    builder.binary(op::Shl, last_word, module.i64(shift.into())),
-                    module.i64(first),
+                    builder.binary(op::Shl, builder.convert(last_unit, ty), shift),
+                    ty.constant(first),
                 )
             };
-            (scaled(WORD.ilog2(), 2 * WORD), scaled(header::BODY_SHIFT, header::array(kind, 1)))
+            let words = HEADER_BYTES / word_bytes();
+            (
+                scaled(module.word(), HEADER_BYTES, 2 * HEADER_BYTES),
+                scaled(module.int(64), words << header::BODY_SHIFT, header::array(kind, words)),
+            )
         }
     };
     let reference = initialize(&builder, bump(unit, &builder, bytes, slow, join), header);

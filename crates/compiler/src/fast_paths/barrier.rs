@@ -3,11 +3,11 @@
 
 use std::mem::offset_of;
 
-use rootward_map::abi::{EXPOSED, Thread, WORD, symbol};
+use rootward_map::abi::{EXPOSED, HEADER_BYTES, Thread, symbol};
 
 use super::hooks;
 use super::thread_state::{self, State};
-use crate::llvm::{Builder, Kind, Module, Odds, UGE, ULT, Value, op};
+use crate::llvm::{Builder, Kind, Module, Odds, UGE, ULT, Value, op, word_bits, word_bytes};
 use crate::options::Heap;
 use crate::transform::{rooted, tags};
 use crate::unit::Unit;
@@ -37,7 +37,7 @@ pub fn after_write(unit: &Unit, instruction: Value, write: Write, may_branch: bo
     let barrier = Barrier { unit, builder: Builder::after(module, instruction), next };
     match write.simplified(&barrier.builder) {
         Write::Words(Store { address, value, .. }) if !may_branch => {
-            barrier.remember_range(address, module.i64(u64::from(value.ty().lanes()) * WORD));
+            barrier.remember_range(address, module.usize(u64::from(value.ty().lanes()) * word_bytes()));
         }
         Write::Words(words) if words.value.ty() == words.value.ty().lane() => barrier.after_word(words),
         Write::Words(words) => barrier.after_vector(words),
@@ -67,7 +67,7 @@ impl Write {
                 (address, value)
             }
             Self::Words(Store { address, value, .. }) => {
-                (address, module.i64(module.size_of(value.ty()).unwrap_or(0)))
+                (address, module.usize(module.size_of(value.ty()).unwrap_or(0)))
             }
             Self::Bytes { address, length } => (address, length),
         };
@@ -82,8 +82,11 @@ impl Write {
         let (builder, [value, address, mask]) =
             (Builder::before(module, call), [0, 1, 2].map(|it| call.operand(it)));
         let lanes = builder.convert(mask, mask.ty().with_lane(module.word()));
-        let lane_bytes = module.size_of(value.ty().lane()).unwrap_or(WORD);
-        Self::Bytes { address, length: builder.multiply(add_lanes(&builder, lanes), module.i64(lane_bytes)) }
+        let lane_bytes = module.size_of(value.ty().lane()).unwrap_or(word_bytes());
+        Self::Bytes {
+            address,
+            length: builder.multiply(add_lanes(&builder, lanes), module.usize(lane_bytes)),
+        }
     }
 
     /// The same write with a value that is a word or a vector of words. Any other value is treated as bytes.
@@ -92,11 +95,12 @@ impl Write {
         let Self::Words(words @ Store { address, value, .. }) = self else { return self };
         let (ty, lane_bytes) = (value.ty(), module.size_of(value.ty().lane()));
         match ty.lane().kind() {
-            Kind::Reference | Kind::Pointer | Kind::Integer(64) => self,
-            Kind::Float if lane_bytes == Some(WORD) => {
+            Kind::Reference | Kind::Pointer => self,
+            _ if ty.lane().is_word() => self,
+            Kind::Float if lane_bytes == Some(word_bytes()) => {
                 Self::Words(Store { value: builder.bit_cast(value, ty.with_lane(module.word())), ..words })
             }
-            _ => Self::Bytes { address, length: module.i64(module.size_of(ty).unwrap_or(0)) },
+            _ => Self::Bytes { address, length: module.usize(module.size_of(ty).unwrap_or(0)) },
         }
     }
 }
@@ -104,7 +108,11 @@ impl Write {
 /// The address of a reference's object, with the bit [`EXPOSED`].
 pub fn exposed_word(unit: &Unit, builder: &Builder, reference: Value) -> Value {
     let address = tags::strip(builder, &unit.tags, builder.bits(rooted::base_of(builder, reference)));
-    builder.binary(op::Or, address, unit.module.i64(EXPOSED))
+    builder.binary(op::Or, address, exposed_bit(&unit.module))
+}
+
+fn exposed_bit(module: &Module) -> Value {
+    module.usize(EXPOSED >> (u64::BITS - word_bits()))
 }
 
 fn add_lanes(builder: &Builder, vector: Value) -> Value {
@@ -125,7 +133,7 @@ impl Barrier<'_> {
         let (builder, word) = (&self.builder, self.unit.module.word());
         let state = State::new(self.unit, builder);
         let field = |offset| builder.splat_like(state.load(word, offset), address);
-        (builder.distance(address, field(range)), field(range + WORD as usize))
+        (builder.distance(address, field(range)), field(range + size_of::<usize>()))
     }
 
     fn is_old(&self, address: Value) -> Value {
@@ -136,7 +144,7 @@ impl Barrier<'_> {
     fn is_logged(&self, word: Value) -> Value {
         let (builder, mut bits) = (&self.builder, self.builder.bits(word));
         // A word with a low tag still points into its object, so only high tags are stripped.
-        if self.unit.tags.mask() >= WORD {
+        if self.unit.tags.mask() >= HEADER_BYTES {
             bits = tags::strip(builder, &self.unit.tags, bits);
         }
         let (distance, size) = self.position(bits, offset_of!(Thread, logged_start));
@@ -167,13 +175,13 @@ impl Barrier<'_> {
         let (test, step) = (done.add_before(), done.add_before());
         // The type's size would be wrong here, as it may include padding.
         let bytes = match value.ty().kind() {
-            Kind::Vector(lanes) => module.i64(u64::from(lanes) * WORD),
-            _ => add_lanes(builder, builder.splat_like(module.i64(WORD), value)),
+            Kind::Vector(lanes) => module.usize(u64::from(lanes) * word_bytes()),
+            _ => add_lanes(builder, builder.splat_like(module.usize(word_bytes()), value)),
         };
         start.terminator().set_successor(0, test);
         builder.go_to(test);
         let offset = builder.phi(module.word());
-        let lane = builder.binary(op::LShr, offset, module.i64(WORD.ilog2().into()));
+        let lane = builder.binary(op::LShr, offset, module.usize(word_bytes().ilog2().into()));
         let call = step.add_before();
         builder.branch(builder.lane_at(needed, lane), Odds::Unlikely, call, step);
         builder.go_to(call);
@@ -183,9 +191,9 @@ impl Barrier<'_> {
         );
         builder.jump(step);
         builder.go_to(step);
-        let following = builder.binary(op::Add, offset, module.i64(WORD));
+        let following = builder.binary(op::Add, offset, module.usize(word_bytes()));
         builder.branch(builder.compare(UGE, following, bytes), Odds::Unlikely, done, test);
-        offset.add_incoming(module.i64(0), start);
+        offset.add_incoming(module.usize(0), start);
         offset.add_incoming(following, step);
     }
 
@@ -194,7 +202,7 @@ impl Barrier<'_> {
         let word = exposed_word(self.unit, builder, object);
         builder.only_if(
             self.next,
-            self.is_old(builder.binary(op::Xor, word, module.i64(EXPOSED))),
+            self.is_old(builder.binary(op::Xor, word, exposed_bit(module))),
             Odds::Unlikely,
         );
         module.mark(
@@ -206,7 +214,7 @@ impl Barrier<'_> {
     fn remember(&self, address: Value, value: Value) {
         let module = &self.unit.module;
         if !value.is_reference() {
-            return self.remember_range(address, module.i64(WORD));
+            return self.remember_range(address, module.usize(word_bytes()));
         }
         let call = thread_state::call_cold(
             self.unit,

@@ -19,7 +19,7 @@ pub fn must_stop(unit: &Unit, builder: &Builder) -> Value {
         return hooks::call(builder, hook, &[]);
     }
     let may_run = State::new(unit, builder).load(unit.module.word(), offset_of!(Thread, may_run));
-    builder.compare(EQ, may_run.volatile(true), unit.module.i64(0))
+    builder.compare(EQ, may_run.volatile(true), unit.module.usize(0))
 }
 
 /// Inserts a poll before `at`.

@@ -1,8 +1,8 @@
 //! How compiled code reaches its thread's [`Thread`], and calls the runtime on a slow path.
 
-use rootward_map::abi::{Thread, WORD, symbol};
+use rootward_map::abi::{Thread, symbol};
 
-use crate::llvm::{Builder, Call, Convention, Type, Value};
+use crate::llvm::{Builder, Call, Convention, Type, Value, in_words};
 use crate::options::Destination;
 use crate::unit::Unit;
 
@@ -19,13 +19,14 @@ impl<'a> State<'a> {
         // A fiber may wake on another thread, so an address that was found before a call may be wrong after
         // it.
         let afresh = unit.target.processor().thread_state_afresh.filter(|_| unit.options.threads);
-        let address = afresh.map(|afresh| afresh(builder, known_offset(unit).map(|it| unit.module.i64(it))));
+        let address =
+            afresh.map(|afresh| afresh(builder, known_offset(unit).map(|it| unit.module.usize(it))));
         Self { unit, builder, address }
     }
 
     /// The address of the field at this offset.
     pub fn field(&self, offset: usize) -> Value {
-        self.builder.offset(self.address.unwrap_or_else(|| find(self.unit, self.builder)), offset as u64)
+        self.builder.offset(self.address.unwrap_or_else(|| find(self.unit, self.builder)), in_words(offset))
     }
 
     pub fn load(&self, ty: Type, offset: usize) -> Value {
@@ -46,8 +47,10 @@ fn find(unit: &Unit, builder: &Builder) -> Value {
         return builder.offset(thread, offset);
     }
     let variable = module.variable(symbol::THREAD).unwrap_or_else(|| {
-        let variable =
-            module.add_variable(symbol::THREAD, module.word().array(size_of::<Thread>() as u64 / WORD));
+        let variable = module.add_variable(
+            symbol::THREAD,
+            module.word().array((size_of::<Thread>() / size_of::<usize>()) as u64),
+        );
         variable.set_thread_local(unit.options.destination == Destination::Executable);
         variable
     });

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::place::Place;
 use super::timeline;
-use crate::llvm::{Kind, Module, Value, op};
+use crate::llvm::{Kind, Module, Opcode, Value, op, word_bits};
 
 /// The bits of an address that no tag scheme uses. A mask that clears them leaves no address.
 const ADDRESS_BITS: i64 = 0x0000_00ff_ffff_0000;
@@ -26,7 +26,7 @@ pub struct Addresses {
 /// Whether an instruction turns a reference that may move into an integer or a raw pointer.
 pub fn exposes(module: &Module, instruction: Value) -> bool {
     matches!(instruction.opcode(), Some(op::PtrToInt | op::PtrToAddr | op::AddrSpaceCast))
-        && matches!(instruction.ty().kind(), Kind::Integer(64) | Kind::Pointer)
+        && (instruction.ty().is_address_integer() || instruction.ty().kind() == Kind::Pointer)
         && instruction.operand(0).is_reference()
         && !instruction.operand(0).is_constant()
         && !Place::of(module, instruction.operand(0)).is_fixed()
@@ -121,19 +121,24 @@ impl Addresses {
 
     /// The raw addresses that an instruction is computed from: one, or any number for a phi or select.
     pub fn parents(&self, instruction: Value) -> Vec<Value> {
-        if !matches!(instruction.ty().kind(), Kind::Integer(64) | Kind::Pointer | Kind::Float) {
+        if !instruction.ty().is_address_integer()
+            && !matches!(instruction.ty().kind(), Kind::Pointer | Kind::Float)
+        {
             return Vec::new();
         }
         let among = |skipped, count| -> Vec<Value> {
             instruction.operands().skip(skipped).take(count).filter(|&value| self.contains(value)).collect()
         };
+        let address_bits = ADDRESS_BITS & i64::MAX >> (65 - word_bits());
         let keeps_address =
-            |mask: Value| mask.integer().is_none_or(|mask| mask & ADDRESS_BITS == ADDRESS_BITS);
+            |mask: Value| mask.integer().is_none_or(|mask| mask & address_bits == address_bits);
         match instruction.opcode() {
             Some(op::Phi | op::Select) => among(0, usize::MAX),
             Some(op::Gep | op::Freeze | op::BitCast | op::AddrSpaceCast | op::PtrToInt | op::IntToPtr) => {
                 among(0, 1)
             }
+            // Both types hold an address only where a word has 32 bits.
+            Some(op::Trunc | Opcode::LLVMZExt | Opcode::LLVMSExt) => among(0, 1),
             Some(op::Call) if instruction.calls("llvm.ptrmask") => among(0, 1),
             // The sum or difference of two addresses is not an address.
             Some(op::Add | op::Or | op::Xor | op::And | op::Sub) if among(0, 2).len() != 1 => Vec::new(),

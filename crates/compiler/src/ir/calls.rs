@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::call_graph;
 use super::library::{self, Behavior};
-use crate::llvm::{Convention, Kind, Module, Position, Tail, Value, op};
+use crate::llvm::{Convention, Kind, Module, Position, Tail, Value, op, word_bytes};
 
 /// The prefix of placeholders: functions that exist only between two of our passes. They never collect.
 pub const PLACEHOLDER_PREFIX: &str = "rootward.";
@@ -283,8 +283,11 @@ pub enum Allocation {
 
 impl Allocation {
     pub fn of(call: Value) -> Option<Self> {
-        if !is_allocation(call) || call.arguments().any(|argument| argument.ty().kind() != Kind::Integer(64))
-        {
+        let is_word = |(index, argument): (usize, Value)| match index {
+            0 => argument.ty().is_word(),
+            _ => argument.ty().kind() == Kind::Integer(64),
+        };
+        if !is_allocation(call) || !call.arguments().enumerate().all(is_word) {
             return None;
         }
         match (&*call.callee().name(), &call.arguments().collect::<Vec<_>>()[..]) {
@@ -299,7 +302,7 @@ impl Allocation {
     pub fn bytes(self) -> Option<i64> {
         match self {
             Self::Record { bytes, .. } | Self::Bytes { bytes } => bytes.integer(),
-            Self::Refs { count } => count.integer()?.checked_mul(8),
+            Self::Refs { count } => count.integer()?.checked_mul(word_bytes() as i64),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Finds where the references of a type are, as runs of equally spaced words.
 
-use rootward_map::abi::{Run, WORD};
+use rootward_map::abi::Run;
 
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::llvm::{Kind, Module, Type, Value};
+use crate::llvm::{Kind, Module, Type, Value, word_bytes};
 
 /// The most runs that one type may have.
 const MAX_RUNS: usize = 1 << 20;
@@ -62,20 +62,25 @@ fn walk(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
         )
     };
     let (mut runs, mut fields_left) = (Vec::<Run>::new(), MAX_RUNS);
-    let mut pending = vec![Row { ty, offset: 0, count: 1, stride: WORD }];
+    let mut pending = vec![Row { ty, offset: 0, count: 1, stride: word_bytes() }];
     while let Some(Row { ty, offset, count, stride }) = pending.pop() {
         let length = match ty.kind() {
             _ if count == 0 || !ty.holds_references() => continue,
-            Kind::Reference if !offset.is_multiple_of(WORD) || !stride.is_multiple_of(WORD) => {
-                return Err(refuse("a reference that is not 8-aligned", "pad the packed struct"));
+            Kind::Reference
+                if !offset.is_multiple_of(word_bytes()) || !stride.is_multiple_of(word_bytes()) =>
+            {
+                return Err(refuse(
+                    &format!("a reference that is not {}-aligned", word_bytes()),
+                    "pad the packed struct",
+                ));
             }
             Kind::Reference => {
                 fields_left = fields_left.checked_sub(1).ok_or_else(too_large)?;
                 let field = |number| u32::try_from(number).map_err(|_| too_large());
                 let run = Run {
-                    offset: field(offset / WORD)?,
+                    offset: field(offset / word_bytes())?,
                     count: field(count)?,
-                    stride: field(stride / WORD)?,
+                    stride: field(stride / word_bytes())?,
                 };
                 match runs.last_mut() {
                     Some(last)
@@ -91,9 +96,9 @@ fn walk(module: &Module, ty: Type, owner: Value) -> Fallible<Vec<Run>> {
                 if let Some(Some(known)) = module.layouts.borrow().get(&ty).filter(|_| count == 1) {
                     pending.extend(known.iter().rev().map(|run| Row {
                         ty: module.reference(),
-                        offset: offset + u64::from(run.offset) * WORD,
+                        offset: offset + u64::from(run.offset) * word_bytes(),
                         count: run.count.into(),
-                        stride: u64::from(run.stride) * WORD,
+                        stride: u64::from(run.stride) * word_bytes(),
                     }));
                     continue;
                 }

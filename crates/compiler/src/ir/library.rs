@@ -77,7 +77,7 @@ impl Entry {
             b'v' => ty.kind() == Kind::Void,
             b's' => ty.kind() == Kind::Integer(16),
             b'i' => ty.kind() == Kind::Integer(32),
-            b'l' => ty.kind() == Kind::Integer(64),
+            b'l' => ty.is_address_integer(),
             b'f' => ty.float_bits() == Some(32),
             b'd' => ty.float_bits() == Some(64),
             b'x' => ty.float_bits() >= Some(64),

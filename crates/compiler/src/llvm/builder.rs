@@ -4,7 +4,7 @@ use llvm_sys::LLVMIntPredicate;
 use llvm_sys::core::*;
 use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
 
-use super::{Block, Builder, Call, Kind, Module, Opcode, Type, UNNAMED, Value, array, op};
+use super::{Block, Builder, Call, Kind, Module, Opcode, Type, UNNAMED, Value, array, op, word_bytes};
 
 /// How often a branch's condition holds.
 #[derive(Clone, Copy)]
@@ -133,7 +133,9 @@ impl<'m> Builder<'m> {
     }
 
     pub fn clear(&self, address: Value, bytes: Value) {
-        unsafe { LLVMBuildMemSet(self.raw, address.0, self.module.int(8).zero().0, bytes.0, 8) };
+        unsafe {
+            LLVMBuildMemSet(self.raw, address.0, self.module.int(8).zero().0, bytes.0, word_bytes() as u32)
+        };
     }
 
     pub fn copy_memory(&self, to: Value, from: Value, bytes: Value) {
@@ -152,12 +154,12 @@ impl<'m> Builder<'m> {
     }
 
     pub fn offset(&self, pointer: Value, bytes: u64) -> Value {
-        if bytes == 0 { pointer } else { self.advance(pointer, self.module.i64(bytes)) }
+        if bytes == 0 { pointer } else { self.advance(pointer, self.module.usize(bytes)) }
     }
 
     /// An address within the same allocation.
     pub fn field(&self, pointer: Value, bytes: u64) -> Value {
-        let (byte, mut bytes) = (self.module.int(8), self.module.i64(bytes));
+        let (byte, mut bytes) = (self.module.int(8), self.module.usize(bytes));
         if bytes.is_zero() {
             return pointer;
         }
@@ -204,7 +206,7 @@ impl<'m> Builder<'m> {
         Value(unsafe { LLVMBuildBitCast(self.raw, value.0, to.0, UNNAMED) })
     }
 
-    /// A value as a 64-bit integer, or a vector of them.
+    /// A value as a word, or a vector of them.
     pub fn bits(&self, value: Value) -> Value {
         self.convert(value, value.ty().with_lane(self.module.word()))
     }

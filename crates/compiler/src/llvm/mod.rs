@@ -22,6 +22,7 @@ mod module;
 mod orc;
 mod types;
 mod value;
+mod word;
 mod worker;
 
 use std::cell::RefCell;
@@ -45,6 +46,7 @@ pub use machine::{BackEnd, Machine, host_cpu, initialize_back_ends};
 pub use module::bitcode_of;
 pub use orc::{Group, Loader};
 pub use types::Kind;
+pub use word::{in_words, word_bits, word_bytes};
 pub use worker::{Failure, isolated, memory_limit};
 
 /// A module, with the context that it owns.

@@ -108,6 +108,7 @@ impl Module {
         self.layouts.take();
         unsafe { LLVMSetTarget(self.raw, c_string(triple).as_ptr()) };
         unsafe { LLVMSetDataLayout(self.raw, c_string(layout).as_ptr()) };
+        self.note_word_size();
     }
 
     /// Sets the module's `PIC Level`. Without it, the back end addresses the C library's variables, such as

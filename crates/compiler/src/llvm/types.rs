@@ -52,10 +52,6 @@ impl Module {
         Type(unsafe { LLVMIntTypeInContext(self.context, bits) })
     }
 
-    pub fn word(&self) -> Type {
-        self.int(64)
-    }
-
     pub fn pointer(&self) -> Type {
         Type(unsafe { LLVMPointerTypeInContext(self.context, 0) })
     }
@@ -78,7 +74,7 @@ impl Module {
     }
 
     pub fn i64(&self, value: u64) -> Value {
-        self.word().constant(value)
+        self.int(64).constant(value)
     }
 
     pub fn record(&self, fields: &[Value]) -> Value {

@@ -1,10 +1,9 @@
 //! Tells the debugger that a variable's reference is in its slot, which collections keep up to date.
 
 use rootward_analysis::{Block, Home, IndexVec, Slots};
-use rootward_map::abi::WORD;
 
 use super::frame::Frame;
-use crate::llvm::{DebugValue, DebugWriter, Kind, Value};
+use crate::llvm::{DebugValue, DebugWriter, Kind, Value, word_bytes};
 use crate::transform::rooted::Rooted;
 
 /// Each debug record of a function, and the instruction that it precedes.
@@ -45,7 +44,7 @@ impl Variables {
                 _ => continue,
             };
             let word = frame.slot_word(slots.of(&rooted.roots, root).start);
-            writer.place_in_memory(&record, frame.block, u64::from(word) * WORD, at);
+            writer.place_in_memory(&record, frame.block, u64::from(word) * word_bytes(), at);
         }
     }
 }

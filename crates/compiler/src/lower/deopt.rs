@@ -4,12 +4,12 @@
 //! Numbers stay in the bundle, and the back end reports where it has put them.
 
 use rootward_analysis::Slots;
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 
 use super::frame::Frame;
 use crate::ir::calls::{self, DEOPTIMIZE};
 use crate::ir::place::Place;
-use crate::llvm::{Builder, Call, Module, Value};
+use crate::llvm::{Builder, Call, Module, Value, word_bytes};
 use crate::transform::edges;
 use crate::transform::rooted::Rooted;
 
@@ -80,10 +80,10 @@ pub fn roots(state: &[Value], rooted: &Rooted, slots: &Slots, frame: &Frame) -> 
 pub fn numbers(module: &Module, call: Value, roots: &[Option<Root>], frame: &Frame) -> Vec<Value> {
     let builder = Builder::before(module, call);
     let number = |(value, root): (Value, &Option<Root>)| match *root {
-        Some(Root { offset: Some(offset), .. }) => module.i64(offset as u64),
+        Some(Root { offset: Some(offset), .. }) => module.usize(offset as u64),
         Some(Root { word, .. }) => {
             let base = builder.load(module.reference(), frame.word(&builder, word.into()));
-            builder.distance(value, base.aligned(WORD as u32))
+            builder.distance(value, base.aligned(word_bytes() as u32))
         }
         None => match value.ty().float_bits() {
             Some(bits) => builder.bits(builder.bit_cast(value, module.int(bits))),

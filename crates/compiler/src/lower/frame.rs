@@ -16,12 +16,12 @@
 use std::ops::Range;
 
 use rootward_analysis::Slots;
-use rootward_map::abi::{Run, WORD};
+use rootward_map::abi::Run;
 use rootward_map::record::{self, MAX_FRAME_WORDS};
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Fallible, refuse};
-use crate::llvm::{Builder, Module, Value};
+use crate::llvm::{Builder, Module, Value, word_bytes};
 use crate::options::Step;
 use crate::unit::Unit;
 
@@ -46,7 +46,7 @@ pub struct Frame<'m> {
 
 impl<'m> Frame<'m> {
     pub fn new(module: &'m Module, function: Value) -> Self {
-        let block = Builder::at_entry(module, function).array_alloca(module.reference(), module.i64(0));
+        let block = Builder::at_entry(module, function).array_alloca(module.reference(), module.usize(0));
         block.set_name("roots");
         block.set_metadata(METADATA, Some(module.empty_node()));
         Self {
@@ -63,13 +63,13 @@ impl<'m> Frame<'m> {
     }
 
     pub fn word(&self, builder: &Builder, index: u64) -> Value {
-        builder.field(self.block, index * WORD)
+        builder.field(self.block, index * word_bytes())
     }
 
     /// The address of a variable in the block. Even for word 0 this is a `getelementptr`. Dead code may
     /// index past the variable's end, and the verifier must not mistake that for an access to a slot.
     pub fn variable(&self, builder: &Builder, first: u64) -> Value {
-        if first == 0 { builder.advance(self.block, self.module.i64(0)) } else { self.word(builder, first) }
+        if first == 0 { builder.advance(self.block, self.module.usize(0)) } else { self.word(builder, first) }
     }
 
     /// The address of a slot that the analysis chose.
@@ -107,14 +107,18 @@ impl<'m> Frame<'m> {
         self.words += u64::from(slots.shared);
         if slots.total > slots.shared {
             let count = slots.total - slots.shared;
-            self.add_memory(u64::from(count) * WORD, WORD as u32, &[Run { offset: 0, count, stride: 1 }]);
+            self.add_memory(
+                u64::from(count) * word_bytes(),
+                word_bytes() as u32,
+                &[Run { offset: 0, count, stride: 1 }],
+            );
         }
     }
 
     /// Adds memory whose references are roots at every safepoint, and returns its first word.
     pub fn add_memory(&mut self, bytes: u64, alignment: u32, references: &[Run]) -> u64 {
-        let first = self.words.next_multiple_of(u64::from(alignment).div_ceil(WORD));
-        self.words = first.saturating_add(bytes.div_ceil(WORD));
+        let first = self.words.next_multiple_of(u64::from(alignment).div_ceil(word_bytes()));
+        self.words = first.saturating_add(bytes.div_ceil(word_bytes()));
         self.block.aligned(self.block.alignment().max(alignment));
         self.layout.memory.extend(
             references.iter().map(|run| Run { offset: run.offset.wrapping_add(first as u32), ..*run }),
@@ -135,14 +139,16 @@ impl<'m> Frame<'m> {
             self.block.erase();
             return Ok(());
         }
-        self.block.set_operand(0, self.module.i64(self.words));
+        self.block.set_operand(0, self.module.usize(self.words));
         let builder = Builder::before(self.module, self.function.entry().first_point());
         let pins = self.permanent_pins.iter().map(|slots| slots.start.into()..slots.end.into());
         let memory =
             [self.layout.pinning_slots.into()..self.first_slot.into(), self.layout.slots.into()..self.words];
         for words in pins.chain(memory).filter(|words| !words.is_empty() && unit.takes(Step::ClearedMemory)) {
-            builder
-                .clear(self.word(&builder, words.start), self.module.i64((words.end - words.start) * WORD));
+            builder.clear(
+                self.word(&builder, words.start),
+                self.module.usize((words.end - words.start) * word_bytes()),
+            );
         }
         Ok(())
     }

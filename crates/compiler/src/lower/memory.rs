@@ -12,7 +12,7 @@
 
 use std::collections::BTreeSet;
 
-use rootward_map::abi::{DynamicRoots, Run, WORD};
+use rootward_map::abi::{DynamicRoots, Run};
 use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
@@ -21,7 +21,7 @@ use crate::ir::calls::{self, SORTS};
 use crate::ir::contents::{self, Holds};
 use crate::ir::layout;
 use crate::ir::place::{self, Place};
-use crate::llvm::{Builder, EQ, Module, Odds, Position, ULT, Value, op};
+use crate::llvm::{Builder, EQ, Module, Odds, Position, ULT, Value, op, word_bytes};
 use crate::options::{Heap, Step};
 use crate::transform::{edges, regions, stack_roots};
 use crate::unit::Unit;
@@ -109,7 +109,7 @@ fn end_lifetimes(module: &Module, alloca: Value, bytes: Option<u64>) {
         if let Some(bytes) =
             bytes.filter(|_| marker.calls("llvm.lifetime.end") && may_be_followed_by_call(marker))
         {
-            Builder::before(module, marker).clear(alloca, module.i64(bytes));
+            Builder::before(module, marker).clear(alloca, module.usize(bytes));
         }
         marker.erase();
     }
@@ -151,7 +151,7 @@ fn undeclared_references(
             continue;
         };
         let place = Place::of(module, address);
-        for further in (0..value.ty().lanes()).map(|lane| i64::from(lane) * WORD as i64) {
+        for further in (0..value.ty().lanes()).map(|lane| i64::from(lane) * word_bytes() as i64) {
             if !place.root.is(op::Alloca)
                 || place.root == frame.block
                 || contents::word_at(module, &place.further(further)) != Holds::No
@@ -168,10 +168,10 @@ fn undeclared_references(
                 .filter(|_| place.root.is_static_alloca())
             {
                 Some(offset)
-                    if offset.is_multiple_of(WORD)
-                        && size.is_some_and(|size| offset < size / WORD * WORD) =>
+                    if offset.is_multiple_of(word_bytes())
+                        && size.is_some_and(|size| offset < size / word_bytes() * word_bytes()) =>
                 {
-                    words.entry(place.root).or_default().insert((offset / WORD) as u32);
+                    words.entry(place.root).or_default().insert((offset / word_bytes()) as u32);
                 }
                 _ if unit.options.heap == Heap::External => {}
                 _ => {
@@ -188,12 +188,13 @@ fn undeclared_references(
 }
 
 fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallible {
-    let head = frame.add_memory(WORD, WORD as u32, &[]);
+    let head = frame.add_memory(word_bytes(), word_bytes() as u32, &[]);
     frame.layout.dynamic_list = Some(head as u32);
     let link = |builder: &Builder, region: [Value; 5]| {
         // An opaque size makes the entry a dynamic alloca too, so that it is freed together with the
         // allocation.
-        let words = builder.opaque_copy(module.i64(size_of::<DynamicRoots>() as u64 / WORD));
+        let words =
+            builder.opaque_copy(module.usize((size_of::<DynamicRoots>() / size_of::<usize>()) as u64));
         let entry = builder.array_alloca(module.word(), words);
         let next = builder.load(module.pointer(), frame.word(builder, head));
         regions::store(builder, &[&[next], &region[..]].concat(), entry);
@@ -211,8 +212,8 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallib
             alloca.first_point_of_use()
         };
         let (builder, ty) = (Builder::before(module, at), alloca.allocated_type());
-        let count = builder.bits(alloca.aligned(alloca.alignment().max(WORD as u32)).operand(0));
-        let bytes = builder.multiply(count, module.i64(module.size_of(ty).unwrap_or(0)));
+        let count = builder.bits(alloca.aligned(alloca.alignment().max(word_bytes() as u32)).operand(0));
+        let bytes = builder.multiply(count, module.usize(module.size_of(ty).unwrap_or(0)));
         let region = match is_ambiguous(module, alloca) {
             true => regions::ambiguous(&builder, alloca, bytes),
             false => regions::fields(module, alloca, count, ty, alloca)?,
@@ -240,13 +241,16 @@ fn list_dynamic(module: &Module, frame: &mut Frame, allocas: &[Value]) -> Fallib
 /// The ambiguous region of a sort's array, which is empty unless its elements are made of whole words.
 fn sorted_array(builder: &Builder, parameters: &[Value]) -> [Value; 5] {
     let (module, [start, length, size]) = (builder.module, [0, 1, 2].map(|index| parameters[index]));
-    let low_bits =
-        builder.binary(op::And, builder.binary(op::Or, builder.bits(start), size), module.i64(WORD - 1));
-    let is_aligned = builder.compare(EQ, low_bits, module.i64(0));
+    let low_bits = builder.binary(
+        op::And,
+        builder.binary(op::Or, builder.bits(start), size),
+        module.usize(word_bytes() - 1),
+    );
+    let is_aligned = builder.compare(EQ, low_bits, module.usize(0));
     regions::ambiguous(
         builder,
         start,
-        builder.select(is_aligned, builder.multiply(length, size), module.i64(0)),
+        builder.select(is_aligned, builder.multiply(length, size), module.usize(0)),
     )
 }
 

@@ -17,7 +17,6 @@
 
 use std::ops::Range;
 
-use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame::Frame;
@@ -29,7 +28,7 @@ use crate::ir::contents::Words;
 use crate::ir::layout;
 use crate::ir::place::Place;
 use crate::ir::timeline::Timeline;
-use crate::llvm::{Block, Builder, Kind, Module, Position, Tail, Value, op};
+use crate::llvm::{Block, Builder, Kind, Module, Position, Tail, Value, op, word_bytes};
 use crate::options::Heap;
 use crate::transform::{edges, rooted};
 use crate::unit::Unit;
@@ -72,16 +71,16 @@ pub fn arguments(unit: &Unit, calls: &Calls, words: &Words, frame: &mut Frame) -
                 Unmapped::Exposed(object) | Unmapped::Reference(object) => rooted::base_of(&builder, object),
                 Unmapped::Word(word) => word,
             };
-            builder.store(value, frame.word(&builder, count)).aligned(WORD as u32);
+            builder.store(value, frame.word(&builder, count)).aligned(word_bytes() as u32);
             count += match value.is_reference() {
                 true => value.ty().lanes().into(),
-                false => size_of(module, value)?.div_ceil(WORD),
+                false => size_of(module, value)?.div_ceil(word_bytes()),
             };
         }
         filled.push((call, count));
         most = most.max(count);
     }
-    let slots = frame.add_pinning_slots(most * WORD, WORD as u32);
+    let slots = frame.add_pinning_slots(most * word_bytes(), word_bytes() as u32);
     debug_assert_eq!(slots.start, 0);
     frame.pins.extend(
         filled.into_iter().map(|(call, count)| (call, Vec::from_iter(std::iter::once(0..count as u32)))),
@@ -103,7 +102,8 @@ fn unmapped_arguments(unit: &Unit, words: &Words, call: Value) -> Fallible<Vec<U
             let builder = Builder::before(module, call);
             for run in runs {
                 let words = (0..run.count).map(|at| u64::from(run.offset + at * run.stride));
-                let load = |word| builder.load(module.reference(), builder.offset(argument, word * WORD));
+                let load =
+                    |word| builder.load(module.reference(), builder.offset(argument, word * word_bytes()));
                 unmapped.extend(words.map(load).map(Unmapped::Reference));
             }
             continue;
@@ -186,9 +186,9 @@ pub fn words(module: &Module, calls: &Calls, frame: &mut Frame) -> Fallible {
         if crossed.is_empty() && !reenters {
             continue;
         }
-        let slots = frame.add_pinning_slots(size_of(module, word)?, WORD as u32);
+        let slots = frame.add_pinning_slots(size_of(module, word)?, word_bytes() as u32);
         let builder = Builder::after(module, word);
-        builder.store(word, frame.word(&builder, slots.start.into())).aligned(WORD as u32);
+        builder.store(word, frame.word(&builder, slots.start.into())).aligned(word_bytes() as u32);
         if reenters {
             frame.permanent_pins.push(slots);
         } else {

@@ -2,13 +2,12 @@
 //! used in a later epoch.
 
 use rootward_analysis::{Block, Epoch, Function, Home, IndexVec, Node, Op, Safepoint, Slots};
-use rootward_map::abi::WORD;
 use rustc_hash::FxHashMap;
 
 use super::debugging;
 use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
-use crate::llvm::{Builder, Kind, Value};
+use crate::llvm::{Builder, Kind, Value, word_bytes};
 use crate::options::Step;
 use crate::transform::rooted::Rooted;
 use crate::unit::Unit;
@@ -91,7 +90,7 @@ fn load(builder: &Builder, frame: &Frame, slots: &Slots, rooted: &Rooted, root: 
     let address = frame.slot(builder, slots.of(&rooted.roots, root).start);
     builder
         .load(rooted.values[root].ty(), address)
-        .aligned(WORD as u32)
+        .aligned(word_bytes() as u32)
         .named_after(rooted.values[root], ".reloaded")
 }
 
@@ -205,7 +204,7 @@ impl Reloads<'_, '_> {
         let builder = Builder::before(self.rooted.module, before).unlocated();
         builder
             .store(value, self.frame.slot(&builder, self.slots.of(&self.rooted.roots, root).start))
-            .aligned(WORD as u32);
+            .aligned(word_bytes() as u32);
     }
 
     /// Stores the roots that are in registers, if this is a cold safepoint.

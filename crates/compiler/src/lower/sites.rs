@@ -104,7 +104,7 @@ impl Sites {
             // LLVM addresses the frame from the frame pointer only if the function has an alloca of unknown
             // size.
             let builder = Builder::before(module, function.entry().first_point());
-            let nothing = builder.array_alloca(module.int(8), builder.opaque_copy(module.i64(0)));
+            let nothing = builder.array_alloca(module.int(8), builder.opaque_copy(module.usize(0)));
             hardening::keep_on_safe_stack(module, builder.opaque(module.void(), "X", nothing));
         }
         let through_thunks = Vec::from_iter(

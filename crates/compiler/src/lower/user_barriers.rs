@@ -1,8 +1,6 @@
 //! Places the barriers that only the user's collector may have: before writes, and on reads. The one after
 //! writes goes by the rules of [`super::barriers`].
 
-use rootward_map::abi::WORD;
-
 use super::barriers::{self, Writes};
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::fast_paths::barrier::{Store, Write};
@@ -10,7 +8,7 @@ use crate::fast_paths::hooks;
 use crate::ir::calls;
 use crate::ir::contents::{self, AliasTag, Holds};
 use crate::ir::place::{self, Place};
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Kind, Module, Value, op, word_bytes};
 use crate::unit::Unit;
 
 /// Turns masked accesses into plain ones, since a hook takes one word or one range.
@@ -102,7 +100,7 @@ pub fn on_reads(unit: &Unit, function: Value, known: &Writes) {
                 if at.ty().holds_references() || address.is_reference() && known.words.contains(at) =>
             {
                 let moved = place::written(at).map_or(at, |written| written.1);
-                (address, module.i64(module.size_of(moved.ty()).unwrap_or(WORD)))
+                (address, module.usize(module.size_of(moved.ty()).unwrap_or(word_bytes())))
             }
             None if calls::is_copy(at) && known.contents.copies_references(at) => {
                 (at.operand(1), at.operand(2))

@@ -2,12 +2,11 @@
 
 mod stack_maps;
 
-use rootward_map::abi::WORD;
 use rootward_map::record::{self, Location, Number, Register, Safepoint, StateValue};
 
 use self::stack_maps::Operand;
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::llvm::{Linkage, Module};
+use crate::llvm::{Linkage, Module, word_bytes};
 use crate::maps::Maps;
 use crate::options::Step;
 use crate::system;
@@ -34,7 +33,8 @@ pub fn arrange(module: &Module) {
             if owner.is_some_and(|owner| owner.is_declaration()) {
                 continue;
             }
-            let pointer = module.add_variable("rootward.constructor", function.ty()).aligned(WORD as u32);
+            let pointer =
+                module.add_variable("rootward.constructor", function.ty()).aligned(word_bytes() as u32);
             pointer.set_initializer(function);
             pointer.set_linkage(Linkage::LLVMPrivateLinkage);
             pointer.set_section(&system::constructor_section(is_start, priority.integer().unwrap_or(0)));

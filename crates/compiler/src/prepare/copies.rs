@@ -16,14 +16,12 @@
 //! +call void @rootward.opaque.llvm.memcpy(ptr addrspace(1) %to, ptr addrspace(1) %from, i64 %n, i1 false)
 //! ```
 
-use rootward_map::abi::WORD;
-
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::ir::accesses;
 use crate::ir::calls::Calls;
 use crate::ir::contents::{self, AliasTag, Contents, Form, Holds, Model, Words};
 use crate::ir::place::{self, Place};
-use crate::llvm::{Builder, Kind, Module, Value, op};
+use crate::llvm::{Builder, Kind, Module, Value, op, word_bytes};
 use crate::options::Heap;
 use crate::transform::placeholders;
 use crate::unit::Unit;
@@ -108,18 +106,19 @@ fn copy_scalars_as_values(module: &Module, function: Value) -> Fallible {
 /// Replaces a copy by loads and stores. All the loads come first, so the two sides may overlap.
 fn expand(module: &Module, copy: Value, typed: &Place, bytes: i64) {
     let builder = Builder::before(module, copy);
-    let is_reference =
-        |at: i64| at + WORD as i64 <= bytes && contents::word_at(module, &typed.further(at)) == Holds::Yes;
+    let is_reference = |at: i64| {
+        at + word_bytes() as i64 <= bytes && contents::word_at(module, &typed.further(at)) == Holds::Yes
+    };
     let finish = |access: Value, at| {
         let is_word = is_reference(at);
         access.set_metadata("tbaa", (!is_word).then(|| contents::number_tag(module)));
-        access.aligned(if is_word { WORD as u32 } else { 1 }).volatile(!copy.operand(3).is_zero())
+        access.aligned(if is_word { word_bytes() as u32 } else { 1 }).volatile(!copy.operand(3).is_zero())
     };
     let (mut at, mut loaded) = (0, Vec::new());
     while at < bytes {
-        let size = (1..=WORD as i64)
+        let size = (1..=word_bytes() as i64)
             .find(|size| at + size == bytes || is_reference(at + size))
-            .unwrap_or(WORD as i64);
+            .unwrap_or(word_bytes() as i64);
         let ty = if is_reference(at) { module.reference() } else { module.int(8 * size as u32) };
         loaded.push((at, finish(builder.load(ty, builder.offset(copy.operand(1), at as u64)), at)));
         at += size;
@@ -151,7 +150,7 @@ fn keep_words_whole(unit: &Unit, contents: &Contents, function: Value) {
         Some(op::Load) if contents::has_short_lanes(access.ty()) => true,
         Some(op::Load) => {
             unit.options.heap == Heap::External
-                && access.ty().lane().kind() == Kind::Integer(64)
+                && access.ty().lane().is_word()
                 && access.operand(0).is_reference()
                 && access.users().all(|user| user.is(op::Store) && user.operand(1).is_reference())
         }

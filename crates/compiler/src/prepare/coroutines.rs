@@ -60,7 +60,7 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible {
                     regions::call_with(
                         &builder,
                         symbol::ADD_REGION,
-                        &regions::fields(module, frame, module.i64(1), ty, call)?,
+                        &regions::fields(module, frame, module.usize(1), ty, call)?,
                     );
                 }
                 Some(_) => module

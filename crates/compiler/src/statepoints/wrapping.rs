@@ -77,7 +77,7 @@ impl<'m> Wrapper<'m> {
                 call.callee
             };
         let head = [
-            module.i64(directive(old, ID).unwrap_or(DEFAULT_ID)),
+            module.usize(directive(old, ID).unwrap_or(DEFAULT_ID)),
             module.i32(directive(old, PATCH_BYTES).unwrap_or(0)),
             callee,
             module.i32(call.arguments.len() as u32),

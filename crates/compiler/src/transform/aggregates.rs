@@ -12,13 +12,12 @@
 //! +%number = load i64, ptr %second
 //! ```
 
-use rootward_map::abi::WORD;
 use rustc_hash::FxHashMap;
 
 use super::edges;
 use crate::diagnostic::{Fallible, refuse};
 use crate::ir::timeline;
-use crate::llvm::{Builder, Kind, Module, Tail, Type, Value, op};
+use crate::llvm::{Builder, Kind, Module, Tail, Type, Value, op, word_bytes};
 
 /// The most pieces that one value may have.
 const MAX_PIECES: usize = 1 << 16;
@@ -150,8 +149,9 @@ impl Splitter<'_> {
             let path = [0].iter().chain(&piece.path).map(|&index| module.i32(index));
             builder.index(whole.ty(), pointer, &Vec::from_iter(path))
         };
-        let alignment =
-            |piece: &Piece| 1 << (piece.offset | WORD | u64::from(instruction.alignment())).trailing_zeros();
+        let alignment = |piece: &Piece| {
+            1 << (piece.offset | word_bytes() | u64::from(instruction.alignment())).trailing_zeros()
+        };
         let parts = match instruction.opcode() {
             Some(op::Phi) => {
                 pieces(module, instruction, instruction)?.iter().map(|piece| builder.phi(piece.ty)).collect()

@@ -123,9 +123,10 @@ impl DerivedPointers<'_> {
             }
             Some(op::Add) => builder.advance(from, other()),
             Some(op::Or | op::Xor) if sets_tag() => builder.advance(from, other()),
-            Some(op::Sub) => builder.advance(from, builder.binary(op::Sub, module.i64(0), other())),
+            Some(op::Sub) => builder.advance(from, builder.binary(op::Sub, other().ty().zero(), other())),
             Some(op::And | op::Call) => {
-                builder.call(module.intrinsic("llvm.ptrmask", &[from.ty(), module.word()]), &[from, other()])
+                let mask = builder.bits(other());
+                builder.call(module.intrinsic("llvm.ptrmask", &[from.ty(), module.word()]), &[from, mask])
             }
             Some(op::Or | op::Xor | op::Shl | op::LShr | op::AShr) => {
                 builder.advance(from, builder.distance(address, parent))

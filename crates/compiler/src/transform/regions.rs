@@ -1,26 +1,26 @@
 //! Describes memory that holds roots to the runtime, as an [`rootward_map::abi::Region`].
 
-use rootward_map::abi::{Run, WORD};
+use rootward_map::abi::Run;
 
 use crate::diagnostic::Fallible;
 use crate::ir::layout;
-use crate::llvm::{Builder, Module, Type, Value, op};
+use crate::llvm::{Builder, Module, Type, Value, op, word_bytes};
 
 /// The words of a region.
-pub const WORDS: u64 = (size_of::<rootward_map::abi::Region>() as u64) / WORD;
+pub const WORDS: u64 = (size_of::<rootward_map::abi::Region>() / size_of::<usize>()) as u64;
 
 /// The fields of the region of `count` values of type `ty` at `start`. `owner` is for messages.
 pub fn fields(module: &Module, start: Value, count: Value, ty: Type, owner: Value) -> Fallible<[Value; 5]> {
     let runs = layout::runs(module, ty, owner)?;
-    let stride = module.size_of(ty).unwrap_or(0) / WORD;
-    Ok([start, count, module.i64(stride), table(module, &runs), module.i64(runs.len() as u64)])
+    let stride = module.size_of(ty).unwrap_or(0) / word_bytes();
+    Ok([start, count, module.usize(stride), table(module, &runs), module.usize(runs.len() as u64)])
 }
 
 /// The fields of a region whose words may or may not be references.
 pub fn ambiguous(builder: &Builder, start: Value, bytes: Value) -> [Value; 5] {
     let module = builder.module;
-    let words = builder.binary(op::LShr, bytes, module.i64(WORD.ilog2().into()));
-    [start, words, module.i64(1), module.pointer().zero(), module.i64(0)]
+    let words = builder.binary(op::LShr, bytes, module.usize(word_bytes().ilog2().into()));
+    [start, words, module.usize(1), module.pointer().zero(), module.usize(0)]
 }
 
 /// A constant array of runs.
@@ -33,7 +33,7 @@ pub fn table(module: &Module, runs: &[Run]) -> Value {
 /// Stores words at consecutive addresses.
 pub fn store(builder: &Builder, words: &[Value], to: Value) {
     for (index, &word) in (0..).zip(words) {
-        builder.store(word, builder.offset(to, index * WORD));
+        builder.store(word, builder.offset(to, index * word_bytes()));
     }
 }
 

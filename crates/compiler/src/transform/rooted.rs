@@ -179,7 +179,7 @@ impl<'m> Rooted<'m> {
                 && distance.ty() == self.module.word();
             (Some(if ends_chain { builder.opaque_copy(distance) } else { distance }), 0)
         });
-        let constant = self.module.i64(offset as u64);
+        let constant = self.module.usize(offset as u64);
         let distance = match measured {
             Some(measured) if offset == 0 => measured,
             Some(measured) => builder.binary(op::Add, measured, constant),

@@ -1,9 +1,7 @@
 //! Prepares stack memory for being a root.
 
-use rootward_map::abi::WORD;
-
 use crate::ir::place;
-use crate::llvm::{Builder, Module, Position, Value, op};
+use crate::llvm::{Builder, Module, Position, Value, op, word_bytes};
 
 /// Copies a `byval` parameter into an alloca that takes its place, and returns the alloca. The caller's copy
 /// of the argument is in no GC map.
@@ -16,7 +14,7 @@ pub fn copy_argument(module: &Module, parameter: Value) -> Value {
     copy.aligned(copy.alignment().max(attribute("align").map_or(1, |align| align.number() as u32)));
     let builder = Builder::before(module, function.entry().first_point());
     parameter.replace_uses(builder.convert(copy, parameter.ty()));
-    builder.copy_memory(copy, parameter, module.i64(module.size_of(ty).unwrap_or(0)));
+    builder.copy_memory(copy, parameter, module.usize(module.size_of(ty).unwrap_or(0)));
     copy
 }
 
@@ -24,5 +22,5 @@ pub fn copy_argument(module: &Module, parameter: Value) -> Value {
 pub fn make_ambiguous(module: &Module, memory: Value) -> Value {
     let alloca = if memory.is(op::Alloca) { memory } else { copy_argument(module, memory) };
     alloca.set_metadata(place::AMBIGUOUS, Some(module.empty_node()));
-    alloca.aligned(alloca.alignment().max(WORD as u32))
+    alloca.aligned(alloca.alignment().max(word_bytes() as u32))
 }

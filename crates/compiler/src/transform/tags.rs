@@ -9,11 +9,11 @@ pub fn strip(builder: &Builder, tags: &Tags, bits: Value) -> Value {
     if !tags.is_declared() {
         return bits;
     }
-    builder.binary(op::And, bits, builder.splat_like(builder.module.i64(!tags.mask()), bits))
+    builder.binary(op::And, bits, builder.splat_like(builder.module.usize(!tags.mask()), bits))
 }
 
 fn tag_of(builder: &Builder, tags: &Tags, bits: Value) -> Value {
-    builder.binary(op::And, bits, builder.module.i64(tags.mask()))
+    builder.binary(op::And, bits, builder.module.usize(tags.mask()))
 }
 
 /// Whether a word has the tag of a reference. Tags that follow one another take one comparison.
@@ -23,10 +23,10 @@ pub fn is_reference(builder: &Builder, tags: &Tags, bits: Value) -> Value {
     let tests = wanted.chunk_by(|tag, next| tag + step == *next).map(|run| match *run {
         [first, .., last] => builder.compare(
             ULT,
-            builder.binary(op::Sub, tag, module.i64(first)),
-            module.i64(last - first + 1),
+            builder.binary(op::Sub, tag, module.usize(first)),
+            module.usize(last - first + 1),
         ),
-        _ => builder.compare(EQ, tag, module.i64(run[0])),
+        _ => builder.compare(EQ, tag, module.usize(run[0])),
     });
     tests.reduce(|any, next| builder.binary(op::Or, any, next)).expect("a scheme has a tag")
 }

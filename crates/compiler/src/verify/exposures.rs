@@ -9,7 +9,7 @@ use super::types::Class;
 use super::{FunctionInfo, pins, require};
 use crate::diagnostic::Fallible;
 use crate::ir::library;
-use crate::llvm::{Position, Value, op};
+use crate::llvm::{Position, Value, op, word_bits};
 
 pub fn check(info: &FunctionInfo, exposures: &Exposures) -> Fallible {
     let body = info.body;
@@ -47,7 +47,9 @@ impl<'s> Exposures<'s> {
         let body = info.body;
         let barriers = body.calls.iter().filter(|call| call.callee.role == Role::Remembers);
         let is_exposure = |&word: &Id| {
-            body.is(word, op::Or) && body.nodes[word].value.operand(1).integer() == Some(EXPOSED as i64)
+            body.is(word, op::Or)
+                && body.nodes[word].value.operand(1).integer()
+                    == Some(EXPOSED as i64 >> (u64::BITS - word_bits()))
         };
         let mut words = Vec::from_iter(barriers.map(|call| body.operand(call.node, 0)).filter(is_exposure));
         let hooks = body.calls.iter().filter(|call| call.callee.role == Role::Exposes);

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use rootward_map::abi::WORD;
 use rootward_map::{SlotSet, record};
 use rustc_hash::FxHashSet;
 
@@ -10,7 +9,7 @@ use super::body::{Body, Call, Id};
 use super::require;
 use super::types::{Class, Types};
 use crate::diagnostic::Fallible;
-use crate::llvm::op;
+use crate::llvm::{op, word_bytes};
 use crate::maps::Maps;
 
 static NO_FRAME: record::Frame =
@@ -105,7 +104,7 @@ impl<'a> Frame<'a> {
         let (body, block) = (self.body, self.body.roots?);
         let is_direct = address == block || body.is(address, op::Gep) && body.operand(address, 0) == block;
         let offset = body.nodes[address].place.offset.filter(|_| is_direct)?;
-        Some(usize::try_from(offset).ok()? / WORD as usize)
+        Some(usize::try_from(offset).ok()? / word_bytes() as usize)
     }
 
     pub fn access(&self, id: Id) -> Option<&Access> {
@@ -126,7 +125,7 @@ impl<'a> Frame<'a> {
             Class::Reference | Class::Pointer | Class::Word => 1,
             // A vector's size may have padding beyond its lanes.
             _ if ty().is_reference() => ty().lanes().into(),
-            _ => types.size(ty())?.div_ceil(WORD),
+            _ => types.size(ty())?.div_ceil(word_bytes()),
         };
         Some(Access { words: first..first + count as usize, stored })
     }
@@ -136,6 +135,6 @@ impl<'a> Frame<'a> {
         let fill = Some(call.node).filter(|_| call.callee.role == super::callees::Role::Fills)?;
         let (first, fill) = (self.word_at(self.body.operand(fill, 0))?, self.body.nodes[fill].value);
         let bytes = fill.operand(2).integer().filter(|_| fill.operand(1).integer() == Some(0))?;
-        Some(first..first + usize::try_from(bytes).ok()? / WORD as usize)
+        Some(first..first + usize::try_from(bytes).ok()? / word_bytes() as usize)
     }
 }

@@ -1,7 +1,6 @@
 //! With `--roots=linked`, a frame is on the list at each safepoint at which it has roots, with a link that names
 //! exactly those. However control leaves the function, the list is as it was at the entry.
 
-use rootward_map::abi::WORD;
 use rootward_map::abi::linked::{INLINE, MASK_SHIFT};
 use rootward_map::{SlotSet, record};
 
@@ -9,7 +8,7 @@ use super::body::{Block, Body, Call, Id, Place};
 use super::dataflow::Dataflow;
 use super::require;
 use crate::diagnostic::Fallible;
-use crate::llvm::{Tail, Value, op};
+use crate::llvm::{Tail, Value, op, word_bytes};
 use crate::maps::Maps;
 
 /// The metadata on each load and store of the list's head.
@@ -31,8 +30,8 @@ struct Links<'a> {
 
 pub fn check(body: &Body, maps: &Maps) -> Fallible {
     let words = body.roots.map(|root| {
-        let block = (2 * WORD).max(body.nodes[root].value.alignment().into());
-        [2, 1].map(|below| Place { root, offset: Some((block - below * WORD) as i64) })
+        let block = (2 * word_bytes()).max(body.nodes[root].value.alignment().into());
+        [2, 1].map(|below| Place { root, offset: Some((block - below * word_bytes()) as i64) })
     });
     let mut links = Links { body, maps, words, site_words: Vec::new(), indices: Default::default() };
     let meet = |known, edge| if known == edge || known == u64::MAX { edge } else { 0 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rootward_map::abi::{Run, WORD};
+use rootward_map::abi::Run;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Call, Id, Place, Store};
@@ -10,7 +10,7 @@ use super::callees::Role;
 use super::facts::Facts;
 use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
-use crate::llvm::op;
+use crate::llvm::{op, word_bytes};
 use crate::options::Heap;
 
 pub fn check(info: &FunctionInfo, heap: Heap) -> Fallible {
@@ -87,7 +87,7 @@ impl BlockLayout {
 
     fn takes_reference(&self, info: &FunctionInfo, address: Id, offset: i64) -> bool {
         let (word, start) =
-            (offset.div_euclid(WORD as i64), self.variable.get(&address).copied().unwrap_or(0));
+            (offset.div_euclid(word_bytes() as i64), self.variable.get(&address).copied().unwrap_or(0));
         let end = self.starts.range(start + 1..).next().copied().unwrap_or(start + 1);
         // Unrolled loops have stores past their arrays, which never run.
         if !(start as i64..end as i64).contains(&word) {

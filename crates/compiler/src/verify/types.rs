@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::llvm::{Kind, Module, Type};
+use crate::llvm::{Kind, Module, Type, word_bits};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -12,7 +12,7 @@ pub enum Class {
     /// A struct or an array with a reference in it.
     Aggregate,
     Pointer,
-    /// An `i64` or a `double`.
+    /// An integer or a float of the size of a word.
     Word,
     /// A longer integer, or a vector of words.
     Words,
@@ -42,10 +42,12 @@ impl<'m> Types<'m> {
         match ty.kind() {
             Kind::Reference => Class::Reference,
             Kind::Pointer => Class::Pointer,
-            Kind::Void | Kind::Integer(..64) => Class::Narrow,
-            Kind::Integer(64) => Class::Word,
+            Kind::Void => Class::Narrow,
+            Kind::Integer(bits) if bits < word_bits() => Class::Narrow,
+            Kind::Integer(bits) if bits == word_bits() => Class::Word,
             Kind::Integer(_) => Class::Words,
-            Kind::Float if ty.float_bits() == Some(64) => Class::Word,
+            Kind::Float if ty.float_bits() == Some(word_bits()) => Class::Word,
+            Kind::Float if ty.float_bits() == Some(64) => Class::Words,
             Kind::Vector(_) | Kind::ScalableVector => match self.class(ty.element(0)) {
                 Class::Reference => Class::References,
                 Class::Word | Class::Pointer => Class::Words,

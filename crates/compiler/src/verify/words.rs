@@ -1,7 +1,6 @@
 //! A word that is copied between objects as an integer or as bytes may be a reference. Over a safepoint
 //! it must be kept in an ambiguous root.
 
-use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Id;
@@ -10,7 +9,7 @@ use super::facts::Facts;
 use super::types::Class;
 use super::{FunctionInfo, require};
 use crate::diagnostic::Fallible;
-use crate::llvm::{Kind, Value, op};
+use crate::llvm::{Kind, Value, op, word_bytes};
 
 impl FunctionInfo<'_> {
     /// Whether a value is a reference to an object whose layout rules out no reference.
@@ -31,7 +30,7 @@ impl FunctionInfo<'_> {
     /// Whether neither the length of a copy nor its alias tag rules out a reference.
     pub fn may_copy_references(&self, call: Id) -> bool {
         let call = self.body.nodes[call].value;
-        call.operand(2).integer().is_none_or(|bytes| bytes >= WORD as i64) && is_untyped(call)
+        call.operand(2).integer().is_none_or(|bytes| bytes >= word_bytes() as i64) && is_untyped(call)
     }
 
     fn is_loaded_word(&self, id: Id) -> bool {

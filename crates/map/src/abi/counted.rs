@@ -12,7 +12,7 @@ pub const MASK_SHIFT: u32 = 9;
 
 /// The heap consists of pages of `1 << PAGE_SHIFT` bytes, each with cells of one size.
 pub const PAGE_SHIFT: u32 = 16;
-/// Cells of up to this many words come in every size, and compiled code may allocate them.
+/// Cells of up to this many 64-bit words come in every size, and compiled code may allocate them.
 pub const EXACT_WORDS: usize = 16;
 
 /// The high half of the header of a new object, whose payload has fewer than [`EXACT_WORDS`] words.

@@ -9,6 +9,8 @@ use rootward_map::abi::counted::{self, MASK_SHIFT};
 use crate::Shape;
 
 pub const WORD: usize = size_of::<usize>();
+/// The size of a header. The sizes of cells are counted in these, as 64-bit words.
+pub const HEADER: usize = size_of::<Header>();
 
 /// The flags in a header.
 pub mod flag {
@@ -56,7 +58,8 @@ impl Layout {
         let mask = mask & !u64::MAX.unbounded_shl((bytes / WORD).min(64) as u32);
         match mask >> MASK_BITS {
             0 => Self { bits: counted::layout(mask as u32), trailer: 0 },
-            _ => Self { bits: WIDE, trailer: mask as usize },
+            _ => usize::try_from(mask)
+                .map_or_else(|_| Self::shaped(Shape::of_mask(mask)), |trailer| Self { bits: WIDE, trailer }),
         }
     }
 
@@ -72,10 +75,10 @@ impl Layout {
         if shape.has_references() { shaped } else { Self::PLAIN }
     }
 
-    /// The words of a cell for such a payload.
+    /// The 64-bit words of a cell for a payload of so many words.
     #[inline(always)]
     pub fn cell_words(self, payload: usize) -> usize {
-        1 + payload + usize::from(self.trailer != 0)
+        1 + (payload + usize::from(self.trailer != 0)).div_ceil(HEADER / WORD)
     }
 }
 
@@ -147,7 +150,7 @@ impl Object {
 
     #[inline(always)]
     pub fn payload(self) -> usize {
-        self.address() + WORD
+        self.address() + HEADER
     }
 
     #[inline(always)]
@@ -227,14 +230,15 @@ impl Object {
         unsafe { self.slot(index).write(word) }
     }
 
-    /// Zeroes the first `words` of the payload: at least one. Two stores that may overlap spare small
+    /// Zeroes so many 64-bit words of the payload: at least one. Two stores that may overlap spare small
     /// objects a call.
     #[inline(always)]
     pub fn zero(self, words: usize) {
+        let start = self.payload() as *mut u64;
         // SAFETY: as for `get`.
         let ends = |width| unsafe {
-            self.slot(0).write_bytes(0, width);
-            self.slot(words - width).write_bytes(0, width);
+            start.write_bytes(0, width);
+            start.add(words - width).write_bytes(0, width);
         };
         match words {
             ..=2 => ends(1),
@@ -242,7 +246,7 @@ impl Object {
             5..=8 => ends(4),
             9..=16 => ends(8),
             // SAFETY: as for `get`.
-            _ => unsafe { self.slot(0).write_bytes(0, words) },
+            _ => unsafe { start.write_bytes(0, words) },
         }
     }
 

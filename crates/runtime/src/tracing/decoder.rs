@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rootward_map::Tags;
 
-use super::object::WORD;
+use super::object::HEADER;
 use crate::tagging::Tagging;
 
 static NO_TAGS: Tagging = Tagging::NONE;
@@ -40,7 +40,7 @@ impl Decoder {
         let low_tags = (0..64).filter(|&tag| tags.is_reference(tag)).map(|tag| 1 << tag);
         Self {
             tags,
-            address_bits: tags.word_address(usize::MAX),
+            address_bits: tags.untagged(!(HEADER - 1)),
             interior,
             low_tags: if tags.untagged(!7) == !7 { low_tags.sum() } else { 0 },
         }
@@ -65,6 +65,6 @@ impl Decoder {
     /// The probe, if the word is a reference at all.
     #[inline(always)]
     pub fn probe(&self, word: usize) -> usize {
-        (word & self.address_bits).wrapping_sub(WORD)
+        (word & self.address_bits).wrapping_sub(HEADER)
     }
 }

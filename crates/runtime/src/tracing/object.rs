@@ -4,16 +4,20 @@
 
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rootward_map::abi::header::{self, BODY_SHIFT, FRESH, KIND_BYTES, KIND_RECORD, KIND_REFS, KIND_SHIFT};
 
 use crate::Shape;
 
 pub const WORD: usize = size_of::<usize>();
+/// The size of a header or a hash, to which every object is aligned.
+pub const HEADER: usize = rootward_map::abi::HEADER_BYTES as usize;
+/// Payloads are a multiple of so many words.
+const HEADER_WORDS: usize = HEADER / WORD;
 /// Fills dead objects. It is neither a header nor an address that can be loaded from.
-pub const POISON: usize = 0xdead_dead_dead_dea8;
+pub const POISON: usize = 0xdead_dead_dead_dea8_u64 as usize;
 
 /// The collector's bits of a header.
 pub mod flag {
@@ -87,22 +91,27 @@ impl Slot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header(u64);
 
+#[inline(always)]
+fn padded(words: usize) -> u64 {
+    words.next_multiple_of(HEADER_WORDS) as u64
+}
+
 impl Header {
     pub fn record(words: usize, mask: u64) -> Self {
-        Self(header::record(words as u64, mask))
+        Self(header::record(padded(words), mask))
     }
 
     pub fn references(words: usize) -> Self {
-        Self(header::array(KIND_REFS, words as u64))
+        Self(header::array(KIND_REFS, padded(words)))
     }
 
     pub fn plain(words: usize) -> Self {
-        Self(header::array(KIND_BYTES, words as u64))
+        Self(header::array(KIND_BYTES, padded(words)))
     }
 
     /// [`Object::set_shape`] must follow.
     pub fn shaped(words: usize) -> Self {
-        Self(header::array(KIND_SPECIAL, words as u64 + 1))
+        Self(header::array(KIND_SPECIAL, padded(words + 1)))
     }
 
     /// A key and a value.
@@ -139,7 +148,7 @@ impl Header {
 
     /// Whether this is memory that was never allocated, or has been poisoned.
     pub fn is_unused(self) -> bool {
-        self.0 == 0 || self.0 == POISON as u64
+        self.0 == 0 || self.0 as usize == POISON
     }
 
     /// Where an object that is not present went.
@@ -179,9 +188,12 @@ impl Header {
         const KIND: u64 = 3 << KIND_SHIFT;
         let (low, body) = (self.0 & (KIND | 0xff) & !flag::FINALIZABLE, self.0 >> BODY_SHIFT);
         if low == FRESH | KIND_RECORD << KIND_SHIFT {
-            return Some((((self.0 >> header::RECORD_WORDS_SHIFT & 63) as usize + 1) * WORD, body));
+            return Some((
+                ((self.0 >> header::RECORD_WORDS_SHIFT & 63) as usize + HEADER_WORDS) * WORD,
+                body,
+            ));
         }
-        let bytes = (body as usize + 1) * WORD;
+        let bytes = (body as usize + HEADER_WORDS) * WORD;
         if low == FRESH | KIND_BYTES << KIND_SHIFT {
             return Some((bytes, 0));
         }
@@ -201,12 +213,12 @@ impl Header {
     /// The whole object's size.
     #[inline(always)]
     pub fn bytes(self) -> usize {
-        (1 + self.words() + usize::from(self.has_any(flag::HASH_WORD))) * WORD
+        (self.words() + HEADER_WORDS * (1 + usize::from(self.has_any(flag::HASH_WORD)))) * WORD
     }
 
     /// The size of a copy.
     pub fn bytes_when_moved(self) -> usize {
-        self.bytes() + WORD * usize::from(self.has_any(flag::HASHED))
+        self.bytes() + HEADER * usize::from(self.has_any(flag::HASHED))
     }
 }
 
@@ -230,24 +242,30 @@ impl Object {
     /// What an untagged reference to it holds.
     #[inline(always)]
     pub fn payload(self) -> usize {
-        self.0 + WORD
+        self.0 + HEADER
+    }
+
+    /// The header, or with an `offset` the hash.
+    #[inline(always)]
+    fn bits(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: promised to `at`, and both are aligned.
+        unsafe { AtomicU64::from_ptr((self.0 + offset) as *mut u64) }
     }
 
     #[inline(always)]
     pub fn header(self) -> Header {
-        Header(Slot(self.0).word().load(Acquire) as u64)
+        Header(self.bits(0).load(Acquire))
     }
 
     /// Replaces a header that other threads may be replacing too. Fails with what another has put there.
     #[inline(always)]
     pub fn swap_header(self, old: Header, new: Header) -> Result<(), Header> {
-        let swapped = Slot(self.0).word().compare_exchange(old.0 as usize, new.0 as usize, AcqRel, Acquire);
-        swapped.map(drop).map_err(|theirs| Header(theirs as u64))
+        self.bits(0).compare_exchange(old.0, new.0, AcqRel, Acquire).map(drop).map_err(Header)
     }
 
     #[inline(always)]
     pub fn set_header(self, header: Header) {
-        Slot(self.0).set(header.0 as usize);
+        self.bits(0).store(header.0, Relaxed);
     }
 
     pub fn set_flag(self, flag: u64) {
@@ -272,7 +290,7 @@ impl Object {
     pub fn bytes(self) -> usize {
         match self.header() {
             header if header.is_present() => header.bytes(),
-            forward => forward.copy().header().bytes() - WORD * usize::from(forward.has_any(GREW)),
+            forward => forward.copy().header().bytes() - HEADER * usize::from(forward.has_any(GREW)),
         }
     }
 
@@ -344,7 +362,7 @@ impl Object {
     /// Copies all but the header of an object of this size.
     #[inline(always)]
     pub fn copy_payload(self, copy: Object, bytes: usize) {
-        let (from, to, bytes) = (self.payload() as *const u8, copy.payload() as *mut u8, bytes - WORD);
+        let (from, to, bytes) = (self.payload() as *const u8, copy.payload() as *mut u8, bytes - HEADER);
         // SAFETY: both have `bytes` bytes, which is at least 8. Two overlapping fixed-size copies
         // cover most objects with no loop and no call.
         unsafe {
@@ -369,17 +387,17 @@ impl Object {
         copy.set_header(header);
         if header.has_any(flag::HASHED) {
             copy.set_header(header.without(flag::HASHED).with(flag::HASH_WORD));
-            copy.slot(header.words()).set(scramble(self.0 as u64 ^ salt) as usize);
+            copy.bits(header.bytes()).store(scramble(self.0 as u64 ^ salt), Relaxed);
             forwarding = forwarding.with(GREW);
         }
-        Slot(self.0).word().store(forwarding.0 as usize, Release);
+        self.bits(0).store(forwarding.0, Release);
     }
 
     /// The identity hash. `salt` tells apart the objects that have had this address in turn.
     pub fn hash(self, salt: u64) -> u64 {
         let header = self.header();
         if header.has_any(flag::HASH_WORD) {
-            return self.slot(header.words()).get() as u64;
+            return self.bits(header.bytes() - HEADER).load(Relaxed);
         }
         self.set_flag(flag::HASHED);
         scramble(self.0 as u64 ^ salt)

@@ -90,7 +90,10 @@ impl Policy {
 
     /// The young range to reserve. What a cycle does not use is room for pinned objects.
     pub fn young_size(fixed_nursery: Option<usize>, address_space: usize) -> usize {
-        let wanted = fixed_nursery.unwrap_or(0).clamp(MAX_NURSERY * MAX_NURSERY_THREADS, 1 << 34) * 2;
+        let wanted = fixed_nursery
+            .unwrap_or(0)
+            .clamp(MAX_NURSERY * MAX_NURSERY_THREADS, limit::at_most_addressable(1 << 34))
+            * 2;
         wanted.min(address_space / 16).next_multiple_of(CHUNK)
     }
 
@@ -247,7 +250,7 @@ impl Policy {
         (now.used + more).saturating_add(external) > trigger
             // Long objects pass the holes by, and evacuating those takes room too.
             || now.occupied + more > (trigger - for_copies).max(floor.occupied + (trigger - floor.used) / 4) + CHUNK / 4
-            || now.allocated > floor.allocated + IDLE_FACTOR * trigger
+            || now.allocated.saturating_sub(floor.allocated) / IDLE_FACTOR > trigger
     }
 }
 

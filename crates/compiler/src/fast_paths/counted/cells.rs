@@ -2,12 +2,12 @@
 
 use std::mem::offset_of;
 
-use rootward_map::abi::WORD;
+use rootward_map::abi::HEADER_BYTES;
 use rootward_map::abi::counted::{self, Allocator, EXACT_WORDS, FreeList, View};
 
 use super::view;
 use crate::ir::calls::Allocation;
-use crate::llvm::{Block, Builder, EQ, Module, NE, Odds, Tail, Value, op};
+use crate::llvm::{Block, Builder, EQ, Module, NE, Odds, Tail, Value, op, word_bytes};
 
 /// An allocation whose size class and header are known.
 #[derive(Clone, Copy)]
@@ -22,15 +22,16 @@ impl Cell {
     pub fn of(call: Value) -> Option<Self> {
         let allocation = Allocation::of(call).filter(|_| call.is(op::Invoke) || call.tail() != Tail::Must)?;
         let bytes = u64::try_from(allocation.bytes()?).ok()?;
-        let words =
-            Some(1 + bytes.div_ceil(WORD)).filter(|words| (2..=EXACT_WORDS as u64).contains(words))?;
+        let words = Some(1 + bytes.div_ceil(HEADER_BYTES))
+            .filter(|words| (2..=EXACT_WORDS as u64).contains(words))?;
         let mask = match allocation {
             Allocation::Record { mask, .. } => mask.integer()? as u32,
             Allocation::Refs { .. } => u32::MAX,
             Allocation::Bytes { .. } => 0,
         };
         // A partial word at the end is not a reference.
-        let layout = counted::layout(mask & ((1 << (bytes / WORD)) - 1));
+        let mask = mask & ((1 << (bytes / word_bytes())) - 1);
+        let layout = (mask.leading_zeros() >= counted::MASK_SHIFT).then(|| counted::layout(mask))?;
         Some(Self { words, header: u64::from(layout) << 32 | 1 })
     }
 
@@ -57,11 +58,11 @@ impl Cell {
         let cell = builder.load(pointer, field(offset_of!(FreeList, next)));
         leave_if(builder.compare(EQ, cell, pointer.zero()));
 
-        let (payload, taken) = (builder.offset(cell, WORD), field(offset_of!(FreeList, taken)));
+        let (payload, taken) = (builder.offset(cell, HEADER_BYTES), field(offset_of!(FreeList, taken)));
         builder.store(builder.load(pointer, payload), field(offset_of!(FreeList, next)));
-        builder.store(builder.binary(op::Add, builder.load(module.word(), taken), module.i64(1)), taken);
+        builder.store(builder.binary(op::Add, builder.load(module.int(64), taken), module.i64(1)), taken);
         builder.store(module.i64(self.header), cell);
-        builder.clear(payload, module.i64((self.words - 1) * WORD));
+        builder.clear(payload, module.usize((self.words - 1) * HEADER_BYTES));
         let reference = builder.convert(payload, module.reference());
         builder.jump(done);
 

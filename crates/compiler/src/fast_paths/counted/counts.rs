@@ -6,10 +6,10 @@
 use std::mem::offset_of;
 
 use rootward_map::abi::counted::{ACYCLIC, Kept, PAGE_SHIFT, SUSPECT, View};
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::{HEADER_BYTES, symbol};
 
 use super::view;
-use crate::llvm::{Block, Builder, NE, Odds, UGT, ULT, Value, op};
+use crate::llvm::{Block, Builder, NE, Odds, UGT, ULT, Value, op, word_bytes};
 use crate::transform::tags;
 use crate::unit::Unit;
 
@@ -61,7 +61,7 @@ impl<'a> Site<'a> {
         }
 
         let table = view::load(builder, module.pointer(), offset_of!(View, reciprocals));
-        let page = builder.binary(op::LShr, offset, module.i64(PAGE_SHIFT.into()));
+        let page = builder.binary(op::LShr, offset, module.usize(PAGE_SHIFT.into()));
         let reciprocal = builder.load(half, builder.index(half, table, &[page]));
         let in_page = builder.convert(builder.convert(offset, module.int(PAGE_SHIFT)), half);
         let is_payload = builder.compare(ULT, builder.multiply(in_page, reciprocal), reciprocal);
@@ -84,15 +84,15 @@ impl<'a> Site<'a> {
     /// Builds on only if the object has other references too.
     fn unless_last(&self, payload: Value, exit: Block) {
         let (builder, module) = (&self.builder, &self.unit.module);
-        let count = builder.load(module.int(32), builder.offset(payload, WORD.wrapping_neg()));
+        let count = builder.load(module.int(32), builder.offset(payload, HEADER_BYTES.wrapping_neg()));
         self.leave_unless(builder.compare(UGT, count, module.i32(1)), Odds::Likely, exit);
     }
 
     /// Lowers a count that is more than one. Goes to `exit` instead if that makes the object a suspect.
     fn count_down(&self, payload: Value, exit: Block) {
         let (builder, module) = (&self.builder, &self.unit.module);
-        let header = builder.offset(payload, WORD.wrapping_neg());
-        let bits = builder.load(module.int(32), builder.offset(header, WORD / 2));
+        let header = builder.offset(payload, HEADER_BYTES.wrapping_neg());
+        let bits = builder.load(module.int(32), builder.offset(header, HEADER_BYTES / 2));
         let spared = builder.binary(op::And, bits, module.i32(SUSPECT | ACYCLIC));
         self.leave_unless(builder.compare(NE, spared, module.i32(0)), Odds::Likely, exit);
         builder.store(builder.binary(op::Sub, builder.load(module.int(32), header), module.i32(1)), header);
@@ -103,7 +103,7 @@ impl<'a> Site<'a> {
 pub fn inline_retain(unit: &Unit, call: Value) {
     let (module, site) = (&unit.module, Site::new(unit, call));
     let builder = &site.builder;
-    let header = builder.offset(site.payload(site.untagged(), false), WORD.wrapping_neg());
+    let header = builder.offset(site.payload(site.untagged(), false), HEADER_BYTES.wrapping_neg());
     let count = builder.binary(op::Add, builder.load(module.int(32), header), module.i32(1));
     // The runtime reports an object that is free, and a count that overflows.
     site.leave_unless(builder.compare(UGT, count, module.i32(1)), Odds::Usual, site.slow);
@@ -130,7 +130,7 @@ pub fn inline_release_keeping(unit: &Unit, call: Value, kept: Kept) -> Vec<Value
     let payload = site.payload(builder.bits(fields), true);
     site.unless_last(payload, site.by_runtime(payload, kept.mask));
     let retain = |index: u64| {
-        let field = builder.load(module.reference(), builder.offset(payload, index * WORD));
+        let field = builder.load(module.reference(), builder.offset(payload, index * word_bytes()));
         let retain = builder.call_named(symbol::RETAIN, module.void(), &[field]);
         module.mark(retain, &["nounwind"]);
         retain

@@ -8,13 +8,13 @@ use std::mem::offset_of;
 use rootward_map::abi::counted::View;
 use rootward_map::abi::symbol;
 
-use crate::llvm::{Builder, Call, EQ, Kind, Linkage, Module, Odds, Tail, Type, Value};
+use crate::llvm::{Builder, Call, EQ, Kind, Linkage, Module, Odds, Tail, Type, Value, in_words};
 
 const NAME: &str = "rootward.view";
 
 fn variable(module: &Module) -> Value {
     module.variable(NAME).unwrap_or_else(|| {
-        let (zero, null) = (module.i64(0), module.pointer().zero());
+        let (zero, null) = (module.usize(0), module.pointer().zero());
         let view = module.add_variable(NAME, module.record(&[zero, zero, null, null]).ty());
         view.set_initializer(module.record(&[zero, zero, null, view]));
         view.set_linkage(Linkage::LLVMInternalLinkage);
@@ -24,12 +24,12 @@ fn variable(module: &Module) -> Value {
 
 /// Loads the field at this offset.
 pub fn load(builder: &Builder, ty: Type, offset: usize) -> Value {
-    builder.load(ty, builder.offset(variable(builder.module), offset as u64))
+    builder.load(ty, builder.offset(variable(builder.module), in_words(offset)))
 }
 
 pub fn is_empty(builder: &Builder) -> Value {
     let module = builder.module;
-    builder.compare(EQ, load(builder, module.word(), offset_of!(View, size)), module.i64(0))
+    builder.compare(EQ, load(builder, module.word(), offset_of!(View, size)), module.usize(0))
 }
 
 /// Makes a call of the runtime a slow path, which goes through a function that fills the view if need be.

@@ -1,8 +1,6 @@
 //! What type-based alias tags say of the words that an access moves.
 
-use rootward_map::abi::WORD;
-
-use crate::llvm::{Kind, Module, Value, op};
+use crate::llvm::{Kind, Module, Value, op, word_bytes};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AliasTag {
@@ -31,7 +29,7 @@ impl AliasTag {
         // A struct's copy has the offset, the size and the tag of each field.
         let Some(fields) = access.metadata("tbaa.struct") else { return Self::Missing };
         let is_number = |field: usize| {
-            fields.operand(3 * field + 1).integer().is_some_and(|size| size < WORD as i64)
+            fields.operand(3 * field + 1).integer().is_some_and(|size| size < word_bytes() as i64)
                 || Self::of_tag(fields.operand(3 * field + 2), false) == Self::Number
         };
         if (0..fields.operand_count() / 3).all(is_number) { Self::Number } else { Self::Untyped }

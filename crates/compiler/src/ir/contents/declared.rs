@@ -1,13 +1,11 @@
 //! What the type of a variable, or the layout of an object, says of its words.
 
-use rootward_map::abi::WORD;
-
 use super::Holds;
 use crate::ir::accesses::{self, Access};
 use crate::ir::calls::Allocation;
 use crate::ir::layout;
 use crate::ir::place::{self, Place};
-use crate::llvm::{Module, Value};
+use crate::llvm::{Module, Value, word_bytes};
 
 /// Limits on how many words, pointers and accesses of each pointer are examined to answer one question.
 const MAX_WORDS: i64 = 64;
@@ -16,7 +14,7 @@ const MAX_ACCESSES: usize = 64;
 
 /// Whether the collector treats any word in `bytes` at `place` as a reference.
 pub fn by_layout(module: &Module, place: &Place, bytes: Option<i64>) -> Holds {
-    let word = WORD as i64;
+    let word = word_bytes() as i64;
     // Applies a test to each aligned word in the range.
     let any = |is_reference: &dyn Fn(i64) -> bool| match (place.offset, bytes) {
         (Some(start), Some(bytes)) if bytes / word <= MAX_WORDS => {
@@ -52,7 +50,7 @@ pub fn by_layout(module: &Module, place: &Place, bytes: Option<i64>) -> Holds {
 
 /// [`by_layout`] for one word.
 pub fn word_at(module: &Module, place: &Place) -> Holds {
-    by_layout(module, place, Some(WORD as i64))
+    by_layout(module, place, Some(word_bytes() as i64))
 }
 
 /// Like [`by_layout`]. But where the layout is unknown, the answer is also yes if the program reads or
@@ -67,7 +65,7 @@ pub fn by_layout_or_use(module: &Module, place: &Place, bytes: Option<i64>) -> H
         let Some(place) = pending.pop() else { break };
         let Some(offset) = place.offset else { continue };
         if place.declared_type().is_some() {
-            let first_words = bytes.unwrap_or(i64::MAX).min(MAX_WORDS * WORD as i64);
+            let first_words = bytes.unwrap_or(i64::MAX).min(MAX_WORDS * word_bytes() as i64);
             if by_layout(module, &place, Some(first_words)) == Holds::Yes {
                 return Holds::Yes;
             }

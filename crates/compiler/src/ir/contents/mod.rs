@@ -16,7 +16,6 @@ mod words;
 
 use std::cell::RefCell;
 
-use rootward_map::abi::WORD;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::alias_tags::{AliasTag, number_tag, untyped_tag};
@@ -24,7 +23,7 @@ pub use self::declared::{arguments_for, by_layout, by_layout_or_use, word_at};
 pub use self::stack::may_write_through;
 pub use self::words::{Form, Words, has_short_lanes, is_wide};
 use super::place::Place;
-use crate::llvm::{Kind, Module, Type, Value};
+use crate::llvm::{Kind, Module, Type, Value, word_bytes};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holds {
@@ -72,7 +71,8 @@ impl<'m> Model<'m> {
     }
 
     fn has_plain_word(&self, ty: Type) -> bool {
-        let mut words = (0..self.module.size_of(ty).unwrap_or(0) / WORD).map(|word| (word * WORD) as i64);
+        let mut words =
+            (0..self.module.size_of(ty).unwrap_or(0) / word_bytes()).map(|word| (word * word_bytes()) as i64);
         words.any(|offset| !super::layout::is_reference_at(self.module, ty, offset))
     }
 
@@ -104,7 +104,7 @@ impl Contents<'_> {
 
     fn at(&self, place: &Place, bytes: Option<i64>, flows: fn(&stack::Flow) -> bool) -> Holds {
         let declared = by_layout(self.model.module, place, bytes);
-        if declared != Holds::No || bytes.is_some_and(|bytes| bytes < WORD as i64) {
+        if declared != Holds::No || bytes.is_some_and(|bytes| bytes < word_bytes() as i64) {
             return declared;
         }
         let is_untyped = match (place.root, place.declared_type()) {

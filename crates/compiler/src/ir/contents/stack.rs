@@ -9,14 +9,14 @@
 
 use std::cell::LazyCell;
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::words::{is_move, is_wide};
 use super::{AliasTag, Contents, Holds, by_layout, is_bytes, word_at};
 use crate::ir::place::{self, Place};
 use crate::ir::{calls, library};
-use crate::llvm::{Kind, Position, Type, Value, op};
+use crate::llvm::{Kind, Position, Type, Value, op, word_bits, word_bytes};
 
 #[derive(Default)]
 pub struct Flow {
@@ -91,7 +91,7 @@ pub fn flows(contents: &Contents) -> FxHashMap<Value, Flow> {
     let mut addresses_copied_to = FxHashMap::<Value, Vec<Value>>::default();
     for (root, ty) in by_value.chain(allocas) {
         let is_one = root.is_argument() || root.operand(0).integer() == Some(1);
-        if is_one && contents.model.module.size_of(ty).is_none_or(|size| size < WORD) {
+        if is_one && contents.model.module.size_of(ty).is_none_or(|size| size < word_bytes()) {
             continue;
         }
         let class = class_of(contents, ty);
@@ -144,8 +144,9 @@ fn class_of(contents: &Contents, ty: Type) -> Class {
         _ if ty.holds_references() => Class::Typed,
         _ if is_bytes(ty) => Class::Bytes,
         Kind::Struct(_) if contents.model.is_c && ty == element && ty.name().is_empty() => Class::Coerced,
-        Kind::Integer(64) if contents.model.is_c && ty == element.array(2) => Class::Coerced,
-        Kind::Integer(64..) | Kind::Pointer => Class::Scalars,
+        _ if element.is_word() && contents.model.is_c && ty == element.array(2) => Class::Coerced,
+        Kind::Integer(bits) if bits >= word_bits() => Class::Scalars,
+        Kind::Pointer => Class::Scalars,
         _ if contents.model.is_c && !element.is_aggregate() => Class::Scalars,
         _ => Class::Struct,
     }
@@ -259,7 +260,7 @@ impl Memory<'_> {
 
     fn copy(&mut self, copy: Value, pointer: Value, has_alias_tags: &dyn Fn() -> bool) {
         let (bytes, tag) = (copy.operand(2).integer(), AliasTag::of(copy));
-        if tag == AliasTag::Number || bytes.is_some_and(|bytes| bytes < WORD as i64) {
+        if tag == AliasTag::Number || bytes.is_some_and(|bytes| bytes < word_bytes() as i64) {
             return;
         }
         let [to, from] = [0, 1].map(|side| self.place(copy.operand(side)));

@@ -11,13 +11,13 @@
 //! store i64 %word, ptr addrspace(1) %to
 //! ```
 
-use rootward_map::abi::{WORD, symbol};
+use rootward_map::abi::symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AliasTag, Contents, Holds};
 use crate::ir::place::{self, Place};
 use crate::ir::{addresses, calls};
-use crate::llvm::{Kind, Module, Opcode, Position, Type, Value, op};
+use crate::llvm::{Kind, Module, Opcode, Position, Type, Value, op, word_bits, word_bytes};
 
 /// Where a word may have come from, as a set of these bits.
 type Origins = u8;
@@ -64,8 +64,8 @@ pub struct Words {
 /// Whether a type that holds no reference has a lane or a field that could.
 pub fn is_wide(ty: Type) -> bool {
     let is_word = |ty: Type| match ty.kind() {
-        Kind::Integer(bits) => bits >= 64,
-        Kind::Float => ty.float_bits() >= Some(64),
+        Kind::Integer(bits) => bits >= word_bits(),
+        Kind::Float => ty.float_bits() >= Some(word_bits()),
         Kind::Pointer | Kind::Vector(_) | Kind::ScalableVector => !ty.is_reference(),
         _ => false,
     };
@@ -81,7 +81,8 @@ pub fn has_short_lanes(ty: Type) -> bool {
 }
 
 fn is_byte_array(ty: Type) -> bool {
-    matches!(ty.kind(), Kind::Array(WORD..)) && ty.element(0).kind() == Kind::Integer(8)
+    matches!(ty.kind(), Kind::Array(length) if length >= word_bytes())
+        && ty.element(0).kind() == Kind::Integer(8)
 }
 
 /// Whether a type is, or has a part that is, `wanted`. For a type with very many parts the answer is yes.
@@ -251,8 +252,9 @@ fn origin(contents: &Contents, value: Value, form: Form) -> Origins {
     let passed = match value.ty().kind() {
         Kind::Pointer => PASSED_POINTER,
         // This is how any front end passes a tagged union.
-        Kind::Struct(_) | Kind::Array(_) | Kind::Integer(65..) => PASSED | LOADED_RAW,
-        Kind::Vector(_) if value.ty().lane().kind() == Kind::Integer(64) => PASSED | LOADED_RAW,
+        Kind::Struct(_) | Kind::Array(_) => PASSED | LOADED_RAW,
+        Kind::Integer(bits) if bits > word_bits() => PASSED | LOADED_RAW,
+        Kind::Vector(_) if value.ty().lane().is_address_integer() => PASSED | LOADED_RAW,
         _ => PASSED,
     };
     let is_address =
@@ -319,7 +321,7 @@ fn wanted_by(contents: &Contents, form: Form, user: Value, index: usize, origin:
         let (place, tag) = (Place::of(module, address), AliasTag::of(user));
         let bytes =
             module.size_of(user.operand(index).ty()).filter(|_| !user.is_call()).map(|bytes| bytes as i64);
-        let is_short = bytes.is_some_and(|bytes| bytes < WORD as i64);
+        let is_short = bytes.is_some_and(|bytes| bytes < word_bytes() as i64);
         return INTERIOR
             | match (place.may_be_heap(), contents.is_untyped(tag)) {
                 _ if origin == NUMBER || is_short || tag == AliasTag::Number => 0,

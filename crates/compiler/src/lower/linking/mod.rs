@@ -20,7 +20,7 @@ mod site_words;
 use std::mem::offset_of;
 
 use rootward_map::abi::linked::Link;
-use rootward_map::abi::{Thread, WORD, symbol};
+use rootward_map::abi::{Thread, symbol};
 use rustc_hash::FxHashMap;
 
 use self::region::Region;
@@ -29,7 +29,7 @@ use crate::diagnostic::Fallible;
 use crate::fast_paths::poll;
 use crate::fast_paths::thread_state::State;
 use crate::ir::{calls, timeline};
-use crate::llvm::{Block, Builder, Call, Position, Value, op};
+use crate::llvm::{Block, Builder, Call, Position, Value, in_words, op, word_bytes};
 use crate::maps::Maps;
 use crate::options::Step;
 use crate::transform::{edges, landing_pads};
@@ -83,10 +83,10 @@ fn add_link(unit: &Unit, block: Value) -> Value {
     let (module, function) = (&unit.module, block.function());
     let element = module.size_of(block.allocated_type()).expect("the block has a size");
     let bytes = element * block.operand(0).integer().expect("the block has a size") as u64;
-    let link_bytes = size_of::<Link>() as u64;
+    let link_bytes = in_words(size_of::<Link>());
     let before = link_bytes.max(block.alignment().into());
     let frame = Builder::before(module, block).alloca(module.int(8).array(before + bytes));
-    frame.aligned(block.alignment().max(WORD as u32)).set_name("frame");
+    frame.aligned(block.alignment().max(word_bytes() as u32)).set_name("frame");
     frame.set_metadata(frame::METADATA, Some(module.empty_node()));
     let builder = Builder::before(module, function.entry().first_point()).unlocated();
     block.replace(builder.field(frame, before));
@@ -190,7 +190,7 @@ impl Linker<'_> {
                 && self.unit.takes(Step::SiteWords)
             {
                 let builder = Builder::before(module, call);
-                builder.store(site.word, builder.field(self.link, offset_of!(Link, site) as u64));
+                builder.store(site.word, builder.field(self.link, in_words(offset_of!(Link, site))));
             }
             if call.is_terminator() {
                 break;

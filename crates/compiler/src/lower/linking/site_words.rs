@@ -34,5 +34,5 @@ fn mask(module: &Module, layout: &record::Frame, live: &SlotSet) -> Option<Value
     let fits = layout.memory.is_empty()
         && layout.dynamic_list.is_none()
         && live.iter().all(|slot| (layout.pinning_slots..INLINE_SLOTS).contains(&slot));
-    fits.then(|| module.i64(live.as_bits().first().unwrap_or(&0) << MASK_SHIFT | INLINE as u64))
+    fits.then(|| module.usize(live.as_bits().first().unwrap_or(&0) << MASK_SHIFT | INLINE as u64))
 }

@@ -30,7 +30,7 @@ pub fn run(module: &Module) {
         let set = |at, value| {
             Builder::before(module, at).call_named(symbol::IGNORE_SAFEPOINTS, module.word(), &[value])
         };
-        let outer = set(function.entry().first_point(), module.i64(1));
+        let outer = set(function.entry().first_point(), module.usize(1));
         for instruction in function.instructions() {
             if instruction.is(op::Ret) || instruction.is(op::Resume) {
                 set(instruction, outer);

@@ -44,8 +44,8 @@ pub(super) fn is_managed(builder: &Builder, callee: Value) -> Value {
     let module = builder.module;
     let callee = builder.opaque_copy(callee);
     // The previous page may not be mapped, so at the start of a page this reads the code itself.
-    let in_page = builder.binary(op::And, builder.bits(callee), module.i64(PAGE - 1));
-    let starts_page = builder.compare(ULT, in_page, module.i64(MAGIC_BYTES));
+    let in_page = builder.binary(op::And, builder.bits(callee), module.usize(PAGE - 1));
+    let starts_page = builder.compare(ULT, in_page, module.usize(MAGIC_BYTES));
     let address = builder.select(starts_page, callee, builder.offset(callee, MAGIC_BYTES.wrapping_neg()));
     let word = builder.binary(op::Or, builder.load(module.int(32), address).aligned(1), module.i32(1u32));
     builder.compare(EQ, word, module.i32(MARKER_MAGIC | 1))

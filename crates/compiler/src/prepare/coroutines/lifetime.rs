@@ -112,7 +112,7 @@ impl Coroutine<'_> {
     }
 
     fn placeholder(&self, builder: &Builder, name: &str, frame: Value) {
-        let call = builder.call_named(name, self.module.void(), &[frame, self.module.i64(self.number)]);
+        let call = builder.call_named(name, self.module.void(), &[frame, self.module.usize(self.number)]);
         self.module.mark(call, &["nounwind"]);
     }
 
@@ -127,7 +127,7 @@ impl Coroutine<'_> {
         let size = builder.call(module.intrinsic("llvm.coro.size", &[module.word()]), &[]);
         builder.clear(
             memory,
-            builder.select(builder.compare(NE, memory, memory.ty().zero()), size, module.i64(0)),
+            builder.select(builder.compare(NE, memory, memory.ty().zero()), size, module.usize(0)),
         );
         let builder = Builder::after(module, self.handle);
         self.placeholder(&builder, BEGIN, self.handle);

@@ -11,7 +11,7 @@ use rootward_platform::arch::prefetch;
 
 use super::{Glance, Heap};
 use crate::Stat;
-use crate::counted::object::{Object, WORD, flag};
+use crate::counted::object::{HEADER, Object, flag};
 use crate::counted::weak::ephemerons::VALUE;
 
 /// The threshold at first, and the lowest.
@@ -168,7 +168,7 @@ impl Heap {
     fn take_suspects(&mut self, mut visit: impl FnMut(&mut Self, Object)) {
         let buffer = self.cycles.take_buffer();
         for (index, &payload) in buffer.iter().enumerate() {
-            buffer.get(index + PREFETCH_DISTANCE).into_iter().for_each(|&later| prefetch(later - WORD));
+            buffer.get(index + PREFETCH_DISTANCE).into_iter().for_each(|&later| prefetch(later - HEADER));
             if let Some(object) = self.acquit(payload) {
                 visit(self, object);
             }

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use rootward_platform::arch::thread_pointer;
 
 use self::cycles::Cycles;
-use super::object::{Fields, Layout, Object, WORD, flag};
+use super::object::{Fields, HEADER, Layout, Object, WORD, flag};
 use super::roots::Roots;
 use super::space::Cells;
 use super::weak::destructors::Destructors;
@@ -18,7 +18,7 @@ use crate::tagging::Tagging;
 use crate::{Stat, limit};
 
 /// Fills freed objects under stress. As an address it faults.
-const POISON: usize = 0xdead_dead_dead_dead;
+const POISON: usize = 0xdead_dead_dead_dead_u64 as usize;
 /// Under stress, the most freed bytes that wait before they are used again.
 const QUARANTINE_BYTES: usize = 256 << 10;
 
@@ -102,7 +102,7 @@ impl Heap {
         self.cells
             .arena
             .is_payload(address)?
-            .then(|| unsafe { Object::at(address - WORD).unwrap_unchecked() })
+            .then(|| unsafe { Object::at(address - HEADER).unwrap_unchecked() })
     }
 
     /// What a word refers to, as far as that can be told without a search for its cell.
@@ -113,7 +113,7 @@ impl Heap {
             None => Glance::Nothing,
             Some(true) if self.tags.is_surely_reference(word) => {
                 // SAFETY: a payload follows its cell's header, which is not at null.
-                Glance::Object(unsafe { Object::at(address - WORD).unwrap_unchecked() })
+                Glance::Object(unsafe { Object::at(address - HEADER).unwrap_unchecked() })
             }
             Some(_) => Glance::Unclear,
         }

@@ -6,7 +6,7 @@ use rootward_platform::os::allocator;
 use rootward_platform::os::memory::PAGE;
 
 use super::Mutator;
-use crate::counted::object::{Layout, Object, WORD};
+use crate::counted::object::{HEADER, Layout, Object, WORD};
 use crate::limit::{self, payload_words};
 
 impl Mutator {
@@ -26,7 +26,7 @@ impl Mutator {
         ) -> usize {
             mutator.allocate(payload_words(0, count, BYTES), layout(count)).payload()
         }
-        if (1..=(EXACT_WORDS - 1) * WORD / BYTES).contains(&count)
+        if (1..=(EXACT_WORDS - 1) * HEADER / BYTES).contains(&count)
             && let Some(object) = self.allocate_fast((count * BYTES).div_ceil(WORD), layout(count))
         {
             return object.payload();
@@ -70,10 +70,10 @@ impl Mutator {
             self.heap().take(words)
         };
         let object = collect_and_take().or_else(|| {
-            limit::call_oom_hook(words * WORD);
+            limit::call_oom_hook(words * HEADER);
             collect_and_take()
         });
-        object.unwrap_or_else(|| self.out_of_memory(words * WORD))
+        object.unwrap_or_else(|| self.out_of_memory(words * HEADER))
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use rootward_map::abi::counted::Kept;
 
 use super::Mutator;
 use crate::counted::heap::Glance;
-use crate::counted::object::{Fields, Object, WORD};
+use crate::counted::object::{Fields, HEADER, Object};
 
 impl Mutator {
     /// `rootward_retain`.
@@ -56,7 +56,7 @@ impl Mutator {
     pub unsafe fn release_payload(&mut self, payload: usize, kept: u32) {
         // SAFETY: the caller's obligation.
         unsafe {
-            let object = Object::at(payload - WORD).unwrap_unchecked();
+            let object = Object::at(payload - HEADER).unwrap_unchecked();
             if kept != 0 || !self.owned_heap().is_some_and(|heap| heap.try_count_down(object)) {
                 release_last(object, kept, self);
             }

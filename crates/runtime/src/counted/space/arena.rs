@@ -8,7 +8,7 @@ use std::ops::Range;
 use rootward_map::abi::counted::{PAGE_SHIFT, View, is_payload};
 use rootward_platform::os::{limits, memory};
 
-use crate::counted::object::WORD;
+use crate::counted::object::HEADER;
 use crate::limit;
 
 pub const PAGE: usize = 1 << PAGE_SHIFT;
@@ -18,7 +18,7 @@ const GROWTH: usize = 32 * PAGE;
 /// Runs of this many pages go back to the system as soon as they are freed.
 const EAGERLY_RETURNED: usize = 16;
 /// The most addresses to reserve. `rootward_set_max_heap` may raise the limit at any time.
-const MOST_RESERVED: usize = 1 << 40;
+const MOST_RESERVED: usize = limit::at_most_addressable(1 << 40);
 
 /// The header that the addresses of free pages lead to.
 static NO_OBJECT: u64 = 0;
@@ -30,7 +30,7 @@ pub struct Page {
     pub first_cell: usize,
     pub cell_bytes: usize,
     /// `2^32 / cell_bytes`, rounded up, or zero if there is one cell.
-    reciprocal: usize,
+    reciprocal: u64,
     /// The cells that were freed since the allocator last took this page's list.
     pub free: usize,
     pub free_count: u32,
@@ -44,7 +44,7 @@ impl Page {
     pub fn new(first_cell: usize, cell_bytes: usize, class: u8) -> Self {
         let capacity = (PAGE / cell_bytes.max(1)).max(1) as u32;
         let reciprocal =
-            if (1..PAGE).contains(&cell_bytes) { (1usize << 32).div_ceil(cell_bytes) } else { 0 };
+            if (1..PAGE).contains(&cell_bytes) { (1u64 << 32).div_ceil(cell_bytes as u64) } else { 0 };
         Self { first_cell, cell_bytes, reciprocal, free: 0, free_count: 0, capacity, position: 0, class }
     }
 
@@ -109,7 +109,7 @@ impl Arena {
     #[inline(always)]
     pub fn cell(&mut self, address: usize) -> usize {
         let page = self.page(address);
-        page.first_cell + ((address % PAGE * page.reciprocal) >> 32) * page.cell_bytes
+        page.first_cell + (((address % PAGE) as u64 * page.reciprocal) >> 32) as usize * page.cell_bytes
     }
 
     /// Whether an address is the first of a cell's payload, or `None` if it is outside the arena.
@@ -237,7 +237,8 @@ impl Arena {
 
     fn reserve(&mut self) -> Option<()> {
         // Twice the limit leaves room for gaps between large objects.
-        let wanted = limit::max_heap().saturating_mul(2).clamp(1 << 35, MOST_RESERVED);
+        let wanted =
+            limit::max_heap().saturating_mul(2).clamp(limit::at_most_addressable(1 << 35), MOST_RESERVED);
         let wanted = wanted.min(limits::address_space() / 8 * 5);
         let mut sizes =
             std::iter::successors(Some(wanted), |&bytes| (bytes > GROWTH).then_some(bytes / 4 * 3));
@@ -250,7 +251,7 @@ impl Arena {
             return None;
         };
         (self.start, self.reserved) = (reserved.start, reserved.len());
-        self.first_payload = self.start + WORD;
+        self.first_payload = self.start + HEADER;
         self.table = table.wrapping_sub(self.start / PAGE);
         self.reciprocals = table.wrapping_add(pages).cast();
         Some(())

@@ -9,11 +9,11 @@ mod arena;
 use rootward_map::abi::counted::{Allocator, EXACT_WORDS, FreeList, View};
 
 use self::arena::{Arena, PAGE, Page};
-use super::object::{Object, WORD};
+use super::object::{HEADER, Object, WORD};
 
 /// A freed cell joins its class's list if that has fewer than this. Each may keep its page from being reused.
 const MAX_KEPT: u64 = 256;
-const MAX_CELL_WORDS: usize = PAGE / 2 / WORD;
+const MAX_CELL_WORDS: usize = PAGE / 2 / HEADER;
 const LARGE: usize = class_of(MAX_CELL_WORDS) + 1;
 
 /// Cells of up to [`EXACT_WORDS`] come in every size, and larger ones in four sizes per doubling.
@@ -79,7 +79,7 @@ impl Cells {
     /// The bytes of so many cells of each class.
     fn small_bytes(&self, cells: fn(&FreeList) -> u64) -> u64 {
         let lists = self.allocator.lists[..LARGE].iter().enumerate();
-        lists.map(|(class, list)| cells(list) * (words_of(class) * WORD) as u64).sum()
+        lists.map(|(class, list)| cells(list) * (words_of(class) * HEADER) as u64).sum()
     }
 
     pub fn allocated_bytes(&self) -> u64 {
@@ -110,7 +110,7 @@ impl Cells {
     /// The same, taking new pages as long as the heap stays within `limit` bytes.
     pub fn take(&mut self, words: usize, limit: usize) -> Option<Object> {
         if words > MAX_CELL_WORDS {
-            let bytes = (words * WORD).next_multiple_of(PAGE);
+            let bytes = (words * HEADER).next_multiple_of(PAGE);
             let start = self.take_pages(bytes / PAGE, limit, |start| Page::new(start, bytes, LARGE as u8))?;
             self.allocator.lists[LARGE].lent += 1;
             self.large_bytes += bytes as u64;
@@ -140,7 +140,7 @@ impl Cells {
     }
 
     fn divide_page(&mut self, class: usize, limit: usize) -> Option<(usize, u64)> {
-        let bytes = words_of(class) * WORD;
+        let bytes = words_of(class) * HEADER;
         let start = self.take_pages(1, limit, |start| Page::new(start, bytes, class as u8))?;
         let end = start + PAGE / bytes * bytes;
         // SAFETY: the page has just been taken, and is divided at these addresses.
@@ -232,7 +232,7 @@ impl Cells {
     /// The words after an object's header, to the end of its cell.
     #[inline(always)]
     pub fn capacity(&mut self, object: Object) -> usize {
-        self.arena.page(object.address()).cell_bytes / WORD - 1
+        self.arena.page(object.address()).cell_bytes / WORD - HEADER / WORD
     }
 }
 
@@ -263,19 +263,19 @@ mod tests {
     #[test]
     fn every_address_of_a_cell_leads_to_it_and_empty_pages_return() {
         let mut cells = Cells::new();
-        for words in (2..LARGE).map(words_of).chain([MAX_CELL_WORDS + 1, 3 * PAGE / WORD]) {
+        for words in (2..LARGE).map(words_of).chain([MAX_CELL_WORDS + 1, 3 * PAGE / HEADER]) {
             let before = cells.arena.used_bytes();
-            let count = 2 * (PAGE / (words * WORD)).max(1);
+            let count = 2 * (PAGE / (words * HEADER)).max(1);
             let objects: Vec<Object> = (0..count).map(|_| cells.take(words, usize::MAX).unwrap()).collect();
             for &object in &objects {
-                for offset in [0, words * WORD / 2, words * WORD - 1] {
+                for offset in [0, words * HEADER / 2, words * HEADER - 1] {
                     assert_eq!(cells.arena.cell(object.address() + offset), object.address());
                 }
-                let inside = (0..words * WORD).step_by(if words <= EXACT_WORDS { 1 } else { WORD });
+                let inside = (0..words * HEADER).step_by(if words <= EXACT_WORDS { 1 } else { HEADER });
                 assert!(
                     inside
                         .filter(|offset| cells.arena.is_payload(object.address() + offset) == Some(true))
-                        .eq([WORD])
+                        .eq([HEADER])
                 );
                 assert!((0..words - 1).all(|index| object.get(index) == 0));
                 (0..words - 1).for_each(|index| object.set(index, usize::MAX));

@@ -13,7 +13,7 @@ use crate::tracing::spaces::{exposed_address, old};
 use crate::tracing::threads::Thread;
 
 /// A wide barrier also logs references to so many bytes on either side of the heap, into which it may grow.
-const MARGIN: usize = 64 << 30;
+const MARGIN: usize = crate::limit::at_most_addressable(64 << 30);
 /// Only an allocation can end the time of the wide barrier. A program that does little but store gives up
 /// young large objects after so many stores.
 const MAX_WIDE_STORES: usize = 1 << 16;

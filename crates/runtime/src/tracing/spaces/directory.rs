@@ -12,7 +12,7 @@ use rootward_platform::os::memory;
 
 use super::bitmap::GROUP;
 use super::chunk::{CHUNK, Chunk, HEAD_BYTES};
-use crate::tracing::object::Object;
+use crate::tracing::object::{Object, WORD};
 
 /// A leaf covers 32 GB, and so many leaves cover 48 bits.
 const ENTRIES: usize = 1 << 13;
@@ -45,7 +45,7 @@ impl Huge {
 
     /// The bytes before the object. The bitmap has a bit for each word of the whole mapping, its own included.
     fn overhead(bytes: usize) -> usize {
-        (HEAD_BYTES + (bytes + 2 * memory::PAGE) / 63).next_multiple_of(64)
+        (HEAD_BYTES + (bytes + 2 * memory::PAGE) / (8 * WORD - 1)).next_multiple_of(64)
     }
 
     pub fn map(bytes: usize, is_black: bool) -> Option<Self> {

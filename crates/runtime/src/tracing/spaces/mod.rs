@@ -24,7 +24,7 @@ use self::old::Old;
 use self::remembered::Remembered;
 use super::decoder::Decoder;
 use super::list::List;
-use super::object::{self, Object, WORD, flag};
+use super::object::{self, HEADER, Object, flag};
 
 pub struct Spaces {
     pub nursery: Nursery,
@@ -40,7 +40,8 @@ pub struct Spaces {
 /// The address in a word that has the bit [`EXPOSED`].
 #[inline]
 pub fn exposed_address(word: usize) -> Option<usize> {
-    (word >> 48 == (EXPOSED >> 48) as usize).then_some(word & !EXPOSED as usize)
+    const ADDRESS_BITS: u32 = if usize::BITS == 64 { 48 } else { usize::BITS - 1 };
+    (word >> ADDRESS_BITS == (EXPOSED >> ADDRESS_BITS) as usize).then_some(word & !EXPOSED as usize)
 }
 
 impl Spaces {
@@ -159,6 +160,6 @@ impl Spaces {
 pub fn stale(probe: usize) -> ! {
     fatal!(
         "stale reference {:#x}: its object has moved or died; ROOTWARD_VERIFY=1 tells what holds it",
-        probe + WORD
+        probe + HEADER
     )
 }
