@@ -4,6 +4,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod added;
+mod package;
+
 /// A static library that compiled code can link with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Library {

@@ -3,14 +3,14 @@
 use rootward_inspect::explain;
 
 use crate::diagnostic::{Diagnostic, Fallible};
-use crate::fast_paths::hooks;
+use crate::fast_paths::{hooks, thread_state};
 use crate::ir::calls::Calls;
 use crate::job::Job;
 use crate::llvm::Module;
 use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage, Step};
 use crate::prepare::{self, canonical, overrides};
-use crate::target::Target;
+use crate::target::{Target, wasm32};
 use crate::transform::{edges, placeholders, promotion};
 use crate::unit::{self, Unit};
 use crate::{check, counting, jit, object, registration, statepoints, verify};
@@ -54,6 +54,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         job.interpose(Stage::Verify, || verify::linked(&unit, &lowered.maps))?;
     }
     unit.pass("inline-hooks").try_run(|| hooks::inline(&unit))?;
+    unit.pass("thread-state").when(unit.target.is_portable()).run(|| thread_state::define(&unit));
     if let Destination::Jit { .. } = unit.options.destination {
         jit::adapt(&unit)?;
     }
@@ -65,12 +66,15 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         Emit::Bitcode => return Ok(module.to_bitcode()),
         emit => {
             lower::before_back_end(&unit);
-            unit.pass("sections").run(|| object::arrange(module));
+            unit.pass("sections").when(unit.target.system().is_elf()).run(|| object::arrange(module));
+            let plain =
+                (unit.target == Target::Wasm32).then(|| wasm32::without_references(module)).transpose()?;
+            let module = plain.as_ref().unwrap_or(module);
             unit.machine.emit(module, emit == Emit::Assembly).map_err(Diagnostic::from_llvm)?
         }
     };
     job.finish_stage(Stage::Codegen, None);
-    if unit.options.emit == Emit::Assembly || unit.links_frames {
+    if unit.options.emit == Emit::Assembly || unit.links_frames || unit.target.is_portable() {
         return Ok(code);
     }
     let object = object::write_maps(&code, &lowered.maps, &unit)?;

@@ -63,7 +63,9 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         let others = module.take_array(list);
         module.append_to_array(list, &[&[entry], &others[..]].concat());
     }
-    if options.heap != Heap::External && !matches!(options.destination, Destination::Jit { .. }) {
+    // Elsewhere the runtime finds a mismatch as the modules register.
+    let has_guard = unit.target.system().is_elf() && !matches!(options.destination, Destination::Jit { .. });
+    if options.heap != Heap::External && has_guard {
         let guard = module.add_constant(symbol::GUARD, module.int(8).zero());
         guard.set_linkage(Linkage::LLVMExternalLinkage);
         guard.hide();

@@ -4,10 +4,10 @@ use rootward_map::Tags;
 
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{self, Machine, Module};
-use crate::options::{Heap, Options, Roots, Step};
+use crate::options::{Destination, Heap, Options, Roots, Step};
 use crate::pass::{Name, Pass};
-use crate::system;
-use crate::target::{self, Target, hardening};
+use crate::system::System;
+use crate::target::{self, Target, hardening, wasm32};
 
 /// The global C string in which a module may spell its tag scheme.
 const TAGS: &str = "rootward_tags";
@@ -41,20 +41,39 @@ impl Unit {
             return Err(Diagnostic::new("options", cause, remedy).into());
         }
         let triple = options.target.clone().unwrap_or_else(|| module.triple());
-        let target = Target::of_code(&triple)?;
-        let links_frames = links_frames(&options)?;
+        let mut target = Target::of_code(&triple)?;
+        // Only Rootward's own runtime tells one C library from another, and the JIT brings its own.
+        let lacks_runtime =
+            options.heap == Heap::External || matches!(options.destination, Destination::Jit { .. });
+        if lacks_runtime && target.system() == System::Musl {
+            target = target.with_system(System::Glibc).unwrap_or(target);
+        }
+        let links_frames = links_frames(&options, target)?;
+        let is_wasm = target == Target::Wasm32;
         if options.cpu == "native" {
             let (cpu, features) = llvm::host_cpu();
             (options.cpu, options.features) = (cpu, format!("{features},{}", options.features));
         }
         let cpu = if options.cpu.is_empty() { target.processor().baseline_cpu } else { &options.cpu };
         target::initialize_back_ends();
-        let machine = Machine::new(&target.triple(), cpu, &options.features, options.level)
+        let features = format!("{},{}", target.processor().baseline_features, options.features);
+        let machine = Machine::new(target.triple(), cpu, features.trim_matches(','), options.level, !is_wasm)
             .map_err(Diagnostic::from_llvm)?;
-        module.set_target(&target.triple(), &format!("{}-ni:1", machine.data_layout()));
+        module.set_target(target.triple(), &format!("{}-ni:1", machine.data_layout()));
         let is_marked_pic = module.flag("PIC Level") > 0;
         module.mark_position_independent();
         let tags = tags(&module, options.tags)?;
+        if is_wasm {
+            let refusal = match () {
+                () if options.threads => Some(("WASI has no threads", "drop --threads")),
+                () if tags.mask() > u32::MAX.into() => {
+                    Some(("a 32-bit word has no room for `nan` tags", "use `low` tags"))
+                }
+                () => None,
+            };
+            refusal.map_or(Ok(()), |(cause, remedy)| Err(Diagnostic::new("options", cause, remedy)))?;
+            wasm32::admit(&module);
+        }
         // Every module of a program may define this variable, so it must not reach the linker.
         module
             .variable(TAGS)
@@ -67,12 +86,12 @@ impl Unit {
         Ok(Self { module, machine, target, triple, tags, links_frames, is_marked_pic, options })
     }
 
-    /// Refuses or rewrites what the back end would miscompile. If the target has no runtime, records its
-    /// triple, so that `build` can refuse to link the object.
+    /// Refuses or rewrites what the back end would miscompile. An ELF file does not say which C library it
+    /// is for, so this records the triple unless that is glibc.
     pub fn prepare_for_back_end(&self) -> Fallible {
         let module = &self.module;
         self.target.avoid_back_end_faults(module)?;
-        if !system::has_runtime(&self.triple) {
+        if self.target.system().is_elf() && !Target::names_glibc(&self.triple) {
             let bytes = self.triple.bytes().map(|byte| module.int(8).constant(byte.into()));
             let name = module.add_constant("rootward.triple", module.int(8).array_of(&Vec::from_iter(bytes)));
             name.set_section(Target::OTHER_LIBRARY_SECTION);
@@ -102,16 +121,19 @@ impl Unit {
     }
 }
 
-fn links_frames(options: &Options) -> Fallible<bool> {
-    let (cause, remedy) = match options.heap {
-        _ if options.roots != Some(Roots::Linked) => return Ok(false),
-        Heap::Counted => return Ok(false),
-        Heap::External => ("only Rootward's own collector follows linked frames", "use --roots=maps"),
-        Heap::Tracing if options.deopt => {
-            ("linked frames have no map to keep state in", "drop --deopt, or use --roots=maps")
+fn links_frames(options: &Options, target: Target) -> Fallible<bool> {
+    let usual = if target.is_portable() { Roots::Linked } else { Roots::Maps };
+    let cause = match (options.roots.unwrap_or(usual), options.heap) {
+        (_, Heap::Counted) => return Ok(false),
+        (Roots::Maps, _) if !target.is_portable() => return Ok(false),
+        (Roots::Maps, _) => format!("there are no GC maps for {}", target.name()),
+        (Roots::Linked, Heap::External) => "--gc=external cannot follow linked frames".to_owned(),
+        (Roots::Linked, _) if options.deopt => {
+            "linked frames have no map for --deopt to keep state in".to_owned()
         }
-        Heap::Tracing => return Ok(true),
+        (Roots::Linked, _) => return Ok(true),
     };
+    let remedy = "drop the flag, or use --roots=maps on x86-64 or AArch64 Linux with glibc";
     Err(Diagnostic::new("options", cause, remedy).into())
 }
 

@@ -78,6 +78,7 @@ fn run(input: &Path) -> Vec<PassRecord> {
             "--lower-first" => options.lower_first = true,
             "--tags=low:1" => options.tags = "low:1".parse().ok(),
             "--target=aarch64" => options.target = Some("aarch64-linux-gnu".to_owned()),
+            "--target=riscv64" => options.target = Some("riscv64-linux-gnu".to_owned()),
             "rewrite" => options.emit = Emit::Ir,
             _ => panic!("{}: unknown option {word}", input.display()),
         }

@@ -33,7 +33,7 @@ impl Anchor {
     #[doc(hidden)]
     #[inline(always)]
     pub fn list(&self) -> Option<usize> {
-        (self.pc == LINKED).then_some(self.sp)
+        (cfg!(portable) || self.pc == LINKED).then_some(self.sp)
     }
 
     /// The frame of the function that this is written in.
@@ -64,7 +64,7 @@ pub(crate) fn strip_frame_flags(saved: usize) -> usize {
 
 /// Writes its caller's anchor.
 #[cfg_attr(feature = "export", unsafe(no_mangle))]
-#[unsafe(naked)]
-unsafe extern "C" fn rootward_roots_capture(anchor: *mut Anchor) {
+#[cfg_attr(not(portable), unsafe(naked))]
+unsafe extern "C" fn rootward_roots_capture(_anchor: *mut Anchor) {
     rootward_platform::capture_caller!()
 }

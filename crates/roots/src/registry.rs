@@ -117,6 +117,8 @@ impl Registry {
         let Module { flags, tags, .. } = unsafe { module.read() };
         if Heap::of(flags) != self.heap {
             Err(Mismatch::Heap(Heap::of(flags), self.heap))
+        } else if cfg!(portable) && self.heap != Heap::Counted && flags & flag::LINKED == 0 {
+            Err(Mismatch::Roots)
         } else if self.modules.is_empty() {
             Ok(())
         } else if (flags ^ self.flags) & flag::THREADS != 0 {

@@ -3,7 +3,7 @@
 
 use rootward_map::abi::{DynamicRoots, Run};
 use rootward_map::record::{self, HEADER_BYTES, Location, MARKER_BYTES, Record};
-use rootward_platform::os::memory::{self, SMALLEST_PAGE as PAGE};
+use rootward_platform::os::memory::SMALLEST_PAGE as PAGE;
 use rootward_platform::os::{images, unwind};
 
 use crate::cfi::{self, Step};
@@ -219,7 +219,7 @@ pub unsafe fn visit_memory(
 /// The function stays loaded while the result is used.
 pub unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record::Error> {
     let marker = entry - MARKER_BYTES;
-    if entry % PAGE < MARKER_BYTES && !memory::is_readable(marker) {
+    if entry % PAGE < MARKER_BYTES && !unwind::is_readable(marker) {
         return Ok(None);
     }
     // SAFETY: the bytes are on the function's page, or on one that was just found readable.
@@ -227,7 +227,7 @@ pub unsafe fn find_record<'a>(entry: usize) -> Result<Option<Record<'a>>, record
     let start = entry.wrapping_add_signed(distance as isize);
     let bytes = |length: usize| {
         let readable =
-            (start / PAGE..=(start + length - 1) / PAGE).all(|page| memory::is_readable(page * PAGE));
+            (start / PAGE..=(start + length - 1) / PAGE).all(|page| unwind::is_readable(page * PAGE));
         // SAFETY: every page was just found readable.
         let bytes = readable.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, length) });
         bytes.ok_or(record::Error::Damaged)

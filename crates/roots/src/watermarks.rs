@@ -42,7 +42,7 @@ pub fn for_target(pc: usize) -> Option<usize> {
     Some(first_thunk() + index * THUNK_BYTES)
 }
 
-#[unsafe(naked)]
+#[cfg_attr(not(portable), unsafe(naked))]
 unsafe extern "C" fn thunks() {
     rootward_platform::watermark_thunks!(TARGETS, THUNKS, personality)
 }

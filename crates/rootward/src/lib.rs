@@ -72,6 +72,9 @@ pub fn rewrite(input: Input, options: &Options) -> Result<Output> {
 /// What only the `rootward` command and the plugin need. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    use std::borrow::Cow;
+
+    use rootward_compiler::Target;
     use rootward_inspect::explain::Function;
 
     #[cfg(feature = "command")]
@@ -82,6 +85,7 @@ pub mod internal {
     pub use crate::system::libraries::find as find_library;
     pub use crate::system::loader::process_symbol;
     pub use crate::system::process::Arguments;
+    pub use crate::system::toolchain::{Toolchain, usual_clang};
     use crate::system::{archive, object};
     use crate::{Diagnostic, Error, Heap, Input, Jit, Options, Output, Result};
 
@@ -98,8 +102,16 @@ pub mod internal {
         jit.arguments = arguments;
     }
 
-    pub fn runtime(heap: Heap, triple: &str) -> Result<&'static [u8]> {
-        crate::link::runtime(heap, rootward_compiler::Target::parse(triple).map_err(|refusal| *refusal)?)
+    pub fn target(triple: &str) -> Result<Target> {
+        Ok(Target::parse(triple).map_err(|refusal| *refusal)?)
+    }
+
+    pub fn runtime(heap: Heap, triple: &str) -> Result<Cow<'static, [u8]>> {
+        crate::link::runtime(heap, target(triple)?)
+    }
+
+    pub fn add_target(triple: &str) -> Result<()> {
+        crate::link::add_target(target(triple)?)
     }
 
     pub fn for_shared_library(mut options: Options, shared: bool) -> Options {

@@ -12,6 +12,7 @@ use crate::system::driver::{self, Image};
 use crate::system::files::{self, Staged};
 use crate::system::object::Configuration;
 use crate::system::runtime::{self, Extra};
+use crate::system::toolchain::Toolchain;
 use crate::{Diagnostic, Error, Heap, Options, Output, Result, Severity};
 
 /// Links an executable or a shared library. Inputs reach the linker in the order of the calls.
@@ -86,8 +87,16 @@ impl Linker {
     /// Writes the file, and gives what the linker warned of. After an error, an old file is as it was.
     pub fn link(&self, output: impl AsRef<Path>) -> Result<Vec<Diagnostic>> {
         let (output, target) = (output.as_ref(), self.examine()?);
-        let archive = runtime(self.heap, target)?;
+        if self.shared && target.is_portable() {
+            let cause = format!("on {}, libraries cannot share a heap", target.name());
+            return Err(Diagnostic::new("target", cause, "link all the modules into the executable").into());
+        }
+        if self.driver.is_none() {
+            Toolchain::of(target).require_library(target)?;
+        }
+        let archive = &*runtime(self.heap, target)?;
         let linked = match (self.shared, self.heap) {
+            _ if target.is_portable() => self.run(target, archive, &[], output)?,
             (true, Heap::Tracing) => self.run_sharing_thread_state(target, archive, output)?,
             (true, _) => self.run(target, archive, &[], output)?,
             (false, _) => self.run(target, &runtime::for_executable(archive), &[], output)?,
@@ -137,14 +146,16 @@ impl Linker {
             (false, true) => Image::StaticExecutable,
             (false, false) => Image::Executable,
         };
-        let program = self.driver.clone().unwrap_or_else(|| target.linker().into());
-        let mut command = driver::link(&program, image, &archive, &inputs, &file.path);
+        let program = self.driver.clone().unwrap_or_else(|| Toolchain::of(target).driver());
+        let mut command = driver::link(&program, (target, image), &archive, &inputs, &file.path);
         let ended = command.output().map_err(|cause| driver::missing(&command, target, &cause))?;
         let said = String::from_utf8_lossy(&ended.stderr).into_owned();
         let said = names.iter().fold(said, |said, (path, name)| said.replace(&*path.to_string_lossy(), name));
         if !ended.status.success() {
             return Err(driver::failure(&said).in_file(&output.to_string_lossy()).into());
         }
+        // MinGW adds an extension to a name that has none.
+        _ = fs::rename(file.path.with_added_extension("exe"), &file.path);
         Ok(Linked { file, said })
     }
 
@@ -163,7 +174,7 @@ impl Linker {
             let object = Configuration::of(&bytes);
             found = found.or(object.target);
             if let Some(triple) = object.other_triple.filter(|_| self.target.is_none()) {
-                Target::parse(&triple).map_err(|refusal| refusal.in_file(&name))?;
+                found = Some(Target::parse(&triple).map_err(|refusal| refusal.in_file(&name))?);
             }
             if let Some(theirs) = object.heap.filter(|&heap| heap != self.heap) {
                 let (theirs, ours) = (theirs.name(), self.heap.name());
@@ -182,16 +193,41 @@ impl Linker {
 }
 
 /// The static library that objects of a heap link with.
-pub(crate) fn runtime(heap: Heap, target: Target) -> Result<&'static [u8]> {
+pub(crate) fn runtime(heap: Heap, target: Target) -> Result<Cow<'static, [u8]>> {
     let library = match heap {
         Heap::Tracing => Library::Tracing,
         Heap::Counted => Library::Counted,
         _ => Library::Roots,
     };
-    let triple = target.triple();
-    rootward_archives::archive(library, &triple).ok_or_else(|| {
-        let remedy = format!("run `rustup target add {triple}`, then build Rootward afresh");
-        Diagnostic::new("target", format!("this Rootward was built without a runtime for {triple}"), remedy)
-            .into()
+    let (triple, name) = (Toolchain::of(target).rust, target.name());
+    let found = match target.is_portable() {
+        true => rootward_archives::added::archive(library, triple).map(Cow::from),
+        false => rootward_archives::archive(library, triple).map(Cow::from),
+    };
+    found.ok_or_else(|| {
+        let (cause, remedy) = match (target.is_portable(), library) {
+            (true, Library::Roots) => (
+                format!("--gc=external needs GC maps, which {name} lacks"),
+                "use one of Rootward's heaps".to_owned(),
+            ),
+            (true, _) => (
+                format!("the runtime for {name} has not been built"),
+                format!("run `rootward add-target {name}`"),
+            ),
+            (false, _) => (
+                format!("this Rootward was built without a runtime for {triple}"),
+                format!("run `rustup target add {triple}`, then build Rootward afresh"),
+            ),
+        };
+        Diagnostic::new("target", cause, remedy).into()
     })
+}
+
+/// Builds the runtime of a target that is not embedded.
+pub(crate) fn add_target(target: Target) -> Result<()> {
+    if !target.is_portable() {
+        return runtime(Heap::Tracing, target).map(drop);
+    }
+    let built = rootward_archives::added::build(Toolchain::of(target).rust);
+    built.map_err(|(cause, remedy)| Diagnostic::new("target", cause, remedy).into())
 }

@@ -5,6 +5,7 @@
 ///
 /// What is exported is a jump, whose target in `JUMPS` a library may change to another copy's function.
 /// The function itself has the suffix `.direct`, and our linker gives an executable that in the jump's place.
+/// A portable target has one copy, and no jumps.
 macro_rules! exports {
     (
         feature = $feature:literal, prefix = $prefix:literal;
@@ -12,7 +13,8 @@ macro_rules! exports {
     ) => {
         $(
             $(#[$($attribute)*])*
-            #[cfg_attr(feature = $feature, unsafe(export_name = concat!($prefix, stringify!($name), ".direct")))]
+            #[cfg_attr(all(feature = $feature, not(portable)), unsafe(export_name = concat!($prefix, stringify!($name), ".direct")))]
+            #[cfg_attr(all(feature = $feature, portable), unsafe(export_name = concat!($prefix, stringify!($name))))]
             pub unsafe extern $convention fn $name $parameters $(-> $result)? $body
         )*
 
@@ -20,7 +22,7 @@ macro_rules! exports {
             vec![$((concat!($prefix, stringify!($name)), $name as *const () as usize)),*]
         }
 
-        #[cfg(feature = $feature)]
+        #[cfg(all(feature = $feature, not(portable)))]
         pub static JUMPS: &[(&str, &std::sync::atomic::AtomicPtr<()>)] = &[$({
             static TARGET: std::sync::atomic::AtomicPtr<()> = std::sync::atomic::AtomicPtr::new($name as *mut ());
             #[unsafe(naked)]

@@ -4,6 +4,11 @@
 //! The feature `export-tracing` or `export-counted` gives one heap's functions their C names.
 //! Without either, a JIT can host both. Rust code uses either through the safe types of [`native`].
 
+#![cfg_attr(
+    portable,
+    allow(dead_code, unused_macros, reason = "much is only for libraries that share a heap")
+)]
+
 #[macro_use]
 mod report;
 #[macro_use]
@@ -15,12 +20,14 @@ mod abi;
 mod api;
 mod callbacks;
 mod counted;
+#[cfg(not(portable))]
 #[doc(hidden)]
 pub mod hosted;
 mod limit;
 pub mod native;
 mod settings;
 mod shape;
+#[cfg(not(portable))]
 mod sharing;
 mod stat;
 mod tagging;

@@ -106,7 +106,7 @@ fn inline(unit: &Unit, call: Value) {
                 .into_iter()
                 .for_each(|retain| inline(unit, retain));
         }
-        None => Cell::of(call).into_iter().for_each(|cell| cell.inline(&unit.module, call)),
+        None => Cell::of(call).into_iter().for_each(|cell| cell.inline(unit, call)),
     }
 }
 

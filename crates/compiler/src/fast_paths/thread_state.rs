@@ -1,8 +1,8 @@
 //! How compiled code reaches its thread's [`Thread`], and calls the runtime on a slow path.
 
-use rootward_map::abi::{Thread, symbol};
+use rootward_map::abi::{THREAD_BYTES, Thread, symbol};
 
-use crate::llvm::{Builder, Call, Convention, Type, Value, in_words};
+use crate::llvm::{Builder, Call, Convention, Linkage, Type, Value, in_words};
 use crate::options::Destination;
 use crate::unit::Unit;
 
@@ -18,7 +18,7 @@ impl<'a> State<'a> {
     pub fn new(unit: &'a Unit, builder: &'a Builder<'a>) -> Self {
         // A fiber may wake on another thread, so an address that was found before a call may be wrong after
         // it.
-        let afresh = unit.target.processor().thread_state_afresh.filter(|_| unit.options.threads);
+        let afresh = unit.target.thread_state_afresh().filter(|_| unit.options.threads);
         let address =
             afresh.map(|afresh| afresh(builder, known_offset(unit).map(|it| unit.module.usize(it))));
         Self { unit, builder, address }
@@ -46,21 +46,49 @@ fn find(unit: &Unit, builder: &Builder) -> Value {
         let thread = builder.call(module.intrinsic("llvm.thread.pointer", &[module.pointer()]), &[]);
         return builder.offset(thread, offset);
     }
-    let variable = module.variable(symbol::THREAD).unwrap_or_else(|| {
-        let variable = module.add_variable(
-            symbol::THREAD,
-            module.word().array((size_of::<Thread>() / size_of::<usize>()) as u64),
-        );
+    builder.call(module.intrinsic("llvm.threadlocal.address", &[module.pointer()]), &[variable(unit)])
+}
+
+fn variable(unit: &Unit) -> Value {
+    let module = &unit.module;
+    module.variable(symbol::THREAD).unwrap_or_else(|| {
+        let bytes = if unit.target.is_portable() { THREAD_BYTES } else { size_of::<Thread>() };
+        let variable =
+            module.add_variable(symbol::THREAD, module.word().array((bytes / size_of::<usize>()) as u64));
         variable.set_thread_local(unit.options.destination == Destination::Executable);
         variable
-    });
-    builder.call(module.intrinsic("llvm.threadlocal.address", &[module.pointer()]), &[variable])
+    })
+}
+
+/// The address by which the runtime tells the running thread from the others.
+pub fn identity(unit: &Unit, builder: &Builder) -> Value {
+    if unit.target.is_portable() {
+        return find(unit, builder);
+    }
+    builder.call(unit.module.intrinsic("llvm.thread.pointer", &[unit.module.pointer()]), &[])
+}
+
+/// Defines the state and the function through which a portable runtime finds it. The linker keeps one copy.
+pub fn define(unit: &Unit) {
+    let module = &unit.module;
+    let state = variable(unit);
+    state.set_initializer(state.value_type().zero());
+    let finder = module.add_function(symbol::THREAD_STATE, module.pointer().function(&[]));
+    let builder = Builder::at_end(module, finder.add_block());
+    builder.ret(Some(find(unit, &builder)));
+    for (global, name) in [(state, symbol::THREAD), (finder, symbol::THREAD_STATE)] {
+        global.set_linkage(Linkage::LLVMWeakODRLinkage);
+        global.set_comdat(module, name);
+    }
 }
 
 /// Calls a function of the runtime in the `preserve_most` convention, so that the fast path keeps its
-/// registers.
+/// registers. A portable runtime has only C's convention.
 pub fn call_cold(unit: &Unit, builder: &Builder, name: &str, result: Type, arguments: &[Value]) -> Value {
     let module = &unit.module;
+    if unit.target.is_portable() {
+        return builder.call_named(name, result, arguments);
+    }
     let ty = result.function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
     let function = module.declare(name, ty);
     if !function.is_used() {

@@ -25,6 +25,11 @@ impl Convention {
         matches!(self.0, 0 | 8 | 9 | 13..=18 | 20 | 78..=80 | 92 | 97 | 98)
     }
 
+    /// `coldcc`, `preserve_mostcc`, `preserve_allcc`, `cxx_fast_tlscc` and `preserve_nonecc`.
+    pub fn only_keeps_other_registers(self) -> bool {
+        matches!(self.0, 9 | 14 | 15 | 17 | 21)
+    }
+
     /// `tailcc` and `swifttailcc`, in which the callee pops its arguments.
     pub fn guarantees_tail_calls(self) -> bool {
         matches!(self.0, 18 | 20)

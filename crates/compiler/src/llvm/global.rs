@@ -176,7 +176,12 @@ impl Value {
     /// Gives a function a personality that runs cleanups, unless it has one.
     pub fn ensure_personality(self, module: &Module) {
         if unsafe { LLVMHasPersonalityFn(self.0) } == 0 {
-            let personality = module.declare("__gcc_personality_v0", module.int(32).function(&[]));
+            let name = if module.triple().contains("windows") {
+                "__gcc_personality_seh0"
+            } else {
+                "__gcc_personality_v0"
+            };
+            let personality = module.declare(name, module.int(32).function(&[]));
             unsafe { LLVMSetPersonalityFn(self.0, personality.0) }
         }
     }

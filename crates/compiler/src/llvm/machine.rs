@@ -21,7 +21,7 @@ pub fn host_cpu() -> (String, String) {
 
 /// LLVM's five `LLVMInitialize` functions for one processor. They may be called at any time, and no other
 /// function may be listed here.
-pub type BackEnd = [unsafe extern "C" fn(); 5];
+pub type BackEnd = [unsafe extern "C" fn()];
 
 /// Only the first call has an effect, because LLVM's registry must not change while another thread reads it.
 pub fn initialize_back_ends<'a>(back_ends: impl Iterator<Item = &'a BackEnd>) {
@@ -30,8 +30,8 @@ pub fn initialize_back_ends<'a>(back_ends: impl Iterator<Item = &'a BackEnd>) {
 }
 
 impl Machine {
-    /// A machine for position-independent code at an optimization level from 0 to 3.
-    pub fn new(triple: &str, cpu: &str, features: &str, level: u8) -> Result<Self, String> {
+    /// A machine for an optimization level from 0 to 3.
+    pub fn new(triple: &str, cpu: &str, features: &str, level: u8, is_pic: bool) -> Result<Self, String> {
         use LLVMCodeGenOptLevel::*;
         let (triple, cpu, features) = (c_string(triple), c_string(cpu), c_string(features));
         let effort = match level {
@@ -45,7 +45,8 @@ impl Machine {
             if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) != 0 {
                 return Err(take_message(message));
             }
-            let (relocation, model) = (LLVMRelocMode::LLVMRelocPIC, LLVMCodeModel::LLVMCodeModelDefault);
+            let relocation =
+                if is_pic { LLVMRelocMode::LLVMRelocPIC } else { LLVMRelocMode::LLVMRelocStatic };
             let raw = LLVMCreateTargetMachine(
                 target,
                 triple.as_ptr(),
@@ -53,7 +54,7 @@ impl Machine {
                 features.as_ptr(),
                 effort,
                 relocation,
-                model,
+                LLVMCodeModel::LLVMCodeModelDefault,
             );
             // GlobalISel lowers no safepoint, and outlining would move them out of their functions.
             LLVMSetTargetMachineGlobalISel(raw, 0);

@@ -116,7 +116,8 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 /// The passes whose work the optimizer would undo, so that they wait until it has run for the last time.
 pub fn after_optimizer(unit: &Unit) {
     unit.pass(Step::Markers).when(!unit.links_frames).run(|| sites::add_markers(&unit.module));
-    unit.pass("managed-markers").when(unit.options.threads).run(|| threads::markers::add(&unit.module));
+    let has_markers = unit.options.threads && unit.target.system().is_elf();
+    unit.pass("managed-markers").when(has_markers).run(|| threads::markers::add(&unit.module));
     unit.pass("freeze-callees").run(|| sites::freeze_callees(&unit.module));
 }
 

@@ -13,7 +13,7 @@ pub(super) static PROCESSOR: Processor = Processor {
     names: &["aarch64", "arm64"],
     architecture: Architecture::Aarch64,
     is_host: cfg!(target_arch = "aarch64"),
-    back_end: [
+    back_end: &[
         target::LLVMInitializeAArch64TargetInfo,
         target::LLVMInitializeAArch64Target,
         target::LLVMInitializeAArch64TargetMC,
@@ -22,6 +22,7 @@ pub(super) static PROCESSOR: Processor = Processor {
     ],
     machine_code: MachineCode { ends_in_call, direct_call },
     baseline_cpu: "generic",
+    baseline_features: "",
     frame_registers: [(31, Register::Stack), (29, Register::Frame), (19, Register::Base)],
     result_registers: ResultRegisters { words: 8, vectors: 8, vectors_per_float: 1 },
     unsupported_hardening,

@@ -1,32 +1,23 @@
 //! All that the compiler knows of processors. Operating systems and object formats are in [`crate::system`].
 //!
-//! To add a processor, write a file that fills in a [`Processor`], and list it in [`Target`] and [`TARGETS`].
+//! To add a processor, write a file that fills in a [`Processor`], and give it a row in [`table`].
 //! No pass tests which processor it compiles for.
 
 mod aarch64;
 pub mod hardening;
+mod riscv64;
+mod table;
+pub mod wasm32;
 mod x86_64;
 
 use object::Architecture;
 use object::elf::RelocationType;
 use rootward_map::record::Register;
 
-use crate::diagnostic::{Diagnostic, Fallible, refuse};
-use crate::llvm::{self, BackEnd, Builder, Convention, Kind, Module, Position, Type, Value};
-use crate::system::{self, C_LIBRARY};
-
-/// A supported target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// x86-64 Linux.
-    X86_64,
-    /// AArch64 Linux.
-    AArch64,
-}
-
-/// In the order of [`Target`].
-static TARGETS: &[(Target, &Processor)] =
-    &[(Target::X86_64, &x86_64::PROCESSOR), (Target::AArch64, &aarch64::PROCESSOR)];
+pub use self::table::Target;
+use crate::diagnostic::{Fallible, refuse};
+use crate::llvm::{self, BackEnd, Builder, Convention, Kind, Module, Position, Tail, Type, Value};
+use crate::system::System;
 
 /// Every processor passes at least this many integer arguments in registers.
 pub const REGISTER_ARGUMENTS: usize = 6;
@@ -39,10 +30,11 @@ pub(crate) struct Processor {
     names: &'static [&'static str],
     architecture: Architecture,
     is_host: bool,
-    back_end: BackEnd,
+    back_end: &'static BackEnd,
     pub machine_code: MachineCode,
     /// What code is compiled for without `--cpu`.
     pub baseline_cpu: &'static str,
+    pub baseline_features: &'static str,
     /// The DWARF numbers of the registers from which the back end addresses a frame.
     frame_registers: [(u16, Register); 3],
     result_registers: ResultRegisters,
@@ -90,79 +82,36 @@ struct ResultRegisters {
     vectors_per_float: u64,
 }
 
-impl Target {
-    /// The target that this code runs on.
-    pub const HOST: Self = {
-        let mut index = TARGETS.len() - 1;
-        while index > 0 && !TARGETS[index].1.is_host {
-            index -= 1;
-        }
-        TARGETS[index].0
+impl Processor {
+    /// The base for a processor that has only linked frames, and so no use for what describes its maps.
+    const PORTABLE: Self = Self {
+        names: &[],
+        architecture: Architecture::Unknown,
+        is_host: false,
+        back_end: &[],
+        machine_code: MachineCode { ends_in_call: |_| false, direct_call: |_, _| None },
+        baseline_cpu: "generic",
+        baseline_features: "",
+        frame_registers: [(u16::MAX, Register::Stack); 3],
+        result_registers: ResultRegisters { words: 1, vectors: 1, vectors_per_float: 1 },
+        unsupported_hardening: |_| None,
+        admit_roots: |_| Ok(()),
+        allow_safepoints: |_, _, _| {},
+        needs_retpoline: |_, _| false,
+        avoid_back_end_faults: |_, _| Ok(()),
+        reaches_frame_from_above: |_| false,
+        has_scalable_frames: |_, _| false,
+        thread_state_afresh: None,
     };
+}
 
-    /// The section in which an object for a C library other than glibc records its triple.
-    pub const OTHER_LIBRARY_SECTION: &str = ".rootward.triple";
-
-    /// The target of a triple that there is a runtime for, or the host if the triple is empty.
-    pub fn parse(triple: &str) -> Fallible<Self> {
-        let target = Self::of_code(triple)?;
-        if !system::has_runtime(triple) {
-            let cause =
-                format!("there is no runtime for {triple}: Rootward links programs with {C_LIBRARY} only");
-            let remedy = format!(
-                "build with --target {}, and with --static for a program that needs no C library installed",
-                target.triple()
-            );
-            return Err(Diagnostic::new("target", cause, remedy).into());
+impl Target {
+    /// See [`Processor::thread_state_afresh`].
+    pub(crate) fn thread_state_afresh(self) -> Option<fn(&Builder, Option<Value>) -> Value> {
+        match self.system() {
+            System::MinGw => Some(x86_64::windows_thread_state_afresh),
+            _ => self.processor().thread_state_afresh,
         }
-        Ok(target)
-    }
-
-    /// Like [`Self::parse`], but accepts any C library, since that makes no difference to the code.
-    pub(crate) fn of_code(triple: &str) -> Fallible<Self> {
-        let has_system = triple.split('-').next() == Some("") || system::is_supported(triple);
-        Self::of_processor(triple).filter(|_| has_system).ok_or_else(|| {
-            let triples = Vec::from_iter(TARGETS.iter().map(|(target, _)| target.triple()));
-            let remedy = format!("compile for {}", triples.join(" or "));
-            Diagnostic::new("target", format!("the target {triple} is not supported"), remedy).into()
-        })
-    }
-
-    /// Looks only at the first part of a triple.
-    fn of_processor(triple: &str) -> Option<Self> {
-        match triple.split('-').next()? {
-            "" => Some(Self::HOST),
-            name => Self::find(|processor| processor.names.contains(&name)),
-        }
-    }
-
-    /// The target of an object file.
-    pub fn of_architecture(architecture: Architecture) -> Option<Self> {
-        Self::find(|processor| processor.architecture == architecture)
-    }
-
-    fn find(is_wanted: impl Fn(&Processor) -> bool) -> Option<Self> {
-        TARGETS.iter().find(|(_, processor)| is_wanted(processor)).map(|&(target, _)| target)
-    }
-
-    pub(crate) fn processor(self) -> &'static Processor {
-        TARGETS[self as usize].1
-    }
-
-    /// The usual spelling of its triple.
-    pub fn triple(self) -> String {
-        system::triple(self.processor().names[0])
-    }
-
-    /// The C compiler that links for it.
-    pub fn linker(self) -> String {
-        if self == Self::HOST { "cc".to_owned() } else { system::cross_linker(self.processor().names[0]) }
-    }
-
-    /// The Debian package that has [`Self::linker`].
-    pub fn linker_package(self) -> String {
-        let name = self.processor().names[0];
-        if self == Self::HOST { "gcc".to_owned() } else { system::cross_linker_package(name) }
     }
 
     /// The register with this DWARF number, if frames are addressed from it.
@@ -190,9 +139,34 @@ impl Target {
     }
 }
 
+/// For a back end that lacks most calling conventions. Those that only keep other registers become C's, and
+/// `tailcc` becomes `fastcc`, whose `tail` calls are jumps if they have at most so many arguments.
+fn use_plain_conventions(function: Value, jump_arguments: usize) -> Fallible {
+    let calls = function.instructions().into_iter().filter(|call| call.is_call());
+    for holder in calls.chain([function]) {
+        let convention = holder.convention();
+        if convention.guarantees_tail_calls() {
+            holder.set_convention(Convention::FAST);
+            function.remove_attributes(Position::Function, &["disable-tail-calls"]);
+            if holder.tail() == Tail::Must {
+                if holder.argument_count() > jump_arguments {
+                    let cause = format!(
+                        "on this processor, LLVM makes no tail call with over {jump_arguments} arguments"
+                    );
+                    return refuse(holder, &cause, "pass the others in an object, or drop `musttail`");
+                }
+                holder.set_tail(Tail::May);
+            }
+        } else if convention.only_keeps_other_registers() {
+            holder.set_convention(Convention::C);
+        }
+    }
+    Ok(())
+}
+
 /// Must be called before a target machine or a JIT is made.
 pub(crate) fn initialize_back_ends() {
-    llvm::initialize_back_ends(TARGETS.iter().map(|(_, processor)| &processor.back_end));
+    llvm::initialize_back_ends(Target::ALL.into_iter().map(|target| target.processor().back_end));
 }
 
 /// A function's processor features: its own if it has any, and otherwise those of the module.

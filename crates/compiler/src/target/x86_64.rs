@@ -2,18 +2,19 @@
 
 use llvm_sys::target;
 use object::{Architecture, elf};
+use rootward_map::abi::symbol;
 use rootward_map::record::Register;
 
 use super::{DirectCall, MachineCode, Processor, ResultRegisters, features, returns_in_registers};
 use crate::diagnostic::Fallible;
 use crate::ir::calls;
-use crate::llvm::{Convention, Module, Position, Tail, Value};
+use crate::llvm::{Builder, Convention, Module, Position, Tail, Value};
 
 pub(super) static PROCESSOR: Processor = Processor {
     names: &["x86_64", "amd64"],
     architecture: Architecture::X86_64,
     is_host: cfg!(target_arch = "x86_64"),
-    back_end: [
+    back_end: &[
         target::LLVMInitializeX86TargetInfo,
         target::LLVMInitializeX86Target,
         target::LLVMInitializeX86TargetMC,
@@ -22,6 +23,7 @@ pub(super) static PROCESSOR: Processor = Processor {
     ],
     machine_code: MachineCode { ends_in_call, direct_call },
     baseline_cpu: "x86-64",
+    baseline_features: "",
     frame_registers: [(7, Register::Stack), (6, Register::Frame), (3, Register::Base)],
     result_registers: ResultRegisters { words: 3, vectors: 4, vectors_per_float: 2 },
     unsupported_hardening: |_| None,
@@ -84,6 +86,15 @@ fn avoid_back_end_faults(module: &Module, function: Value) -> Fallible {
 fn reaches_frame_from_above(function: Value) -> bool {
     let pointer = function.attribute(Position::Function, "frame-pointer").map(|kind| kind.text());
     matches!(pointer.as_deref(), Some("all" | "non-leaf"))
+}
+
+/// The thread's block has an array with the thread-local storage of each image.
+pub(super) fn windows_thread_state_afresh(builder: &Builder, _: Option<Value>) -> Value {
+    let text = format!(
+        "movl _tls_index(%rip), ${{0:k}}\nshlq $$3, $0\naddq %gs:0x58, $0\nmovq ($0), $0\nleaq {}@SECREL32($0), $0",
+        symbol::THREAD
+    );
+    builder.assembly(builder.module.pointer(), &text, "=r,~{flags}", &[])
 }
 
 fn ends_in_call(code: &[u8]) -> bool {

@@ -1,19 +1,21 @@
-//! The processor. To add one, write a file with the same items as its neighbours, and list it below.
+//! The processor. A new one needs nothing here until its stacks are to be walked. Then write a file with the
+//! same items as `x86_64.rs`, and list it below and in `build.rs`.
 //!
 //! The macros are the bodies of naked functions, for the entry points whose calling convention Rust
 //! cannot express. Each has unwind information, because stack walks and exceptions pass through it.
 
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-compile_error!("Rootward's runtime does not know this processor");
-
-#[cfg(target_arch = "aarch64")]
+#[cfg(all(target_arch = "aarch64", not(portable)))]
 mod aarch64;
-#[cfg(target_arch = "x86_64")]
+#[cfg(portable)]
+mod portable;
+#[cfg(all(target_arch = "x86_64", not(portable)))]
 mod x86_64;
 
-#[cfg(target_arch = "aarch64")]
+#[cfg(all(target_arch = "aarch64", not(portable)))]
 pub use aarch64::*;
-#[cfg(target_arch = "x86_64")]
+#[cfg(portable)]
+pub use portable::*;
+#[cfg(all(target_arch = "x86_64", not(portable)))]
 pub use x86_64::*;
 
 /// A function that the trampolines of this module call.
@@ -23,6 +25,7 @@ pub type Callback = unsafe extern "C-unwind" fn(*mut std::ffi::c_void);
 pub const FIRST_THUNK: usize = 4;
 
 /// Defines a zeroed variable in static thread-local storage. `thread_offset!` finds it.
+#[cfg(not(portable))]
 #[macro_export]
 macro_rules! static_thread_local {
     ($name:expr, $bytes:expr) => {

@@ -6,13 +6,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rootward_compiler::Target;
+use rootward_compiler::{System, Target};
 use rootward_map::abi::symbol;
 
+use super::toolchain::Toolchain;
 use crate::Diagnostic;
 
 /// A linker's message is cut off after so many lines.
 const MAX_LINES: usize = 20;
+
+/// The stack comes first, so that an overflow traps. A call with the wrong signature would trap too, and the linker
+/// only warns of it.
+const WASI_FLAGS: [&str; 4] = [
+    "--target=wasm32-wasip1",
+    "-L/usr/lib/wasm32-wasi",
+    "-B/usr/lib/wasm32-wasi",
+    "-Wl,--stack-first,-z,stack-size=8388608,--max-memory=2147483648,--fatal-warnings",
+];
 
 /// What the linker makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,17 +33,30 @@ pub enum Image {
 }
 
 /// The command that links `inputs`, which are files and flags, with the runtime's archive.
-pub fn link(driver: &OsStr, image: Image, runtime: &Path, inputs: &[OsString], output: &Path) -> Command {
+pub fn link(
+    driver: &OsStr,
+    (target, image): (Target, Image),
+    runtime: &Path,
+    inputs: &[OsString],
+    output: &Path,
+) -> Command {
     let mut command = command(driver);
-    command.args::<&[&str], _>(match image {
-        Image::SharedLibrary => &["-shared"],
-        Image::StaticExecutable => &["-static"],
+    command.args::<&[&str], _>(match (target.system(), image) {
+        (System::Wasi, _) => &WASI_FLAGS,
+        (System::Musl | System::MinGw, _) | (_, Image::StaticExecutable) => &["-static"],
+        (_, Image::SharedLibrary) => &["-shared"],
         // Libraries that are loaded later call the program's runtime by name.
-        Image::Executable => &["-pie", "-Wl,--export-dynamic-symbol=rootward_*"],
+        (_, Image::Executable) => &["-pie", "-Wl,--export-dynamic-symbol=rootward_*"],
     });
-    command.args(["-Wl,--eh-frame-hdr", "-Wl,--gc-sections", "-o"]).arg(not_an_option(output));
+    command.args(target.system().is_elf().then_some("-Wl,--eh-frame-hdr"));
+    command.args(["-Wl,--gc-sections", "-o"]).arg(not_an_option(output));
     // The runtime comes first, or the linker would settle for the copy in a shared library.
-    command.args(["-u", symbol::REGISTER]).arg(runtime).args(inputs).args(["-lm", "-lpthread", "-ldl"]);
+    command.args(["-u", symbol::REGISTER]).arg(runtime).args(inputs);
+    command.args::<&[&str], _>(match target.system() {
+        System::Glibc | System::Musl => &["-lm", "-lpthread", "-ldl"],
+        System::Wasi => &["-lm"],
+        System::MinGw => &["-lpthread", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"],
+    });
     command
 }
 
@@ -45,7 +68,7 @@ fn command(driver: &OsStr) -> Command {
 
 /// Where this computer's C compiler has the linker look for libraries. Without a compiler, nowhere.
 pub fn library_folders() -> Vec<PathBuf> {
-    let said = command(Target::HOST.linker().as_ref()).arg("-print-search-dirs").output();
+    let said = command(&Toolchain::of(Target::HOST).driver()).arg("-print-search-dirs").output();
     let said = said.map(|output| output.stdout).unwrap_or_default();
     let list = said.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"libraries: ="));
     list.map(OsStr::from_bytes).into_iter().flat_map(std::env::split_paths).collect()
@@ -69,7 +92,7 @@ pub fn not_an_option(path: &Path) -> PathBuf {
 }
 
 pub fn missing(command: &Command, target: Target, cause: &io::Error) -> Diagnostic {
-    let package = target.linker_package();
+    let package = Toolchain::of(target).packages;
     Diagnostic::new(
         "linker",
         format!("cannot run the linker `{}`: {cause}", command.get_program().display()),
@@ -88,6 +111,8 @@ pub fn failure(said: &str) -> Diagnostic {
         "define `i32 @main()` in one input, or make a library with --shared"
     } else if says(&["reference to `rootward_", "undefined symbol: rootward_"]) {
         "see rootward.h for the runtime's calls; with --gc=external, add the collector that defines them"
+    } else if says(&["signature mismatch"]) {
+        "declare the function as its header does; on this target, `size_t` and pointers are `i32`"
     } else if says(&["__safestack_"]) {
         "add SafeStack's own runtime, with --linker clang --link-arg=-fsanitize=safe-stack"
     } else if says(&["undefined reference", "undefined symbol"]) {

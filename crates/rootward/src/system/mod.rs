@@ -1,4 +1,4 @@
-//! All that this crate knows of Linux, ELF, glibc and the GNU linker. The rest of the library reaches
+//! All that this crate knows of operating systems, object files and linkers. The rest of the library reaches
 //! the operating system through this folder, or through Rust's standard library. Settings that hold for a
 //! whole process are the command's own, in its `limits.rs`.
 
@@ -10,3 +10,4 @@ pub mod loader;
 pub mod object;
 pub mod process;
 pub mod runtime;
+pub mod toolchain;

@@ -29,6 +29,7 @@ extern "C" fn at_exit() {
 ///
 /// # Safety
 /// A module's constructor calls this, and its destructor unregisters it.
+#[cfg_attr(all(feature = "export-counted", portable), unsafe(export_name = "rootward_abi_register"))]
 pub unsafe extern "C" fn register(module: *const Module) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

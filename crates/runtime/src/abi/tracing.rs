@@ -14,9 +14,11 @@ use crate::tracing::threads::{LINKS_FRAMES, Thread};
 
 /// The functions that keep more registers than C does, or that need their caller's registers.
 pub mod stubs {
+    #[cfg(not(portable))]
     use std::mem::offset_of;
     use std::sync::atomic::Ordering::Relaxed;
 
+    #[cfg(not(portable))]
     use rootward_platform::{log_or_call, pass_caller, preserve_most};
     use rootward_roots::Anchor;
 
@@ -37,6 +39,28 @@ pub mod stubs {
         );
     }
 
+    #[cfg(portable)]
+    exports! {
+        feature = "export-tracing", prefix = "rootward_abi_";
+
+        extern "C-unwind" fn refill(bytes: usize) -> usize {
+            allocate::refill(bytes)
+        }
+
+        extern "C" fn poll() {
+            poll_this_thread();
+        }
+
+        extern "C" fn remember(slot: usize) {
+            barrier::remember(slot);
+        }
+
+        extern "C" fn suspend(spare_words: usize) {
+            foreign::call_out(Thread::current().anchor(), spare_words);
+        }
+    }
+
+    #[cfg(not(portable))]
     exports! {
         feature = "export-tracing", prefix = "rootward_abi_";
 
@@ -85,6 +109,7 @@ pub unsafe fn admits(module: *const Module, is_related: bool) -> bool {
 ///
 /// # Safety
 /// A module's constructor calls this, and its destructor unregisters it.
+#[cfg_attr(all(feature = "export-tracing", portable), unsafe(export_name = "rootward_abi_register"))]
 pub unsafe extern "C" fn register(module: *const Module) {
     let mut heap = heap();
     let registry = &mut heap.roots.registry;

@@ -6,8 +6,10 @@ use rootward_map::abi::HEADER_BYTES;
 use rootward_map::abi::counted::{self, Allocator, EXACT_WORDS, FreeList, View};
 
 use super::view;
+use crate::fast_paths::thread_state;
 use crate::ir::calls::Allocation;
 use crate::llvm::{Block, Builder, EQ, Module, NE, Odds, Tail, Value, op, word_bytes};
+use crate::unit::Unit;
 
 /// An allocation whose size class and header are known.
 #[derive(Clone, Copy)]
@@ -36,7 +38,8 @@ impl Cell {
     }
 
     /// Puts the fast path in front of the call or invoke that this was made of.
-    pub fn inline(self, module: &Module, call: Value) {
+    pub fn inline(self, unit: &Unit, call: Value) {
+        let module = &unit.module;
         let builder = Builder::at_end(module, Block::split_before(module, call)).located_like(call);
         let done = block_after(module, call);
         let (slow, pointer) = (call.block(), module.pointer());
@@ -48,11 +51,7 @@ impl Cell {
 
         let allocator = view::load(&builder, pointer, offset_of!(View, allocator));
         let user = builder.load(pointer, builder.offset(allocator, offset_of!(Allocator, user) as u64));
-        leave_if(builder.compare(
-            NE,
-            user,
-            builder.call(module.intrinsic("llvm.thread.pointer", &[pointer]), &[]),
-        ));
+        leave_if(builder.compare(NE, user, thread_state::identity(unit, &builder)));
         let list = offset_of!(Allocator, lists) + self.words as usize * size_of::<FreeList>();
         let field = |offset: usize| builder.offset(allocator, (list + offset) as u64);
         let cell = builder.load(pointer, field(offset_of!(FreeList, next)));

@@ -1,12 +1,17 @@
-//! Linux, with glibc and ELF.
+//! Linux, with glibc or musl, and ELF.
 
-pub mod allocator;
+#[cfg(not(portable))]
 pub mod images;
 pub mod limits;
+#[cfg(not(portable))]
 pub mod loader;
+#[cfg(target_env = "gnu")]
 pub mod longjmp;
 pub mod memory;
+#[cfg(target_env = "musl")]
+mod musl;
 pub mod process;
 pub mod signals;
 pub mod threads;
+#[cfg(not(portable))]
 pub mod unwind;

@@ -5,10 +5,10 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::process::keeping_errno;
-use super::{images, loader};
+use crate::os::{images, loader};
 
-/// glibc's `PTHREAD_KEYS_MAX`.
-const MAX_KEYS: libc::pthread_key_t = 1024;
+/// `PTHREAD_KEYS_MAX`.
+const MAX_KEYS: libc::pthread_key_t = if cfg!(target_env = "musl") { 128 } else { 1024 };
 
 /// A function that runs as a thread exits, among the destructors of the program's own pthread keys.
 ///
@@ -43,7 +43,7 @@ impl ExitHook {
 
     /// Whether the calling thread, which is exiting, may still call a destructor of another key.
     pub fn others_may_follow(&self) -> bool {
-        // SAFETY: glibc gives null for a key that does not exist.
+        // SAFETY: the C library gives null for a key that does not exist.
         (0..MAX_KEYS).any(|key| key != self.0 && !unsafe { libc::pthread_getspecific(key) }.is_null())
     }
 }
@@ -99,6 +99,9 @@ impl ThreadId {
 
 /// A thread of the runtime's own. It takes no signal, and does not call `malloc` to start or to end.
 pub struct Worker(libc::pthread_t);
+
+// SAFETY: any thread may join it. On musl the handle is a pointer.
+unsafe impl Send for Worker {}
 
 impl Worker {
     /// Fails if the system allows no more threads.

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
+pub use super::memory::is_readable;
 use crate::arch::{self, DWARF_REGISTERS, context_return_address};
 
 /// The addresses that the entries of an unwind table may be relative to.

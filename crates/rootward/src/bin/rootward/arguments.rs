@@ -48,6 +48,11 @@ pub enum Command {
     Explain(Explain),
     /// Write the runtime's C headers and static libraries to a folder
     Runtime(Runtime),
+    /// Build the runtime for a further target, such as wasm32-wasip1, with Cargo
+    AddTarget {
+        #[arg(required = true, value_name = "TRIPLE")]
+        triples: Vec<String>,
+    },
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }

@@ -147,8 +147,10 @@ pub fn rewrite(arguments: &Rewrite) -> Result<()> {
 }
 
 pub fn runtime(Runtime { prefix, target }: &Runtime) -> Result<()> {
-    for heap in internal::HEAPS {
-        let archive = internal::runtime(heap, target.as_deref().unwrap_or_default())?;
+    let triple = target.as_deref().unwrap_or_default();
+    let has_maps = !internal::target(triple)?.is_portable();
+    for heap in internal::HEAPS.into_iter().filter(|&heap| has_maps || heap != Heap::External) {
+        let archive = internal::runtime(heap, triple)?;
         let name = if heap == Heap::External { "roots" } else { heap.name() };
         internal::write_in(&prefix.join("lib"), &format!("librootward_{name}.a"), archive)?;
     }

@@ -36,6 +36,9 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Map(arguments) => inspect::map(&arguments)?,
         Command::Explain(arguments) => inspect::explain(&arguments)?,
         Command::Runtime(arguments) => build::runtime(&arguments)?,
+        Command::AddTarget { triples } => {
+            triples.iter().try_for_each(|it| rootward::internal::add_target(it))?
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "rootward", &mut script);

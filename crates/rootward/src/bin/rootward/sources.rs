@@ -2,12 +2,11 @@
 //! markers, but not yet optimized.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use rootward::internal::{self, Code};
+use rootward::internal::{self, Code, Toolchain, usual_clang};
 use rootward::{Diagnostic, Input, Options, Result};
-use rootward_compiler::Target;
 
 use crate::arguments::Clang;
 use crate::files;
@@ -74,16 +73,24 @@ impl<'a> FrontEnd<'a> {
         Ok(Input::new(name, ended.stdout))
     }
 
-    fn command(&self, headers: &Path, is_cxx: bool) -> Result<Command, Box<Diagnostic>> {
+    fn command(&self, headers: &Path, is_cxx: bool) -> Result<Command> {
         let Self { code, clang, is_pic } = *self;
         let mut command = Command::new(clang.program.clone().unwrap_or_else(|| usual_clang().into()));
         command.stdin(Stdio::null()).args(["-c", "-emit-llvm", "-o", "-", "-Xclang", "-disable-llvm-passes"]);
-        command.arg(format!("-O{}", code.level)).arg(if is_pic { "-fPIC" } else { "-fPIE" });
+        let target = internal::target(code.target.as_deref().unwrap_or_default())?;
+        command.arg(format!("-O{}", code.level));
+        command.args(target.system().is_elf().then_some(if is_pic { "-fPIC" } else { "-fPIE" }));
+        if clang.program.is_none() {
+            let toolchain = Toolchain::of(target);
+            toolchain.require_library(target)?;
+            command.args(toolchain.header_flags());
+        }
         command.args(code.debug.then_some("-g"));
-        command.args(code.target.iter().map(|triple| format!("--target={triple}")));
+        let triple =
+            code.target.as_deref().map(|given| if target.is_portable() { target.triple() } else { given });
+        command.args(triple.map(|triple| format!("--target={triple}")));
         // Clang writes the processor into each function, where it overrides the back end's.
-        let target = Target::parse(code.target.as_deref().unwrap_or_default())?;
-        let cpu_flag = if target == Target::X86_64 { "-march" } else { "-mcpu" };
+        let cpu_flag = if target.triple().starts_with("x86_64") { "-march" } else { "-mcpu" };
         command.args(code.cpu.iter().map(|cpu| format!("{cpu_flag}={cpu}")));
         for feature in code.features.iter().flat_map(|list| list.split(',')).filter(|it| !it.is_empty()) {
             command.args(["-Xclang", "-target-feature", "-Xclang", feature]);
@@ -112,11 +119,4 @@ fn asks_for_instrumentation(argument: &str) -> bool {
     let needs_pass = |name: &str| ["address", "thread", "memory"].iter().any(|end| name.ends_with(end));
     argument.strip_prefix("-fsanitize=").is_some_and(|names| names.split(',').any(needs_pass))
         || INSTRUMENTING.iter().any(|start| argument.starts_with(start))
-}
-
-/// The clang of the LLVM that Rootward was built with, or else one on the `PATH`.
-fn usual_clang() -> PathBuf {
-    Some(Path::new(env!("LLVM_TOOLS")).join("clang"))
-        .filter(|path| path.is_file())
-        .unwrap_or("clang-22".into())
 }

@@ -16,26 +16,38 @@ pub use startup::{Layout, Phase, Table};
 
 /// Whether the bytes are an object, a shared library or an executable.
 pub fn is_binary(bytes: &[u8]) -> bool {
-    bytes.starts_with(&elf::ELFMAG)
+    bytes.starts_with(&elf::ELFMAG) || other_format(bytes).is_some()
+}
+
+/// The target of an object that is no ELF file.
+fn other_format(bytes: &[u8]) -> Option<Target> {
+    match bytes {
+        [0, b'a', b's', b'm', ..] => Some(Target::Wasm32),
+        [0x64, 0x86, ..] => Some(Target::Windows),
+        _ => None,
+    }
 }
 
 pub fn is_shared_library(bytes: &[u8]) -> bool {
     let header = object::pod::from_bytes::<elf::FileHeader64<LittleEndian>>(bytes);
-    is_binary(bytes) && header.is_ok_and(|(header, _)| header.e_type.get(LittleEndian) == elf::ET_DYN)
+    bytes.starts_with(&elf::ELFMAG)
+        && header.is_ok_and(|(header, _)| header.e_type.get(LittleEndian) == elf::ET_DYN)
 }
 
 /// What an input of the linker was compiled for, as far as it says.
 #[derive(Default)]
 pub struct Configuration {
     pub target: Option<Target>,
-    /// The module's triple, if that names a C library other than the runtime's.
+    /// The module's triple, if that names a C library other than glibc.
     pub other_triple: Option<String>,
     pub heap: Option<Heap>,
 }
 
 impl Configuration {
     pub fn of(bytes: &[u8]) -> Self {
-        let Ok(file) = object::File::parse(bytes) else { return Self::default() };
+        let Ok(file) = object::File::parse(bytes) else {
+            return Self { target: other_format(bytes), ..Self::default() };
+        };
         let target = Target::of_architecture(file.architecture());
         let other_triple = (file.section_by_name(Target::OTHER_LIBRARY_SECTION))
             .map(|section| String::from_utf8_lossy(section.data().unwrap_or_default()).into_owned());

@@ -155,7 +155,7 @@ impl Thread {
 
     #[inline(always)]
     pub fn linked_anchor(&self) -> Option<Anchor> {
-        LINKS_FRAMES.load(Relaxed).then(|| Anchor::of_list(self.frames.get()))
+        (cfg!(portable) || LINKS_FRAMES.load(Relaxed)).then(|| Anchor::of_list(self.frames.get()))
     }
 
     /// Makes a detached thread a suspended one with no frames. The heap is locked.

@@ -1,0 +1,4 @@
+; options: --target=riscv64
+define void @f() {
+  ret void
+}

@@ -1,0 +1,104 @@
+//! What every portable target does without: an unwinder that finds frames, libraries that share a heap, and a
+//! C library that tells of a `longjmp`. Each module answers as a system would that has nothing to report.
+
+#![allow(missing_docs, clippy::missing_safety_doc, reason = "each item is described in `linux`")]
+
+pub mod images {
+    pub fn is_in_library() -> bool {
+        false
+    }
+
+    pub fn is_in_own_image(_address: usize) -> bool {
+        true
+    }
+
+    pub fn describe(pc: usize) -> String {
+        format!("{pc:#x}")
+    }
+}
+
+pub mod loader {
+    #[macro_export]
+    macro_rules! at_unload {
+        ($function:path) => {};
+    }
+
+    pub fn is_unloading() -> bool {
+        false
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub mod longjmp {
+    pub type Routine = unsafe extern "C" fn(*mut Cleanup);
+
+    #[repr(C)]
+    pub struct Cleanup {
+        is_used: bool,
+        pub data: usize,
+    }
+
+    impl Cleanup {
+        pub const UNUSED: Self = Self { is_used: false, data: 0 };
+
+        pub fn is_used(&self) -> bool {
+            self.is_used
+        }
+
+        pub unsafe fn push(this: *mut Self, _: Routine) {
+            // SAFETY: the caller passes a buffer of its frame.
+            unsafe { (*this).is_used = true }
+        }
+
+        pub unsafe fn insert_outside(_this: *mut Self, _next: *mut Self, _: Routine) {}
+
+        pub unsafe fn pop(_this: *mut Self) {}
+    }
+
+    pub fn with_empty_list(switch: impl FnOnce()) {
+        switch();
+    }
+}
+
+/// A system with no asynchronous signals has none to hold back.
+#[cfg(not(unix))]
+pub mod signals {
+    pub struct HeldSignals;
+
+    pub fn hold() -> HeldSignals {
+        HeldSignals
+    }
+}
+
+pub mod unwind {
+    use std::ffi::{c_int, c_void};
+
+    pub struct Bases {
+        pub text: usize,
+        pub data: usize,
+    }
+
+    pub type Context = c_void;
+
+    pub fn find_fde(_pc: usize) -> Option<(*const u8, Bases)> {
+        None
+    }
+
+    pub fn backtrace(_visit: &mut dyn FnMut([usize; 4]) -> bool) {}
+
+    pub unsafe fn pass_thunk(_: c_int, _: usize, _: *mut Context, _: impl FnOnce(usize) -> usize) -> c_int {
+        unreachable!("there are no thunks")
+    }
+
+    pub fn is_context_exit(_pc: usize) -> bool {
+        false
+    }
+
+    pub fn is_first_frame(_sp: usize) -> bool {
+        false
+    }
+
+    pub fn is_readable(_address: usize) -> bool {
+        false
+    }
+}
