@@ -93,7 +93,7 @@ impl Builder<'_> {
         let memory = self.alloca("{ [3 x i64], [4 x REF] }, align 8");
         emit!(
             self,
-            "store {{ [3 x i64], [4 x REF] }} {{ [3 x i64] [i64 8, i64 56, i64 0], [4 x REF] zeroinitializer }}, ptr {memory}"
+            "store {{ [3 x i64], [4 x REF] }} {{ [3 x i64] [i64 8, i64 NODE_BYTES, i64 0], [4 x REF] zeroinitializer }}, ptr {memory}"
         );
         let on_stack = value!(self, "addrspacecast ptr {memory} to REF");
         for node in [on_stack, "@static_node".to_owned()] {

@@ -25,7 +25,7 @@ use Kind::{Array, Bits, Int, Struct, Value, Vector};
 /// Aggregates that are returned in registers.
 pub const SMALL: &[Kind] = &[Struct(&[Value, Int]), Struct(&[Int, Value]), Array(2, &Value), Vector(2)];
 
-/// Aggregates that are not. None has padding, which [`Kind::words`] relies on.
+/// Aggregates that are not.
 pub const LARGE: &[Kind] = &[
     Vector(3),
     Vector(4),
@@ -58,11 +58,32 @@ impl Kind {
         }
     }
 
-    /// For each word in memory, whether it is a reference.
-    pub fn words(self) -> Vec<bool> {
-        match self.members() {
-            members if members.is_empty() => vec![self != Int],
-            members => members.into_iter().flat_map(Kind::words).collect(),
+    /// For each word in memory, whether it is a reference, where a word has `word` bytes.
+    pub fn words(self, word: usize) -> Vec<bool> {
+        match self {
+            Int => vec![false; 8 / word],
+            Vector(length) => vec![true; length],
+            Struct(_) | Array(..) => {
+                let pad = |words: &mut Vec<bool>, to: Kind| {
+                    words.resize(words.len().next_multiple_of(to.alignment(word) / word), false);
+                };
+                let mut words = Vec::new();
+                for member in self.members() {
+                    pad(&mut words, member);
+                    words.extend(member.words(word));
+                }
+                pad(&mut words, self);
+                words
+            }
+            _ => vec![true],
+        }
+    }
+
+    fn alignment(self, word: usize) -> usize {
+        match self {
+            Int => 8,
+            Vector(length) => length.next_power_of_two() * word,
+            _ => self.members().into_iter().map(|member| member.alignment(word)).max().unwrap_or(word),
         }
     }
 }

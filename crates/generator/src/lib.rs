@@ -1,7 +1,7 @@
 //! Seeded whole programs in LLVM IR, made to expose a lost root. [`managed_c`] makes programs in C and C++.
 //! Internal to Rootward.
 //!
-//! A program has no undefined behaviour, runs on x86-64 and AArch64 Linux with only libc and libgcc,
+//! A program has no undefined behaviour, runs on its [`Platform`] with only libc and libgcc,
 //! and ends after a few hundred allocations. It prints checksums of all it can reach, which never
 //! depend on an address: every collector must give the output of [`CALLOC_RUNTIME`].
 
@@ -19,7 +19,7 @@ mod routines;
 mod signature;
 mod statements;
 
-pub use options::{Options, Tags};
+pub use options::{Options, Platform, Tags};
 
 /// C source of the contract's calls on `calloc`: the reference build.
 pub const CALLOC_RUNTIME: &str = include_str!("../c/calloc_runtime.c");

@@ -4,8 +4,6 @@ use crate::Tags;
 use crate::builder::Builder;
 use crate::kind::Kind;
 
-/// The words of a node before its fields.
-const HEAD_WORDS: usize = 3;
 /// The fields that every node has, and the length of a [`Place`]'s row.
 pub const FIELDS: usize = 4;
 
@@ -154,18 +152,20 @@ impl Builder<'_> {
 
     /// A new node, of any size and from any allocation call.
     pub fn allocate(&mut self) -> String {
-        let least = HEAD_WORDS + FIELDS;
+        let (word, head) = (self.options.word(), self.options.head_words());
+        let least = head + FIELDS;
         let (words, bytes, mask) = if self.random.one_in(4) {
             let words = value!(self, "add i64 {}, {least}", self.index(64 - least + 1));
             let unused = value!(self, "sub i64 64, {words}");
-            let (bytes, mask) = (value!(self, "shl i64 {words}, 3"), value!(self, "lshr i64 -1, {unused}"));
+            let (bytes, mask) =
+                (value!(self, "mul i64 {words}, WORD"), value!(self, "lshr i64 -1, {unused}"));
             (words, bytes, Some(value!(self, "and i64 {mask}, -8")))
         } else {
             let sizes = [least, least, least, least, least + 1, 12, 24, 48, 49, 64, 130, 1100, 4200];
             let choices = if self.random.one_in(4) { sizes.len() } else { 7 };
             let words = self.random.pick(&sizes[..choices]);
             let mask = (words <= 64).then(|| (u64::MAX >> (64 - words) ^ self.random.below(8) as u64) as i64);
-            (words.to_string(), (words * 8).to_string(), mask.map(|mask| mask.to_string()))
+            (words.to_string(), (words * word).to_string(), mask.map(|mask| mask.to_string()))
         };
         let node = match mask.filter(|_| !self.random.one_in(3)) {
             Some(mask) => self.call("REF", &format!("@rootward_alloc(i64 {bytes}, i64 {mask})")),
@@ -204,7 +204,7 @@ impl Builder<'_> {
     }
 
     pub fn heap_row(&mut self) -> Place {
-        let address = value!(self, "getelementptr inbounds REF, REF {}, i64 {HEAD_WORDS}", self.node());
+        let address = value!(self, "getelementptr inbounds REF, REF {}, i64 HEAD_WORDS", self.node());
         Place { pointer_type: "REF", address }
     }
 

@@ -1,5 +1,6 @@
 //! Which constructs a program may use.
 
+use crate::operands::FIELDS;
 use crate::random::Random;
 
 /// How a program tells references from immediates. A scheme is declared by `@rootward_tags`.
@@ -12,6 +13,20 @@ pub enum Tags {
     LowBits,
     /// References have `0x7ffd` in their top bits.
     NanBoxing,
+}
+
+/// Where a program runs, as far as its text depends on that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Platform {
+    /// x86-64 and AArch64 Linux.
+    #[default]
+    Linux,
+    /// RISC-V Linux. A seed's program prints the same as on the first.
+    RiscV64,
+    /// x86-64 Windows with MinGW. So it does here.
+    Windows,
+    /// WebAssembly, where a word has 32 bits.
+    Wasm32,
 }
 
 /// Groups of constructs. The default is the core, which every program has: irreducible control
@@ -34,6 +49,8 @@ pub struct Options {
     pub tags: Tags,
     /// Gives every function a GC strategy and a frame pointer, and keeps references out of globals.
     pub statepoints: bool,
+    /// Set by [`Self::on`].
+    pub platform: Platform,
 }
 
 impl Options {
@@ -52,8 +69,32 @@ impl Options {
             exceptions: random.one_in(2),
             setjmp: random.one_in(4),
             tags: random.pick(&[Tags::None, Tags::None, Tags::LowBits, Tags::NanBoxing]),
-            statepoints: false,
+            ..Self::default()
         }
+    }
+
+    /// Leaves out what the platform lacks.
+    pub fn on(self, platform: Platform) -> Self {
+        if platform != Platform::Wasm32 {
+            return Self { platform, ..self };
+        }
+        let tags = if self.tags == Tags::NanBoxing { Tags::LowBits } else { self.tags };
+        Self { platform, tags, exceptions: false, setjmp: false, ..self }
+    }
+
+    /// The bytes of a reference.
+    pub(crate) fn word(&self) -> usize {
+        if self.platform == Platform::Wasm32 { 4 } else { 8 }
+    }
+
+    /// The words of a node before its fields.
+    pub(crate) fn head_words(&self) -> usize {
+        24 / self.word()
+    }
+
+    /// The bytes of the smallest node.
+    pub(crate) fn node_bytes(&self) -> usize {
+        24 + FIELDS * self.word()
     }
 
     /// What the standard `gc.statepoint` form can express.

@@ -4,7 +4,9 @@
 ; size in bytes and the last walk that saw it), and then at least four references.
 ;
 ; Shorthands: REF is a reference's type, TAG and UNTAG convert between an address and a word,
-; ATTRIBUTES and INLINING are chosen by the seed, and TEST_BITS depends on the tag scheme.
+; ATTRIBUTES and INLINING are chosen by the seed, and TEST_BITS depends on the tag scheme. WORD is
+; the size of a reference and SIZE an integer as wide. NODE_BYTES and NODE_MASK describe the
+; smallest node, and HEAD_WORDS is the index of its first field.
 
 declare REF @rootward_alloc(i64, i64)
 
@@ -16,11 +18,12 @@ declare void @rootward_collect()
 
 declare i32 @printf(ptr, ...)
 
-declare void @qsort(ptr, i64, i64, ptr)
+declare void @qsort(ptr, SIZE, SIZE, ptr)
 
 declare void @abort() noreturn
 
-declare i32 @_setjmp(ptr) returns_twice
+; Only Windows reads the second argument, where null asks for a jump that does not unwind.
+declare i32 @_setjmp(ptr, ptr) returns_twice
 
 declare void @longjmp(ptr, i32) noreturn
 
@@ -28,7 +31,7 @@ declare i32 @_Unwind_ForcedUnwind(ptr, ptr, ptr)
 
 declare i32 @__gcc_personality_v0(...)
 
-@format = private constant [8 x i8] c"%016lx\0A\00"
+@format = private constant [9 x i8] c"%016llx\0A\00"
 
 @checksum = internal global i64 0
 
@@ -46,7 +49,7 @@ declare i32 @__gcc_personality_v0(...)
 
 @table = internal global [2 x { i64, [4 x REF] }] zeroinitializer
 
-@static_node = addrspace(1) global { [3 x i64], [4 x REF] } { [3 x i64] [i64 16, i64 56, i64 0], [4 x REF] zeroinitializer }, align 8
+@static_node = addrspace(1) global { [3 x i64], [4 x REF] } { [3 x i64] [i64 16, i64 NODE_BYTES, i64 0], [4 x REF] zeroinitializer }, align 8
 
 define internal void @mix(i64 %number) noinline "gc-leaf-function" ATTRIBUTES {
   %old = load i64, ptr @checksum
@@ -126,7 +129,7 @@ fields:
   %field = getelementptr i8, REF %node, i64 %offset
   %child = load REF, REF %field
   call void @walk(REF %child, i64 %walk)
-  %next = add i64 %offset, 8
+  %next = add i64 %offset, WORD
   %more = icmp ult i64 %next, %size
   br i1 %more, label %fields, label %done
 done:
@@ -153,7 +156,7 @@ define internal void @observe_globals() ATTRIBUTES {
   call void @observe(REF %root)
   call void @observe_row(ptr @row)
   call void @observe_row(ptr getelementptr (i8, ptr @table, i64 8))
-  call void @observe_row(ptr getelementptr (i8, ptr @table, i64 48))
+  call void @observe_row(ptr getelementptr ({ i64, [4 x REF] }, ptr @table, i64 1, i32 1))
   ret void
 }
 
@@ -165,10 +168,10 @@ define internal void @churn() INLINING ATTRIBUTES {
 }
 
 define internal REF @box(REF %value) INLINING ATTRIBUTES {
-  %node = call REF @rootward_alloc(i64 56, i64 120)
+  %node = call REF @rootward_alloc(i64 NODE_BYTES, i64 NODE_MASK)
   %size = getelementptr inbounds i64, REF %node, i64 1
-  store i64 56, REF %size
-  %field = getelementptr inbounds REF, REF %node, i64 6
+  store i64 NODE_BYTES, REF %size
+  %field = getelementptr inbounds { [3 x i64], [4 x REF] }, REF %node, i64 0, i32 1, i64 3
   store REF %value, REF %field
   %object = TAG(%node)
   ret REF %object
@@ -214,14 +217,14 @@ start:
   %from_size_at = getelementptr inbounds i64, REF %from, i64 1
   %from_size = load i64, REF %from_size_at
   %size = call i64 @llvm.umin.i64(i64 %to_size, i64 %from_size)
-  %words = lshr i64 %size, 3
+  %words = udiv i64 %size, WORD
   br label %round
 round:
   %again = phi i1 [ true, %start ], [ false, %copied ]
   call void @churn()
   br label %each
 each:
-  %index = phi i64 [ 3, %round ], [ %next, %each ]
+  %index = phi i64 [ HEAD_WORDS, %round ], [ %next, %each ]
   %read = getelementptr inbounds REF, REF %from, i64 %index
   %value = load REF, REF %read
   %write = getelementptr inbounds REF, REF %to, i64 %index
@@ -240,11 +243,12 @@ start:
   %to = UNTAG(%target)
   %size_at = getelementptr inbounds i64, REF %to, i64 1
   %size = load i64, REF %size_at
-  %words = lshr i64 %size, 3
+  %words = udiv i64 %size, WORD
   %young = call REF @box(REF %value)
+  %second = add i64 HEAD_WORDS, 1
   br label %each
 each:
-  %index = phi i64 [ 4, %start ], [ %next, %each ]
+  %index = phi i64 [ %second, %start ], [ %next, %each ]
   %write = getelementptr inbounds REF, REF %to, i64 %index
   store REF %young, REF %write
   %next = add nuw nsw i64 %index, 1
@@ -268,6 +272,16 @@ define internal REF @box_variadic(REF %named, ...) noinline ATTRIBUTES {
   %offset = select i1 %is_x86, i64 8, i64 -56
   %place = getelementptr i8, ptr %area, i64 %offset
   %value = load REF, ptr %place
+  call void @llvm.va_end.p0(ptr %list)
+  call void @observe(REF %value)
+  ret REF %object
+}
+
+define internal REF @box_va_arg(REF %named, ...) noinline ATTRIBUTES {
+  %list = alloca ptr
+  call void @llvm.va_start.p0(ptr %list)
+  %object = call REF @box(REF %named)
+  %value = va_arg ptr %list, REF
   call void @llvm.va_end.p0(ptr %list)
   call void @observe(REF %value)
   ret REF %object

@@ -1,7 +1,7 @@
 //! Completes a module: adds what it uses of `routines.ll`, and expands the shorthands described there.
 
 use crate::random::Random;
-use crate::{Options, Tags};
+use crate::{Options, Platform, Tags};
 
 const LIBRARY: &str = include_str!("routines.ll");
 const NAN_TAG: i64 = 0x7ffd << 48;
@@ -36,7 +36,15 @@ pub fn complete(mut text: String, random: &mut Random, options: &Options) -> Str
         ])
     };
     let lines = text.lines().map(|line| expand(line, random, options.tags) + "\n");
+    let personality =
+        if options.platform == Platform::Windows { "personality_seh0" } else { "personality_v0" };
     (lines.collect::<String>())
+        .replace("personality_v0", personality)
+        .replace("NODE_BYTES", &options.node_bytes().to_string())
+        .replace("NODE_MASK", &(0b1111 << options.head_words()).to_string())
+        .replace("HEAD_WORDS", &options.head_words().to_string())
+        .replace("WORD", &options.word().to_string())
+        .replace("SIZE", &format!("i{}", options.word() * 8))
         .replace("TEST_BITS", is_object)
         .replace(" ATTRIBUTES", attributes)
         .replace("REF", "ptr addrspace(1)")
@@ -44,7 +52,7 @@ pub fn complete(mut text: String, random: &mut Random, options: &Options) -> Str
 
 fn expand(line: &str, random: &mut Random, tags: Tags) -> String {
     let add = |value: &str, offset: i64| format!("getelementptr i8, REF {value}, i64 {offset}");
-    let mask = |value: &str, mask: i64| format!("call REF @llvm.ptrmask.p1.i64(REF {value}, i64 {mask})");
+    let mask = |value: &str, mask: i64| format!("call REF @llvm.ptrmask.p1.SIZE(REF {value}, SIZE {mask})");
     let Some((result, (shorthand, value))) = line
         .split_once(" = ")
         .and_then(|(result, rest)| Some((result, rest.strip_suffix(')')?.split_once("TAG(")?)))

@@ -144,10 +144,15 @@ fn move_cursor(builder: &mut Builder) {
 /// Sets bits that no address has, and clears them with `llvm.ptrmask`.
 fn mask(builder: &mut Builder) {
     let (bits, mask) = builder.random.pick(&[(5, -8), (1i64 << 56, (1i64 << 48) - 1)]);
-    let inside = if builder.options.statepoints { 0 } else { builder.random.pick(&[0, 8, 48]) };
+    let inside = if builder.options.statepoints {
+        0
+    } else {
+        builder.random.pick(&[0, 8, builder.options.node_bytes() as i64 - 8])
+    };
     let marked = value!(builder, "getelementptr i8, REF {}, i64 {}", builder.node(), bits + inside);
     builder.disturb();
-    let masked = value!(builder, "call REF @llvm.ptrmask.p1.i64(REF {marked}, i64 {mask})");
+    let mask = if builder.options.word() == 4 { i64::from(mask as i32) } else { mask };
+    let masked = value!(builder, "call REF @llvm.ptrmask.p1.SIZE(REF {marked}, SIZE {mask})");
     builder.safepoint();
     let node = value!(builder, "getelementptr i8, REF {masked}, i64 -{inside}");
     let data = value!(builder, "load i64, REF {node}");

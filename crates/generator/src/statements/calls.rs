@@ -1,6 +1,7 @@
 //! Calls of every form but the plain one.
 
 use super::Choice;
+use crate::Platform;
 use crate::builder::Builder;
 use crate::kind::Kind;
 use crate::signature::Signature;
@@ -38,7 +39,8 @@ impl Builder<'_> {
 fn variadic(builder: &mut Builder) {
     let count = builder.random.pick(&[2, 3, 10]);
     let values: Vec<_> = (0..count).map(|_| format!("REF {}", builder.operand(Kind::Value))).collect();
-    let result = builder.call("REF (REF, ...)", &format!("@box_variadic({}, i64 7)", values.join(", ")));
+    let routine = if builder.options.platform == Platform::Linux { "@box_variadic" } else { "@box_va_arg" };
+    let result = builder.call("REF (REF, ...)", &format!("{routine}({}, i64 7)", values.join(", ")));
     builder.absorb(Kind::Object, result);
 }
 
@@ -58,7 +60,7 @@ fn assembly(builder: &mut Builder) {
 }
 
 fn pass_interior(builder: &mut Builder) {
-    let offset = builder.random.pick(&[0, 3, 8, 24, 47]);
+    let offset = builder.random.pick(&[0, 3, 8, 24, builder.options.node_bytes() - 9]);
     let inside = value!(builder, "getelementptr inbounds i8, REF {}, i64 {offset}", builder.node());
     let further = builder.call("REF", &format!("@advance(REF {inside})"));
     builder.disturb();
@@ -69,7 +71,7 @@ fn pass_interior(builder: &mut Builder) {
 /// For a while, only a pointer to one of its fields keeps the object.
 fn store_interior(builder: &mut Builder) {
     let holder = builder.call("REF", "@rootward_alloc_refs(i64 1)");
-    let offset = builder.random.pick(&[8, 29, 48]);
+    let offset = builder.random.pick(&[8, 29, builder.options.node_bytes() - 8]);
     let inside = value!(builder, "getelementptr inbounds i8, REF {}, i64 {offset}", builder.allocate());
     emit!(builder, "store volatile REF {inside}, REF {holder}");
     builder.disturb();
@@ -97,7 +99,7 @@ fn sort(builder: &mut Builder, pointer: &str, numbers: &str) {
     } else {
         value!(builder, "addrspacecast REF {numbers} to ptr")
     };
-    emit!(builder, "call void @qsort(ptr {raw}, i64 3, i64 8, ptr @compare)");
+    emit!(builder, "call void @qsort(ptr {raw}, SIZE 3, SIZE 8, ptr @compare)");
     let sorted = value!(builder, "load [3 x i64], {pointer} {numbers}");
     builder.observe(Kind::Array(3, &Kind::Int), &sorted);
 }

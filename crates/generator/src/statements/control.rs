@@ -1,6 +1,7 @@
 //! Graphs of blocks, calls between generated functions, exceptions and `longjmp`.
 
 use super::Choice;
+use crate::Platform;
 use crate::builder::{Builder, Label};
 use crate::kind::Kind;
 use crate::signature::Signature;
@@ -26,7 +27,7 @@ fn branch(builder: &mut Builder, next: Label, labels: &[Label]) {
     let other = builder.random.pick(labels);
     match builder.random.below(8) {
         0 | 1 => builder.jump(next),
-        2 if builder.options.calls => {
+        2 if builder.options.calls && builder.options.platform != Platform::Wasm32 => {
             // The assembly is empty, so it falls through.
             let (next, other) = (builder.edge(next), builder.edge(other));
             emit!(builder, "callbr void asm sideeffect \"\", \"!i\"() to {next} [{other}]");
@@ -124,7 +125,7 @@ fn throw(builder: &mut Builder) {
 fn long_jump(builder: &mut Builder) {
     let buffer = builder.alloca("[64 x i64], align 16");
     let (first, second) = (builder.label(), builder.label());
-    let status = value!(builder, "call i32 @_setjmp(ptr {buffer}) returns_twice");
+    let status = value!(builder, "call i32 @_setjmp(ptr {buffer}, ptr null) returns_twice");
     let is_first = value!(builder, "icmp eq i32 {status}, 0");
     emit!(builder, "br i1 {is_first}, {first}, {second}");
 

@@ -64,8 +64,8 @@ fn atomic(builder: &mut Builder) {
     let old = if builder.random.one_in(2) {
         value!(builder, "atomicrmw xchg {field}, REF {young} seq_cst")
     } else {
-        let old = value!(builder, "load atomic REF, {field} acquire, align 8");
-        emit!(builder, "store atomic REF {young}, {field} release, align 8");
+        let old = value!(builder, "load atomic REF, {field} acquire, align WORD");
+        emit!(builder, "store atomic REF {young}, {field} release, align WORD");
         old
     };
     builder.safepoint();
@@ -76,7 +76,7 @@ fn masked(builder: &mut Builder) {
     let (from, mask, rest) = (builder.row(), builder.lane_mask(), builder.operand(Kind::Vector(4)));
     let lanes = value!(
         builder,
-        "call <4 x REF> @llvm.masked.load.v4p1.{}({} align 8 {}, <4 x i1> {mask}, <4 x REF> {rest})",
+        "call <4 x REF> @llvm.masked.load.v4p1.{}({} align WORD {}, <4 x i1> {mask}, <4 x REF> {rest})",
         from.overload(),
         from.pointer_type,
         from.address
@@ -86,7 +86,7 @@ fn masked(builder: &mut Builder) {
     let (to, mask) = (builder.row(), builder.lane_mask());
     emit!(
         builder,
-        "call void @llvm.masked.store.v4p1.{}(<4 x REF> {lanes}, {} align 8 {}, <4 x i1> {mask})",
+        "call void @llvm.masked.store.v4p1.{}(<4 x REF> {lanes}, {} align WORD {}, <4 x i1> {mask})",
         to.overload(),
         to.pointer_type,
         to.address
@@ -102,13 +102,13 @@ fn scatter(builder: &mut Builder) {
     }
     let old = value!(
         builder,
-        "call <4 x REF> @llvm.masked.gather.v4p1.v4p1(<4 x REF> align 8 {fields}, <4 x i1> {}, <4 x REF> zeroinitializer)",
+        "call <4 x REF> @llvm.masked.gather.v4p1.v4p1(<4 x REF> align WORD {fields}, <4 x i1> {}, <4 x REF> zeroinitializer)",
         builder.lane_mask()
     );
     let new = value!(builder, "insertelement <4 x REF> {old}, REF {}, i32 2", builder.allocate());
     emit!(
         builder,
-        "call void @llvm.masked.scatter.v4p1.v4p1(<4 x REF> {new}, <4 x REF> align 8 {fields}, <4 x i1> {})",
+        "call void @llvm.masked.scatter.v4p1.v4p1(<4 x REF> {new}, <4 x REF> align WORD {fields}, <4 x i1> {})",
         builder.lane_mask()
     );
 }
@@ -116,9 +116,9 @@ fn scatter(builder: &mut Builder) {
 /// The size of at most `most` words.
 fn length(builder: &mut Builder, most: usize) -> String {
     if builder.random.one_in(3) {
-        value!(builder, "shl i64 {}, 3", builder.index(most + 1))
+        value!(builder, "mul i64 {}, WORD", builder.index(most + 1))
     } else {
-        (builder.random.within(1..=most) * 8).to_string()
+        (builder.random.within(1..=most) * builder.options.word()).to_string()
     }
 }
 
@@ -138,7 +138,7 @@ fn copy(builder: &mut Builder) {
 /// The optimizer would like to hold the temporary in an integer.
 fn copy_through_temporary(builder: &mut Builder) {
     let words = builder.random.within(1..=FIELDS);
-    let (temporary, bytes) = (builder.alloca(format!("[{words} x REF]")), words * 8);
+    let (temporary, bytes) = (builder.alloca(format!("[{words} x REF]")), words * builder.options.word());
     let from = builder.row();
     emit!(
         builder,

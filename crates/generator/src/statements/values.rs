@@ -46,9 +46,10 @@ fn take_member(builder: &mut Builder) {
 
 fn through_heap(builder: &mut Builder) {
     let kind = aggregate(builder);
-    let words = kind.words();
+    let word = builder.options.word();
+    let words = kind.words(word);
     let mask = words.iter().rev().fold(0, |mask, &is_reference| mask << 1 | u64::from(is_reference));
-    let record = builder.call("REF", &format!("@rootward_alloc(i64 {}, i64 {mask})", words.len() * 8));
+    let record = builder.call("REF", &format!("@rootward_alloc(i64 {}, i64 {mask})", words.len() * word));
     builder.safepoint();
     emit!(builder, "store {kind} {}, REF {record}, align 8", builder.construct(kind));
     builder.disturb();
@@ -58,14 +59,15 @@ fn through_heap(builder: &mut Builder) {
 
 fn copy_row(builder: &mut Builder) {
     let kind = builder.random.pick(&["<2 x REF>", "<4 x REF>", "[3 x REF]", "{ REF, [2 x REF] }"]);
-    let whole = value!(builder, "load {kind}, {}, align 8", builder.row());
+    let whole = value!(builder, "load {kind}, {}, align WORD", builder.row());
     builder.disturb();
-    emit!(builder, "store {kind} {whole}, {}, align 8", builder.row());
+    emit!(builder, "store {kind} {whole}, {}, align WORD", builder.row());
 }
 
 fn shuffle(builder: &mut Builder) {
     let kind = Kind::Vector(4);
-    let (first, second) = (builder.operand(kind), value!(builder, "load {kind}, {}, align 8", builder.row()));
+    let (first, second) =
+        (builder.operand(kind), value!(builder, "load {kind}, {}, align WORD", builder.row()));
     let lanes = [(); 4].map(|()| format!("i32 {}", builder.random.below(8))).join(", ");
     let mixed = value!(builder, "shufflevector {kind} {first}, {kind} {second}, <4 x i32> <{lanes}>");
     let mask = builder.lane_mask();
