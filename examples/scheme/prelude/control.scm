@@ -29,19 +29,11 @@
   (let ((result (producer)))
     (if (%record-of? (%values) result) (apply consumer (%load result %record 1)) (consumer result))))
 
-;;; A continuation can only escape: it is a setjmp, and is good until its call/cc returns.
+;;; A continuation can only escape: it is good until its call/cc returns.
 
-;; Innermost first: a pair of a jump buffer and a result for each call/cc that is running, and the
+;; Innermost first: a pair with the result in its cdr for each call/cc that is running, and the
 ;; `after` of each dynamic-wind.
 (define %escapes '())
-
-(define (call-with-current-continuation receiver)
-  (let* ((outer %escapes) (escape (cons (%buffer) #f)))
-    (set! %escapes (cons escape outer))
-    (when (%eq? (%_setjmp (car escape)) 0)
-      (set-cdr! escape (receiver (lambda results (%escape escape (apply values results))))))
-    (set! %escapes outer)
-    (cdr escape)))
 
 (define (call/cc receiver) (call-with-current-continuation receiver))
 
@@ -49,7 +41,7 @@
   (unless (memq escape %escapes) (error "a continuation is called after its call/cc has returned"))
   (do () ((eq? (car %escapes) escape)) (%leave))
   (set-cdr! escape result)
-  (%_longjmp (car escape) 1))
+  (%jump escape))
 
 (define (%leave)
   (let ((innermost (car %escapes)))
@@ -99,15 +91,6 @@
   (set! %stack-limit 0)
   (error "the stack is full; does a recursion never end?"))
 
-;; Linux leaves room for a main thread's stack to grow to 128 MB. Gives the size that was granted.
-(define (%grow-stack)
-  (let ((limits (%buffer)) (rlimit-stack 3) (wanted 120000000))
-    (%getrlimit rlimit-stack limits)
-    (let* ((most (%peek (%+ limits 8))) (size (if (%unsigned< most wanted) most wanted)))
-      (%poke! limits size)
-      (%setrlimit rlimit-stack limits)
-      size)))
-
 ;; Gives the exit status.
 (define (%run program)
   (set! %stack-limit (- (%stack-pointer) (* (quotient (%grow-stack) 8) 7)))
@@ -117,15 +100,7 @@
 
 (define (exit . status)
   (flush-output-port)
-  (%exit (cond ((null? status) 0) ((%fixnum? (car status)) (car status)) ((car status) 0) (else 1))))
-
-(define (current-jiffy) (%clock))
-(define (jiffies-per-second) 1000000)
-
-(define (current-second)
-  (let ((now (%buffer)) (clock-realtime 0))
-    (%clock_gettime clock-realtime now)
-    (+ (%peek now) (* (%peek (%+ now 8)) 1e-9))))
+  (%quit (cond ((null? status) 0) ((%fixnum? (car status)) (car status)) ((car status) 0) (else 1))))
 
 (define (%time thunk)
   (let* ((start (current-jiffy)) (result (thunk)))

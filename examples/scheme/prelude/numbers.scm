@@ -14,11 +14,14 @@
 
 (define (inexact x) (%as-float x "inexact: expected a number, got"))
 (define (exact x)
-  (%check (and (integer? x) (or (%fixnum? x) (< (abs x) 1152921504606846976.0)))
-          "exact: expected a whole number that fits in 61 bits, got" x)
+  (%check (and (integer? x) (or (%fixnum? x) (< (abs x) (%pow 2.0 (inexact (- %fixnum-bits 1))))))
+          "exact: expected a whole number that fits in a fixnum, got" x)
   (if (%fixnum? x) x (%float->fixnum x)))
 (define (exact->inexact x) (inexact x))
 (define (inexact->exact x) (exact x))
+
+(define (%overflow a b)
+  (error (string-append "the result does not fit in " (number->string %fixnum-bits) " bits, from") a b))
 
 (define-syntax %define-arithmetic
   (syntax-rules ()
@@ -27,7 +30,7 @@
        (%define-inline (binary a b)
          (if (and (%fixnums? a b) (not (overflows? a b))) (on-fixnums a b) (slowly a b)))
        (define (slowly a b)
-         (when (%fixnums? a b) (error "the result does not fit in 61 bits, from" a b))
+         (when (%fixnums? a b) (%overflow a b))
          (on-floats (%as-float a message) (%as-float b message)))))))
 
 (%define-arithmetic +/2 %+overflows? %+ %float+ "+: expected a number, got")

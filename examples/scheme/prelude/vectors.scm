@@ -1,7 +1,7 @@
 ;;; Vectors.
 
 (define (make-vector count . fill)
-  (%check (and (%fixnum? count) (%unsigned< count 100000000000)) "make-vector: expected a length, got" count)
+  (%check (and (%fixnum? count) (not (%< count 0)) (%< (%quotient count 1000) 100000000)) "make-vector: expected a length, got" count)
   (let ((vector (%allocate %vector (%+ count 1))))
     (%store! vector %vector 0 count)
     ;; New memory is all zeros, which are fixnums.

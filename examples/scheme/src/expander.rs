@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::codegen::PRIMITIVES;
 use crate::datum::{Datum, Symbol};
-use crate::layout::TAG_NAMES;
+use crate::layout::{Platform, TAG_NAMES};
 use crate::macros::Macro;
 use crate::reader::{self, Located, MAX_DEPTH};
 use crate::scopes::{Meaning, PRELUDE, Scope, Scopes, TOP_LEVEL};
@@ -41,17 +41,22 @@ pub struct Expander {
 
 impl Expander {
     /// An expander that knows the prelude.
-    pub fn new() -> Result<Self> {
+    pub fn new(platform: Platform) -> Result<Self> {
         let mut scopes = Scopes::new();
         let built_in = (CORE_FORMS.map(|name| (name, Meaning::Core(name))).into_iter())
             .chain(
                 PRIMITIVES.iter().enumerate().map(|(index, &(name, ..))| (name, Meaning::Primitive(index))),
             )
-            .chain(TAG_NAMES.map(|(name, tag)| (name, Meaning::Tag(tag))));
+            .chain(TAG_NAMES.map(|(name, tag)| (name, Meaning::Tag(tag))))
+            .chain([("%fixnum-bits", Meaning::Tag(platform.fixnum_bits().into()))]);
         built_in.for_each(|(name, meaning)| scopes.bind(PRELUDE, &Symbol::new(name), meaning));
         let mut this = Self { program: Program::default(), scopes, depth: 0, inline: HashSet::new() };
 
-        let files = PRELUDE_FILES.iter().map(|(file, text)| reader::read(file, text, 1));
+        let system = match platform.is_linux {
+            true => ("linux.scm", include_str!("../prelude/linux.scm")),
+            false => ("portable.scm", include_str!("../prelude/portable.scm")),
+        };
+        let files = PRELUDE_FILES.into_iter().chain([system]).map(|(file, text)| reader::read(file, text, 1));
         for step in this.top_level(&files.collect::<Result<Vec<_>>>()?.concat(), PRELUDE)? {
             let Expr::SetGlobal(global, value) = step else { bail!("the prelude may only define") };
             this.program.globals[global.0].1 = match *value {

@@ -6,6 +6,33 @@
 pub const TAG_BITS: u32 = 3;
 pub const FIXNUM_BITS: u32 = 64 - TAG_BITS;
 
+/// What the compiler must know of its target.
+#[derive(Clone, Copy)]
+pub struct Platform {
+    pub word_bits: u32,
+    /// Without it there is no `setjmp` to rely on, so an escape returns through every frame.
+    pub is_linux: bool,
+}
+
+impl Platform {
+    pub const HOST: Self = Self { word_bits: 64, is_linux: true };
+
+    pub fn of(triple: &str) -> Self {
+        Self {
+            word_bits: if triple.starts_with("wasm32") { 32 } else { 64 },
+            is_linux: triple.contains("linux"),
+        }
+    }
+
+    pub fn word_bytes(self) -> i64 {
+        (self.word_bits / 8).into()
+    }
+
+    pub fn fixnum_bits(self) -> u32 {
+        self.word_bits - TAG_BITS
+    }
+}
+
 /// The integer is in the other bits.
 pub const FIXNUM: i64 = 0;
 /// Two values.

@@ -19,6 +19,7 @@ use clap::{Parser, Subcommand};
 use rootward::{Heap, Input, Jit, Linker, Options};
 
 use crate::expander::Expander;
+use crate::layout::Platform;
 
 /// Enough for the passes at [`reader::MAX_DEPTH`], and for a program that runs in the JIT.
 const STACK_BYTES: usize = 256 << 20;
@@ -45,6 +46,9 @@ enum Command {
         /// Where to write it
         #[arg(short)]
         output: PathBuf,
+        /// The system to make it for, such as wasm32-wasip1
+        #[arg(long)]
+        target: Option<String>,
     },
     /// Run a program in the JIT
     Run { file: PathBuf },
@@ -59,11 +63,11 @@ enum Command {
     Repl,
 }
 
-fn translate(file: &Path) -> Result<Input> {
+fn translate(file: &Path, platform: Platform) -> Result<Input> {
     let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let mut expander = Expander::new()?;
+    let mut expander = Expander::new(platform)?;
     let body = expander.whole_program(&reader::read(&file.to_string_lossy(), &text, 1)?)?;
-    codegen::generate(&expander.program, body, "main", None)
+    codegen::generate(platform, &expander.program, body, "main", None)
 }
 
 /// Loads a module from [`codegen::generate`], and gives the status of its entry.
@@ -81,18 +85,21 @@ fn execute(jit: &Jit, module: Input) -> Result<u8> {
 fn run(Arguments { command, gc, level }: Arguments) -> Result<u8> {
     let options = Options::new().level(level).heap(if gc == "rc" { Heap::Counted } else { Heap::Tracing });
     match command.unwrap_or(Command::Repl) {
-        Command::Build { file, output } => {
-            let options = options.executable_only(true);
-            let object = rootward::compile(translate(&file)?, &options)?;
+        Command::Build { file, output, target } => {
+            let platform = target.as_deref().map_or(Platform::HOST, Platform::of);
+            let options = target.into_iter().fold(options.executable_only(true), Options::target);
+            let object = rootward::compile(translate(&file, platform)?, &options)?;
             Linker::new(&options)
                 .object(object)
                 .link(output)?
                 .iter()
                 .for_each(|warning| eprintln!("{warning}"));
         }
-        Command::Bitcode { file, output } => std::fs::write(&output, translate(&file)?.bytes())
-            .with_context(|| format!("cannot write {}", output.display()))?,
-        Command::Run { file } => return execute(&Jit::new(&options)?, translate(&file)?),
+        Command::Bitcode { file, output } => {
+            std::fs::write(&output, translate(&file, Platform::HOST)?.bytes())
+                .with_context(|| format!("cannot write {}", output.display()))?
+        }
+        Command::Run { file } => return execute(&Jit::new(&options)?, translate(&file, Platform::HOST)?),
         Command::Repl => return repl::run(&Jit::new(&options)?),
     }
     Ok(0)

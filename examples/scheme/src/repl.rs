@@ -7,6 +7,7 @@ use anyhow::Result;
 use rootward::Jit;
 
 use crate::expander::Expander;
+use crate::layout::Platform;
 use crate::reader::{self, Located, Unfinished};
 use crate::tree::Expr;
 use crate::{codegen, execute, report};
@@ -21,7 +22,8 @@ struct Session<'j> {
 
 /// Goes on after an error, but then gives 1 at the end.
 pub fn run(jit: &Jit) -> Result<u8> {
-    let mut session = Session { jit, expander: Expander::new()?, exported: HashSet::new(), modules: 0 };
+    let mut session =
+        Session { jit, expander: Expander::new(Platform::HOST)?, exported: HashSet::new(), modules: 0 };
     let (mut text, mut line, mut status) = (String::new(), 1, 0);
     loop {
         if stdin().is_terminal() {
@@ -48,7 +50,10 @@ impl Session<'_> {
         let shown = Expr::call(Expr::Global(program.prelude["%show"]), vec![value]);
         self.modules += 1;
         let (entry, mut exported) = (format!("input.{}", self.modules), self.exported.clone());
-        let status = execute(self.jit, codegen::generate(program, shown, &entry, Some(&mut exported))?)?;
+        let status = execute(
+            self.jit,
+            codegen::generate(Platform::HOST, program, shown, &entry, Some(&mut exported))?,
+        )?;
         self.exported = exported;
         Ok(status)
     }

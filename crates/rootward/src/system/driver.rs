@@ -55,7 +55,9 @@ pub fn link(
     command.args::<&[&str], _>(match target.system() {
         System::Glibc | System::Musl => &["-lm", "-lpthread", "-ldl"],
         System::Wasi => &["-lm"],
-        System::MinGw => &["-lpthread", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"],
+        System::MinGw => {
+            &["-Wl,--stack,8388608", "-lpthread", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"]
+        }
     });
     command
 }
@@ -113,6 +115,12 @@ pub fn failure(said: &str) -> Diagnostic {
         "see rootward.h for the runtime's calls; with --gc=external, add the collector that defines them"
     } else if says(&["signature mismatch"]) {
         "declare the function as its header does; on this target, `size_t` and pointers are `i32`"
+    } else if says(&[
+        "undefined symbol: setjmp",
+        "undefined symbol: _setjmp",
+        "undefined symbol: __cxa_throw",
+    ]) {
+        "return errors as values; WebAssembly has neither `setjmp` nor exceptions here"
     } else if says(&["__safestack_"]) {
         "add SafeStack's own runtime, with --linker clang --link-arg=-fsanitize=safe-stack"
     } else if says(&["undefined reference", "undefined symbol"]) {

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 use inkwell::IntPredicate;
+use inkwell::module::Linkage;
 use inkwell::types::FunctionType;
-use inkwell::values::{LLVMTailCallKind, PointerValue};
+use inkwell::values::{CallSiteValue, IntValue, LLVMTailCallKind, PointerValue};
 
 use super::procedures::Procedure;
 use super::values::result_of;
@@ -16,19 +17,52 @@ impl<'a> Generator<'a, '_> {
         self.value_type().fn_type(&vec![self.value_type().into(); parameters], false)
     }
 
-    pub fn call_code(&mut self, code: PointerValue<'a>, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+    pub fn emit_call(&self, code: PointerValue<'a>, arguments: &[Value<'a>]) -> Result<CallSiteValue<'a>> {
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
         let call =
             self.builder.build_indirect_call(self.procedure_type(arguments.len()), code, &arguments, "")?;
         call.set_call_convention(TAIL_CONVENTION);
+        Ok(call)
+    }
+
+    pub fn call_code(&mut self, code: PointerValue<'a>, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
+        let call = self.emit_call(code, arguments)?;
         let result = result_of(call)?.into_pointer_value();
         if !tail {
+            self.return_if_escaping(result)?;
             self.frame.may_recurse |= self.frame.inlining == 0;
             return Ok(Some(result));
         }
         call.set_tail_call_kind(LLVMTailCallKind::LLVMTailCallKindMustTail);
         self.builder.build_return(Some(&result))?;
         Ok(None)
+    }
+
+    pub fn escaping(&self) -> PointerValue<'a> {
+        let variable = self.module.get_global("escaping").unwrap_or_else(|| {
+            let variable = self.module.add_global(self.context.i32_type(), None, "escaping");
+            variable.set_initializer(&self.context.i32_type().const_zero());
+            variable.set_linkage(Linkage::Private);
+            variable
+        });
+        variable.as_pointer_value()
+    }
+
+    pub fn is_escaping(&self) -> Result<IntValue<'a>> {
+        let flag = self.builder.build_load(self.context.i32_type(), self.escaping(), "")?.into_int_value();
+        Ok(self.builder.build_int_compare(IntPredicate::NE, flag, flag.get_type().const_zero(), "")?)
+    }
+
+    fn return_if_escaping(&self, result: Value<'a>) -> Result<()> {
+        let is_procedure = self.current_function().get_call_conventions() == TAIL_CONVENTION;
+        if !self.platform.is_linux && is_procedure {
+            let (escape, rest) = (self.new_block(), self.new_block());
+            self.builder.build_conditional_branch(self.is_escaping()?, escape, rest)?;
+            self.builder.position_at_end(escape);
+            self.builder.build_return(Some(&result))?;
+            self.builder.position_at_end(rest);
+        }
+        Ok(())
     }
 
     /// One value for each parameter.
@@ -91,8 +125,11 @@ impl<'a> Generator<'a, '_> {
 
     /// The arguments are as an entry takes them.
     pub fn call_entry(&mut self, arguments: &[Value<'a>], tail: bool) -> Flow<'a> {
-        let entry =
-            self.builder.build_load(self.raw_pointer_type(), self.field(arguments[0], CLOSURE, 0)?, "")?;
-        self.call_code(entry.into_pointer_value(), arguments, tail)
+        self.call_code(self.entry_of(arguments[0])?, arguments, tail)
+    }
+
+    pub fn entry_of(&self, closure: Value<'a>) -> Result<PointerValue<'a>> {
+        let entry = self.builder.build_load(self.raw_pointer_type(), self.field(closure, CLOSURE, 0)?, "")?;
+        Ok(entry.into_pointer_value())
     }
 }

@@ -1,6 +1,6 @@
 //! Literals and quoted data. What holds no references is static; the rest is made as the module starts.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use inkwell::module::Linkage;
 use inkwell::values::PointerValue;
 
@@ -11,7 +11,11 @@ use crate::layout::{EMPTY_LIST, FALSE, FLOAT, STRING, TRUE, immediate};
 impl<'a> Generator<'a, '_> {
     pub fn constant(&mut self, datum: &'a Datum) -> Result<Value<'a>> {
         let variable = match datum {
-            Datum::Integer(value) => return Ok(self.fixnum(*value)),
+            Datum::Integer(value) => {
+                let bits = self.platform.fixnum_bits();
+                ensure!(matches!(value >> (bits - 1), 0 | -1), "{value} does not fit in {bits} bits");
+                return Ok(self.fixnum(*value));
+            }
             Datum::Boolean(value) => return Ok(self.word(if *value { TRUE } else { FALSE })),
             Datum::Character(value) => return Ok(self.word(immediate(u32::from(*value).into()))),
             Datum::Float(value) => {

@@ -18,12 +18,13 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::builder::Builder;
 use inkwell::context::Context;
 use inkwell::module::{Linkage, Module};
+use inkwell::targets::TargetData;
 use inkwell::values::{GlobalValue, PhiValue, PointerValue};
 use rootward::Input;
 
 pub use self::primitives::PRIMITIVES;
 use self::procedures::{Pending, Procedure};
-use crate::layout::{REFERENCE_TAGS, UNBOUND};
+use crate::layout::{Platform, REFERENCE_TAGS, UNBOUND};
 use crate::tree::{Definition, Expr, Global, Lambda, Local, Program};
 
 /// LLVM's `tailcc`.
@@ -59,6 +60,7 @@ struct Generator<'a, 'm> {
     context: &'a Context,
     module: &'m Module<'a>,
     builder: Builder<'a>,
+    platform: Platform,
     program: &'a Program,
     /// The symbols of the modules so far, if more will follow.
     exported: Option<&'m mut HashSet<String>>,
@@ -72,6 +74,7 @@ struct Generator<'a, 'm> {
 
 /// Makes a module in which `int entry(void)` runs `body`, and gives 1 after an error or else 0.
 pub fn generate(
+    platform: Platform,
     program: &Program,
     body: Expr,
     entry: &str,
@@ -80,6 +83,10 @@ pub fn generate(
     let thunk = Lambda { parameters: Vec::new(), has_rest: false, body: Box::new(body) };
     let context = Context::create();
     let module = context.create_module(entry);
+    if platform.word_bits == 32 {
+        // The builder takes the alignment of a load from this.
+        module.set_data_layout(&TargetData::create("p:32:32").get_data_layout());
+    }
     let tags = context.const_string(REFERENCE_TAGS.as_bytes(), true);
     let declaration = module.add_global(tags.get_type(), None, "rootward_tags");
     declaration.set_initializer(&tags);
@@ -91,6 +98,7 @@ pub fn generate(
         context: &context,
         module: &module,
         builder: context.create_builder(),
+        platform,
         program,
         exported,
         pending: Vec::new(),

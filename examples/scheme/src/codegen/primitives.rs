@@ -5,9 +5,10 @@ use inkwell::types::BasicTypeEnum;
 use inkwell::values::{BasicValueEnum, InstructionOpcode as Op, IntValue, PointerValue};
 use inkwell::{FloatPredicate, IntPredicate};
 
-use self::Kind::{Boolean, CInt, Character, Float, Integer, Value as Any};
+use self::Kind::{Boolean, CInt, Character, Float, Integer, Value as Any, Word};
+use super::values::result_of;
 use super::{Flow, Generator, Value};
-use crate::layout::{FALSE, FIXNUM, FLOAT, IMMEDIATE, TAG_BITS, TRUE, UNSPECIFIED};
+use crate::layout::{EMPTY_LIST, FALSE, FIXNUM, FLOAT, IMMEDIATE, TRUE, UNSPECIFIED};
 
 /// How an operand is unwrapped, or a result wrapped.
 #[derive(Clone, Copy)]
@@ -15,6 +16,8 @@ pub enum Kind {
     Value,
     Integer,
     CInt,
+    /// A pointer or a size, for C.
+    Word,
     Character,
     Float,
     Boolean,
@@ -47,6 +50,11 @@ pub enum Operation {
     /// The function of the C library that has this name
     C,
     CallEntry,
+    /// Whether an escape is returning through every frame, and `(escaping)`, which starts or ends that
+    IsEscaping,
+    SetEscaping,
+    /// `(thunk)`, which it calls, and which an escape returns to
+    Catch,
     Unreachable,
 }
 
@@ -91,11 +99,14 @@ pub const PRIMITIVES: &[(&str, Operation, &[Kind], Kind)] = &[
     ("%buffer", Buffer, &[], Integer),
     ("%stack-pointer", StackPointer, &[], Integer),
     ("%call", CallEntry, &[Any; 6], Any),
+    ("%catch", Catch, &[Any], Any),
+    ("%escaping?", IsEscaping, &[], Boolean),
+    ("%escaping!", SetEscaping, &[CInt], Any),
     ("%unreachable", Unreachable, &[], Any),
     ("%getchar", C, &[], CInt),
     ("%putchar", C, &[CInt], CInt),
-    ("%fflush", C, &[Integer], CInt),
-    ("%write", C, &[CInt, Integer, Integer], Integer),
+    ("%fflush", C, &[Word], CInt),
+    ("%write", C, &[CInt, Word, Word], Word),
     ("%exit", C, &[CInt], CInt),
     ("%clock", C, &[], Integer),
     ("%clock_gettime", C, &[CInt, Integer], CInt),
@@ -103,8 +114,8 @@ pub const PRIMITIVES: &[(&str, Operation, &[Kind], Kind)] = &[
     ("%setrlimit", C, &[CInt, Integer], CInt),
     ("%_setjmp", C, &[Integer], CInt),
     ("%_longjmp", C, &[Integer, CInt], CInt),
-    ("%gcvt", C, &[Float, CInt, Integer], Integer),
-    ("%strtod", C, &[Integer, Integer], Float),
+    ("%gcvt", C, &[Float, CInt, Word], Word),
+    ("%strtod", C, &[Word, Word], Float),
     ("%sqrt", C, &[Float], Float),
     ("%exp", C, &[Float], Float),
     ("%log", C, &[Float], Float),
@@ -163,6 +174,16 @@ impl<'a> Generator<'a, '_> {
             }
             C => self.call_c(&name[1..], ty, &operands)?,
             CallEntry => return self.call_entry(arguments, tail),
+            Catch => {
+                let [none, empty] = [self.fixnum(0), self.word(EMPTY_LIST)];
+                let entry = self.entry_of(arguments[0])?;
+                result_of(self.emit_call(entry, &[arguments[0], none, none, none, none, empty])?)?
+            }
+            IsEscaping => self.is_escaping()?.into(),
+            SetEscaping => {
+                builder.build_store(self.escaping(), int(0))?;
+                self.word(UNSPECIFIED).into()
+            }
             Unreachable => return Ok(builder.build_unreachable().map(|_| None)?),
         };
         if name == "%_setjmp" {
@@ -176,6 +197,7 @@ impl<'a> Generator<'a, '_> {
             Any => self.value_type().into(),
             Integer | Character => self.context.i64_type().into(),
             CInt => self.context.i32_type().into(),
+            Word => self.word_type().into(),
             Float => self.context.f64_type().into(),
             Boolean => self.context.bool_type().into(),
         }
@@ -191,7 +213,10 @@ impl<'a> Generator<'a, '_> {
                 number.as_instruction().map(|shift| shift.set_exact_flag(true)).transpose()?;
                 number.into()
             }
-            CInt => self.builder.build_int_truncate(self.untag(value)?, self.context.i32_type(), "")?.into(),
+            CInt | Word => self
+                .builder
+                .build_int_cast(self.untag(value)?, self.type_of(kind).into_int_type(), "")?
+                .into(),
             Float => self.builder.build_load(self.type_of(kind), self.field(value, FLOAT, 0)?, "")?,
         })
     }
@@ -200,7 +225,7 @@ impl<'a> Generator<'a, '_> {
         match kind {
             Any => Ok(unwrapped.into_pointer_value()),
             Character => self.tag(unwrapped.into_int_value(), IMMEDIATE),
-            Integer | CInt => {
+            Integer | CInt | Word => {
                 let number =
                     self.builder.build_int_cast(unwrapped.into_int_value(), self.context.i64_type(), "")?;
                 self.tag(number, FIXNUM)
@@ -229,19 +254,23 @@ impl<'a> Generator<'a, '_> {
         index: IntValue<'a>,
         kind: Kind,
     ) -> Result<PointerValue<'a>> {
-        let bytes =
-            self.builder.build_int_mul(index, self.int(if matches!(kind, CInt) { 4 } else { 8 }), "")?;
+        let bytes = self.builder.build_int_mul(
+            index,
+            self.int(if matches!(kind, CInt) { 4 } else { self.platform.word_bytes() }),
+            "",
+        )?;
         self.offset(object, self.builder.build_int_sub(bytes, tag, "")?)
     }
 
-    /// A result fits in a fixnum just when it fits in a word with the tag's bits below it.
+    /// A result fits in a fixnum just when it fits in the top of an `i64`.
     fn overflows(
         &self,
         intrinsic: &str,
         left: IntValue<'a>,
         right: IntValue<'a>,
     ) -> Result<BasicValueEnum<'a>> {
-        let shifted = |number| self.builder.build_left_shift(number, self.int(TAG_BITS.into()), "");
+        let unused = self.int((64 - self.platform.fixnum_bits()).into());
+        let shifted = |number| self.builder.build_left_shift(number, unused, "");
         let operands = [shifted(left)?, if intrinsic.contains("mul") { right } else { shifted(right)? }];
         let both = self.context.struct_type(&[self.type_of(Integer), self.type_of(Boolean)], false);
         let both = self.call_c(intrinsic, both.into(), &operands.map(Into::into))?;

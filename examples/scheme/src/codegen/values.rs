@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use inkwell::basic_block::BasicBlock;
 use inkwell::module::Linkage;
-use inkwell::types::{BasicType, BasicTypeEnum, PointerType};
+use inkwell::types::{BasicType, BasicTypeEnum, IntType, PointerType};
 use inkwell::values::{BasicValue, BasicValueEnum, CallSiteValue, FunctionValue, IntValue, PointerValue};
 use inkwell::{AddressSpace, IntPredicate};
 
@@ -22,6 +22,11 @@ impl<'a> Generator<'a, '_> {
         self.context.ptr_type(AddressSpace::default())
     }
 
+    /// As wide as a value. Arithmetic has 64 bits on every target.
+    pub fn word_type(&self) -> IntType<'a> {
+        if self.platform.word_bits == 32 { self.context.i32_type() } else { self.context.i64_type() }
+    }
+
     pub fn int(&self, value: i64) -> IntValue<'a> {
         self.context.i64_type().const_int(value as u64, true)
     }
@@ -36,7 +41,8 @@ impl<'a> Generator<'a, '_> {
     }
 
     pub fn bits(&self, value: Value<'a>) -> Result<IntValue<'a>> {
-        Ok(self.builder.build_ptr_to_int(value, self.context.i64_type(), "")?)
+        let word = self.builder.build_ptr_to_int(value, self.word_type(), "")?;
+        Ok(self.builder.build_int_cast(word, self.context.i64_type(), "")?)
     }
 
     pub fn tag_of(&self, value: Value<'a>) -> Result<IntValue<'a>> {
@@ -65,7 +71,7 @@ impl<'a> Generator<'a, '_> {
     }
 
     pub fn field(&self, object: Value<'a>, tag: i64, index: usize) -> Result<PointerValue<'a>> {
-        self.offset(object, self.int(8 * index as i64 - tag))
+        self.offset(object, self.int(self.platform.word_bytes() * index as i64 - tag))
     }
 
     pub fn load(&self, address: PointerValue<'a>) -> Result<Value<'a>> {

@@ -1,0 +1,243 @@
+//! Programs for the targets whose runtimes are added on request, under emulators. `.ci/check-targets` installs the
+//! tools and runs this. `ROOTWARD_TEST_SCALE=4` takes every case, and `ROOTWARD_TEST_SEEDS` more programs.
+
+mod support;
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use rootward_generator::{CALLOC_RUNTIME, Options, Platform, generate};
+use support::{Ended, MARKING_STRESS, MINOR_STRESS, ROOTWARD, STRESS, Scratch, checkout, for_each, scaled};
+
+type Settings<'a> = &'a [(&'a str, &'a str)];
+
+const HEAPS: [&str; 2] = ["--gc=tracing", "--gc=rc"];
+/// These need a processor or a system that none of the targets is.
+const FOREIGN_CASES: [&str; 4] = ["funclet_", "_scalable", "bundle_ptrauth", "target_"];
+
+struct Target {
+    triple: &'static str,
+    platform: Platform,
+    /// What comes before a program on the command line. A name in `examples/` is a file of the checkout.
+    runners: &'static [&'static [&'static str]],
+    /// Parts of the names of the cases that it cannot express.
+    lacks: &'static [&'static str],
+    /// A file of `runtime/`, Rootward's options for it, and its scenes.
+    scenes: &'static [(&'static str, &'static [&'static str], &'static [&'static str])],
+}
+
+const OBJECTS: &[&str] =
+    &["handles", "pins", "root_ranges", "shapes", "hashes", "ephemerons", "finalizers", "interior_pointers"];
+const THREADS: &[&str] = &["shared_graph 300", "spinners 0", "key_destructors"];
+
+const MUSL: Target = Target {
+    triple: "x86_64-linux-musl",
+    platform: Platform::Linux,
+    runners: &[&["env"]],
+    lacks: &[],
+    scenes: &[("objects.c", &[], OBJECTS), ("threads.c", &["--threads"], THREADS)],
+};
+const RISCV64: Target = Target {
+    triple: "riscv64-linux-gnu",
+    platform: Platform::RiscV64,
+    runners: &[&["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"]],
+    lacks: &["x86_fp80"],
+    scenes: &[
+        ("objects.c", &[], OBJECTS),
+        ("threads.c", &["--threads"], THREADS),
+        ("stacks.cc", &["--threads", "-lstdc++"], &["long_jumps", "exceptions", "fibers", "migrating_fiber"]),
+    ],
+};
+const WASM32: Target = Target {
+    triple: "wasm32-wasip1",
+    platform: Platform::Wasm32,
+    runners: &[
+        &["wasmtime", "-Ccache=n", "-Sinherit-env"],
+        &["node", "--no-warnings", "examples/browser/node.mjs"],
+    ],
+    lacks: &["x86_fp80", "setjmp", "landingpad_", "invoke_"],
+    scenes: &[("objects.c", &[], OBJECTS)],
+};
+const WINDOWS: Target = Target {
+    triple: "x86_64-w64-windows-gnu",
+    platform: Platform::Windows,
+    runners: &[&["wine"]],
+    lacks: &[],
+    scenes: &[("objects.c", &[], OBJECTS)],
+};
+
+impl Target {
+    fn build(&self, scratch: &Scratch, arguments: &[&str]) -> Ended {
+        scratch.rootward(&[&["build", "--target", self.triple, "-o", "program.exe"], arguments].concat())
+    }
+
+    /// What the program printed, which must be the same under each runner.
+    #[track_caller]
+    fn run(&self, scratch: &Scratch, arguments: &[&str], settings: Settings) -> String {
+        let outputs = Vec::from_iter(self.runners.iter().map(|runner| {
+            let find =
+                |word: &&str| if word.starts_with("examples/") { checkout(word) } else { word.to_string() };
+            let mut command = scratch.command(runner[0]);
+            command.args(runner[1..].iter().map(find)).arg("./program.exe").args(arguments);
+            if let Ok(input) = std::fs::File::open(scratch.path("input")) {
+                command.stdin(input);
+            }
+            Ended::of(command.envs(settings.iter().copied())).ok().replace("\r\n", "\n")
+        }));
+        assert!(outputs.iter().all(|output| *output == outputs[0]), "{outputs:?}");
+        outputs[0].clone()
+    }
+
+    /// Writes `generated.ll`, and gives what it prints when clang compiles it and nothing is freed.
+    fn generate(&self, scratch: &Scratch, seed: u64, options: Options) -> String {
+        let text = generate(seed, &options.on(self.platform));
+        let expected = if self.platform == Platform::Wasm32 {
+            let plain = text.replace(" addrspace(1)", "").replace("addrspacecast", "bitcast");
+            let plain = plain.replace("tailcc", "ccc").replace("@main()", "@__main_void()");
+            scratch.write("plain.ll", plain).write("calloc.c", CALLOC_RUNTIME);
+            let flags = "--target=wasm32-wasip1 -w -mtail-call -I/usr/include/wasm32-wasi -L/usr/lib/wasm32-wasi \
+                -B/usr/lib/wasm32-wasi -Wl,--stack-first,-z,stack-size=1048576 plain.ll calloc.c -o program.exe";
+            scratch.tool("clang-22", &Vec::from_iter(flags.split(' '))).ok();
+            self.run(scratch, &[], &[])
+        } else {
+            scratch.generate(seed, &options)
+        };
+        scratch.write("generated.ll", text);
+        expected
+    }
+
+    fn generated_programs(&self) {
+        for_each(&support::seeds(6), |&seed| {
+            let scratch = Scratch::new();
+            let expected = self.generate(&scratch, seed, Options::for_seed(seed));
+            self.build(&scratch, &["generated.ll", ["-O2", "-O0"][seed as usize % 2]]).ok();
+            for settings in [STRESS, MINOR_STRESS] {
+                assert_eq!(self.run(&scratch, &[], settings), expected, "seed {seed}, {settings:?}");
+            }
+            self.build(&scratch, &["generated.ll", ["-O0", "-O2"][seed as usize % 2], HEAPS[1]]).ok();
+            assert_eq!(self.run(&scratch, &[], STRESS), expected, "seed {seed}, counted");
+        });
+    }
+
+    fn cases(&self) {
+        let Some(folder) = support::shared("cases") else { return };
+        let read = |path: &str| std::fs::read_to_string(path).unwrap();
+        let mut cases = support::files_in(&folder, ".ll");
+        cases.retain(|case| !FOREIGN_CASES.iter().chain(self.lacks).any(|name| case.contains(name)));
+        cases.retain(|case| read(case).contains("define i64 @test("));
+        let step = (4 / scaled(1)).max(1) as usize;
+        for_each(&Vec::from_iter(cases.iter().step_by(step)), |case| {
+            let scratch = Scratch::new();
+            scratch.write("case.ll", self.adapt(read(case)));
+            scratch.write("harness.ll", self.adapt(read(&format!("{folder}/harness.ll"))));
+            for level in &["-O2", "-O0"][..if step == 1 { 2 } else { 1 }] {
+                let built = self.build(&scratch, &["case.ll", "harness.ll", level]);
+                if built.status != 0 && read(case).contains("is refused with a clear message") {
+                    built.refused(&["in @", "help:"]);
+                    continue;
+                }
+                built.ok();
+                self.run(&scratch, &[], &[STRESS[0], ("ROOTWARD_VERIFY", "1")]);
+                self.run(&scratch, &[], MINOR_STRESS);
+            }
+        });
+    }
+
+    /// Gives the cases, which were written for Linux, the target's names for the same things.
+    fn adapt(&self, case: String) -> String {
+        match self.platform {
+            Platform::Windows => case.replace("personality_v0", "personality_seh0"),
+            Platform::Wasm32 => case.replace("declare i32 @_Unwind_ForcedUnwind(ptr, ptr, ptr)", "").replace(
+                "call i32 @_Unwind_ForcedUnwind(ptr @exception, ptr @keep_unwinding, ptr null)",
+                "add i32 0, 0",
+            ),
+            _ => case,
+        }
+    }
+
+    fn runtime_scenes(&self) {
+        for (source, options, scenes) in self.scenes {
+            let (scratch, source) =
+                (Scratch::new(), checkout(&format!("crates/rootward/tests/runtime/{source}")));
+            self.build(&scratch, &[&[&*source], *options].concat()).ok();
+            for_each(scenes, |scene| {
+                for settings in [&[], MINOR_STRESS, MARKING_STRESS] {
+                    assert_eq!(self.run(&scratch, &Vec::from_iter(scene.split(' ')), settings), "ok\n");
+                }
+            });
+        }
+    }
+
+    fn scheme_programs(&self) {
+        static SCHEME: OnceLock<String> = OnceLock::new();
+        let scheme =
+            SCHEME.get_or_init(|| Path::new(ROOTWARD).with_file_name("scheme").display().to_string());
+        let mut runs = support::files_in(&checkout("examples/scheme/tests/expected"), ".txt");
+        if self.platform == Platform::Wasm32 {
+            // These need more than the 29 bits of a fixnum there.
+            runs.retain(|run| {
+                !["language", "shuffle", "primes-500000", "words"].iter().any(|name| run.contains(name))
+            });
+        }
+        let step = if scaled(1) == 1 { 5 } else { 1 };
+        for_each(&Vec::from_iter(runs.iter().step_by(step)), |expected| {
+            let (scratch, stem) =
+                (Scratch::new(), Path::new(expected).file_stem().unwrap().to_str().unwrap());
+            let (source, size) = match stem.split_once('-') {
+                Some((name, size)) => (format!("programs/{name}"), size),
+                None => (format!("tests/{stem}"), "0"),
+            };
+            let source = checkout(&format!("examples/scheme/{source}.scm"));
+            let is_smaller = |other: &String| {
+                let other = other.rsplit_once(&format!("/{}", stem.trim_end_matches(size)));
+                other.is_some_and(|(_, other)| {
+                    other.trim_end_matches(".txt").parse::<u32>().ok() < size.parse().ok()
+                })
+            };
+            let is_small = size == "0" || !runs.iter().any(is_smaller);
+            scratch.write("input", size);
+            for heap in HEAPS {
+                scratch
+                    .tool(scheme, &["build", &source, heap, "--target", self.triple, "-o", "program.exe"])
+                    .ok();
+                let output = self.run(&scratch, &[], if is_small { STRESS } else { &[] });
+                assert_eq!(output, std::fs::read_to_string(expected).unwrap(), "{heap}");
+            }
+        });
+    }
+}
+
+macro_rules! suites {
+    ($($name:ident: $target:expr,)*) => {$(
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn generated_programs() {
+                $target.generated_programs();
+            }
+
+            #[test]
+            fn cases() {
+                $target.cases();
+            }
+
+            #[test]
+            fn runtime_scenes() {
+                $target.runtime_scenes();
+            }
+
+            #[test]
+            fn scheme_programs() {
+                $target.scheme_programs();
+            }
+        }
+    )*};
+}
+
+suites! {
+    musl: MUSL,
+    riscv64: RISCV64,
+    wasm32: WASM32,
+    windows: WINDOWS,
+}
