@@ -11,7 +11,7 @@ use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage, Step};
 use crate::prepare::{self, canonical, overrides};
 use crate::target::{Target, wasm32};
-use crate::transform::{edges, placeholders, promotion};
+use crate::transform::{edges, funclets, placeholders, promotion};
 use crate::unit::{self, Unit};
 use crate::{check, counting, jit, object, registration, statepoints, verify};
 
@@ -39,7 +39,7 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     let (verify, mut expected) = (|| verify::lowered(&unit, &lowered.maps), None);
     if unit.options.heap == Heap::Counted || unit.options.lowers_before_optimizer() {
         expected = Some(job.interpose(Stage::Verify, verify)?);
-        unit.optimize(unit.options.level)?;
+        optimize(&unit, unit.options.level)?;
         if unit.options.heap == Heap::Counted && unit.options.level > 0 {
             counting::after_optimizer(&unit)?;
         }
@@ -51,10 +51,13 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     let expected = expected.map_or_else(|| job.interpose(Stage::Verify, verify), Ok)?;
     if unit.links_frames {
         lower::link_frames(&unit, &lowered.maps)?;
+    }
+    unit.pass("funclet-bundles").try_run(|| funclets::add_bundles(module))?;
+    if unit.links_frames {
         job.interpose(Stage::Verify, || verify::linked(&unit, &lowered.maps))?;
     }
     unit.pass("inline-hooks").try_run(|| hooks::inline(&unit))?;
-    unit.pass("thread-state").when(unit.target.is_portable()).run(|| thread_state::define(&unit));
+    unit.pass("thread-state").when(unit.target.defines_thread_state()).run(|| thread_state::define(&unit));
     if let Destination::Jit { .. } = unit.options.destination {
         jit::adapt(&unit)?;
     }
@@ -81,6 +84,13 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
     job.finish_stage(Stage::Map, None);
     job.interpose(Stage::Verify, || expected.check_object(&unit, &code, &object))?;
     Ok(object)
+}
+
+fn optimize(unit: &Unit, level: u8) -> Fallible {
+    funclets::add_bundles(&unit.module)?;
+    unit.optimize(level)?;
+    funclets::remove_bundles(&unit.module);
+    Ok(())
 }
 
 /// Runs every stage in which `compile` can refuse or warn, so that the two commands agree.
@@ -127,7 +137,7 @@ fn lowered(job: &mut Job, keeps_names: bool, explains: bool) -> Fallible<(Unit, 
         counting::run(&unit)?;
     } else {
         // Even level 0 inlines what must be inlined.
-        unit.optimize(if unit.optimizes_first() { level } else { 0 })?;
+        optimize(&unit, if unit.optimizes_first() { level } else { 0 })?;
         if !unit.options.lowers_before_optimizer() {
             job.finish_stage(Stage::Optimize, Some(&unit.module));
         }

@@ -64,14 +64,13 @@ impl Unit {
         module.mark_position_independent();
         let tags = tags(&module, options.tags)?;
         if is_wasm {
-            let refusal = match () {
-                () if options.threads => Some(("WASI has no threads", "drop --threads")),
-                () if tags.mask() > u32::MAX.into() => {
-                    Some(("a 32-bit word has no room for `nan` tags", "use `low` tags"))
-                }
-                () => None,
-            };
-            refusal.map_or(Ok(()), |(cause, remedy)| Err(Diagnostic::new("options", cause, remedy)))?;
+            if options.threads {
+                return Err(Diagnostic::new("options", "WASI has no threads", "drop --threads").into());
+            }
+            if tags.mask() > u32::MAX.into() {
+                let cause = "a 32-bit word has no room for `nan` tags";
+                return Err(Diagnostic::new("options", cause, "use `low` tags").into());
+            }
             wasm32::admit(&module);
         }
         // Every module of a program may define this variable, so it must not reach the linker.

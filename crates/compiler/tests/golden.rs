@@ -79,6 +79,7 @@ fn run(input: &Path) -> Vec<PassRecord> {
             "--tags=low:1" => options.tags = "low:1".parse().ok(),
             "--target=aarch64" => options.target = Some("aarch64-linux-gnu".to_owned()),
             "--target=riscv64" => options.target = Some("riscv64-linux-gnu".to_owned()),
+            "--target=windows" => options.target = Some("x86_64-w64-windows-gnu".to_owned()),
             "rewrite" => options.emit = Emit::Ir,
             _ => panic!("{}: unknown option {word}", input.display()),
         }

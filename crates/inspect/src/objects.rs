@@ -8,19 +8,25 @@ use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTar
 use crate::printable::printable;
 use crate::{Error, elf, map};
 
+type SectionSizes = (String, [Option<u64>; 2]);
+
 /// How two objects differ.
 #[derive(Debug)]
 pub struct Difference {
     sizes: [usize; 2],
     first_byte: usize,
-    /// Each name with its total size on either side.
-    sections: Vec<(String, [Option<u64>; 2])>,
+    /// Each name with its total size on either side. Only ELF files are looked into.
+    sections: Option<Vec<SectionSizes>>,
     /// A function, and what about it differs.
     function: Option<(String, &'static str)>,
 }
 
 /// `None` if the objects are the same, byte for byte.
 pub fn compare(a: &[u8], b: &[u8]) -> Result<Option<Difference>, Error> {
+    let (sizes, first_byte) = ([a.len(), b.len()], a.iter().zip(b).take_while(|(a, b)| a == b).count());
+    if !a.starts_with(&object::elf::ELFMAG) {
+        return Ok((a != b).then_some(Difference { sizes, first_byte, sections: None, function: None }));
+    }
     let (file_a, file_b) = (elf::open(a)?, elf::open(b)?);
     if a == b {
         return Ok(None);
@@ -31,9 +37,9 @@ pub fn compare(a: &[u8], b: &[u8]) -> Result<Option<Difference>, Error> {
         .map(|name| (name.clone(), sides.each_ref().map(|side| side.get(name).map(|all| all.size))))
         .collect();
     Ok(Some(Difference {
-        sizes: [a.len(), b.len()],
-        first_byte: a.iter().zip(b).take_while(|(a, b)| a == b).count(),
-        sections,
+        sizes,
+        first_byte,
+        sections: Some(sections),
         function: first_difference(&functions(&file_a, a)?, &functions(&file_b, b)?),
     }))
 }
@@ -108,12 +114,13 @@ impl fmt::Display for Difference {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { sizes: [first, second], first_byte, .. } = self;
         write!(out, "the objects differ from byte {first_byte}: {first} bytes against {second}")?;
-        for (name, sizes) in &self.sections {
+        let Some(sections) = &self.sections else { return Ok(()) };
+        for (name, sizes) in sections {
             let [first, second] =
                 sizes.map(|size| size.map_or("absent".to_owned(), |size| format!("{size} bytes")));
             write!(out, "\n  section {}: {first} against {second}", printable(name))?;
         }
-        if self.sections.is_empty() {
+        if sections.is_empty() {
             write!(out, "\n  every section has the same contents, so a header or the layout differs")?;
         }
         match &self.function {

@@ -276,8 +276,8 @@ pub mod symbol {
 
     /// A [`super::Thread`] in static thread-local storage.
     pub const THREAD: &str = "rootward_abi_thread";
-    /// `() -> *mut Thread`. On a target with no GC maps, every object defines this and [`THREAD`] weakly, and no
-    /// call is cold.
+    /// `() -> *mut Thread`. On a target with no GC maps, no call is cold, and every object defines this and
+    /// [`THREAD`] weakly. On Windows the runtime defines them, and this changes no register but the result.
     pub const THREAD_STATE: &str = "rootward_abi_thread_state";
     /// Cold, `(bytes) -> start`: takes so many zeroed young bytes, and may collect. The caller fills
     /// them with whole objects before its next safepoint, and stores to those with no barrier.

@@ -24,8 +24,8 @@ pub struct Code {
     roots: Option<Roots>,
     #[command(flatten)]
     rules: Rules,
-    /// x86_64-linux-gnu, aarch64-linux-gnu, x86_64-linux-musl, riscv64-linux-gnu, wasm32-wasip1 or
-    /// x86_64-w64-windows-gnu [default: the module's, or else this computer]
+    /// x86_64-linux-gnu, aarch64-linux-gnu, x86_64-linux-musl, riscv64-linux-gnu, wasm32-wasip1,
+    /// x86_64-w64-windows-gnu or arm64-apple-macos [default: the module's, or else this computer]
     #[arg(long, alias = "mtriple", value_name = "TRIPLE")]
     pub target: Option<String>,
     /// The processor, or `native`; also -mcpu= and -march=

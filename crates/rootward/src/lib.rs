@@ -81,6 +81,7 @@ pub mod internal {
     pub use crate::flags::{Code, HEAPS, Reports, Rules};
     #[cfg(feature = "command")]
     pub use crate::reports::{dump_stages, warn};
+    pub use crate::system::dll::is_needed_by as needs_runtime_dll;
     pub use crate::system::files::{are_same, scratch_folder, write, write_in, write_to};
     pub use crate::system::libraries::find as find_library;
     pub use crate::system::loader::process_symbol;

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use rootward_archives::Library;
 use rootward_compiler::Target;
 
+use crate::system::dll;
 use crate::system::driver::{self, Image};
 use crate::system::files::{self, Staged};
-use crate::system::object::Configuration;
+use crate::system::object::{self, Configuration};
 use crate::system::runtime::{self, Extra};
 use crate::system::toolchain::Toolchain;
 use crate::{Diagnostic, Error, Heap, Options, Output, Result, Severity};
@@ -32,6 +33,15 @@ enum Item {
     Object { name: String, bytes: Vec<u8> },
     File(PathBuf),
     Argument(OsString),
+}
+
+/// What the inputs call for.
+struct Examined {
+    /// The target that was asked for, or else theirs.
+    target: Target,
+    /// Whether any needs the runtime's DLL.
+    imports_runtime: bool,
+    has_debug_info: bool,
 }
 
 /// What the linker has written, and what it printed.
@@ -66,7 +76,7 @@ impl Linker {
     }
 
     /// Whether to make a shared library. It has a copy of the runtime, but uses the program's heap if
-    /// there is one.
+    /// there is one. On Windows it imports the runtime from a DLL, which is written beside it.
     pub fn shared(mut self, shared: bool) -> Self {
         self.shared = shared;
         self
@@ -86,25 +96,52 @@ impl Linker {
 
     /// Writes the file, and gives what the linker warned of. After an error, an old file is as it was.
     pub fn link(&self, output: impl AsRef<Path>) -> Result<Vec<Diagnostic>> {
-        let (output, target) = (output.as_ref(), self.examine()?);
-        if self.shared && target.is_portable() {
+        let (output, Examined { target, imports_runtime, has_debug_info }) =
+            (output.as_ref(), self.examine()?);
+        if self.shared && target.is_portable() && target != Target::Windows {
             let cause = format!("on {}, libraries cannot share a heap", target.name());
             return Err(Diagnostic::new("target", cause, "link all the modules into the executable").into());
         }
         if self.driver.is_none() {
-            Toolchain::of(target).require_library(target)?;
+            Toolchain::of(target).require_library(target).map_err(|refusal| *refusal)?;
         }
         let archive = &*runtime(self.heap, target)?;
         let linked = match (self.shared, self.heap) {
+            _ if target == Target::Windows && (self.shared || imports_runtime) => {
+                self.run_with_dll(archive, output)?
+            }
+            _ if target == Target::Wasm32 && !has_debug_info => {
+                self.clone().argument(driver::WASI_WITHOUT_DEBUG_INFO).run(target, archive, &[], output)?
+            }
             _ if target.is_portable() => self.run(target, archive, &[], output)?,
             (true, Heap::Tracing) => self.run_sharing_thread_state(target, archive, output)?,
             (true, _) => self.run(target, archive, &[], output)?,
             (false, _) => self.run(target, &runtime::for_executable(archive), &[], output)?,
         };
         linked.file.commit()?;
-        let mut warning = Diagnostic::new("link", linked.said.trim_end(), "see the linker's manual");
-        warning.severity = Severity::Warning;
-        Ok(Vec::from_iter((!linked.said.is_empty()).then(|| warning.in_file(&output.to_string_lossy()))))
+        let said = Some(linked.said.trim_end()).filter(|said| !said.is_empty());
+        let said = said.map(|said| Diagnostic::new("link", said, "see the linker's manual"));
+        let untried = (target == Target::MacOs).then(|| {
+            let cause = "Rootward's programs for macOS have never been run";
+            Diagnostic::new("target", cause, "test them on your Mac as docs/targets.md says")
+        });
+        let warn = |mut warning: Diagnostic| {
+            warning.severity = Severity::Warning;
+            warning.in_file(&output.to_string_lossy())
+        };
+        Ok(said.into_iter().chain(untried).map(warn).collect())
+    }
+
+    /// Links against the runtime's DLL, and writes that beside the output.
+    fn run_with_dll(&self, archive: &[u8], output: &Path) -> Result<Linked> {
+        let (target, path) = (Target::Windows, output.with_file_name(dll::name(self.heap)));
+        let items = vec![Item::Argument("-Wl,--export-all-symbols,-u,rootward_abi_thread_state".into())];
+        let exports = Extra { flag: "-Wl,--version-script=", extension: "map", text: dll::EXPORTS.into() };
+        let runtime =
+            Self { shared: true, items, ..self.clone() }.run(target, archive, &[exports], &path)?.file;
+        let bytes = fs::read(&runtime.path).map_err(|cause| Error::cannot_read(&path, cause))?;
+        let linked = self.run(target, &bytes, &[], output)?;
+        runtime.commit().map(|()| linked)
     }
 
     /// Which linker the driver runs is not known, so each way is tried. If none works, the library is still
@@ -126,7 +163,8 @@ impl Linker {
             names.push((path.clone(), name.to_owned()));
             files::write(&path, bytes).map(|()| path)
         };
-        let (archive, mut inputs) = (save("the runtime", "a", archive)?, Vec::new());
+        let (archive, mut inputs) =
+            (save("the runtime", if dll::is_needed_by(archive) { "dll" } else { "a" }, archive)?, Vec::new());
         for item in &self.items {
             inputs.push(match item {
                 Item::Object { name, bytes } => save(name, "o", bytes)?.into(),
@@ -159,9 +197,9 @@ impl Linker {
         Ok(Linked { file, said })
     }
 
-    /// Checks the objects against the heap, and gives the target that was asked for or else theirs.
-    fn examine(&self) -> Result<Target> {
-        let mut found = None;
+    /// Also checks the objects against the heap.
+    fn examine(&self) -> Result<Examined> {
+        let (mut found, mut imports_runtime, mut has_debug_info) = (None, false, false);
         for item in &self.items {
             let (name, bytes) = match item {
                 Item::Object { name, bytes } => (Cow::from(name), Cow::from(bytes)),
@@ -173,6 +211,8 @@ impl Linker {
             };
             let object = Configuration::of(&bytes);
             found = found.or(object.target);
+            imports_runtime |= dll::is_needed_by(&bytes);
+            has_debug_info |= object::has_webassembly_debug_info(&bytes);
             if let Some(triple) = object.other_triple.filter(|_| self.target.is_none()) {
                 found = Some(Target::parse(&triple).map_err(|refusal| refusal.in_file(&name))?);
             }
@@ -185,10 +225,8 @@ impl Linker {
                     .into());
             }
         }
-        match &self.target {
-            Some(triple) => Target::parse(triple).map_err(|refusal| Error::from(*refusal)),
-            None => Ok(found.unwrap_or(Target::HOST)),
-        }
+        let named = self.target.as_deref().map(Target::parse).transpose().map_err(|refusal| *refusal)?;
+        Ok(Examined { target: named.or(found).unwrap_or(Target::HOST), imports_runtime, has_debug_info })
     }
 }
 

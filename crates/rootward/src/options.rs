@@ -70,8 +70,8 @@ impl Options {
         self
     }
 
-    /// Promises that the object will not go into a shared library, which makes allocation a little
-    /// faster.
+    /// Promises that the object will not go into a shared library, nor on Windows use the runtime's DLL, which
+    /// makes allocation a little faster.
     pub fn executable_only(mut self, only: bool) -> Self {
         self.0.destination = if only { Destination::Executable } else { Destination::Anywhere };
         self

@@ -21,6 +21,13 @@ use crate::transform::{aggregates, undefined};
 pub fn run(module: &Module, function: Value) -> Fallible {
     let is_masked_store = |call: &Value| calls::is_masked_store(*call) && call.operand(0).is_reference();
     let is_managed = calls::handles_references(function);
+    if is_managed && function.uses_funclets() {
+        return refuse(
+            function,
+            "--gc=rc cannot count references in a function with funclets",
+            "use landing pads",
+        );
+    }
     if is_managed {
         function.instructions().into_iter().try_for_each(check)?;
     }
@@ -62,9 +69,6 @@ fn check(instruction: Value) -> Fallible {
     };
     let (cause, remedy) = match instruction.opcode() {
         _ if is_scalable(instruction.ty()) => ("a scalable vector of references", "use a fixed-width vector"),
-        Some(op::CatchSwitch | op::CleanupPad) => {
-            ("references in a function with funclets", "use landing pads")
-        }
         _ if instruction.calls(STATEPOINT) => ("an explicit statepoint", "make it an ordinary call"),
         _ if instruction.calls("llvm.experimental.deoptimize") => {
             ("references in a frame that may be deoptimized", "call the deoptimizer as an ordinary function")

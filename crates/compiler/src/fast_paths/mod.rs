@@ -10,7 +10,7 @@ pub mod barrier;
 pub mod counted;
 pub mod hooks;
 pub mod poll;
-mod thread_state;
+pub mod thread_state;
 
 /// The most allocations or barriers to inline in one block. A block with more is usually building a large
 /// literal. There they are left to the runtime, as the back end's time is quadratic in such branches.

@@ -4,6 +4,7 @@ use rootward_map::abi::{THREAD_BYTES, Thread, symbol};
 
 use crate::llvm::{Builder, Call, Convention, Linkage, Type, Value, in_words};
 use crate::options::Destination;
+use crate::target::{self, Target};
 use crate::unit::Unit;
 
 /// Access to the running thread's state, valid until the next safepoint.
@@ -18,7 +19,7 @@ impl<'a> State<'a> {
     pub fn new(unit: &'a Unit, builder: &'a Builder<'a>) -> Self {
         // A fiber may wake on another thread, so an address that was found before a call may be wrong after
         // it.
-        let afresh = unit.target.thread_state_afresh().filter(|_| unit.options.threads);
+        let afresh = unit.target.thread_state_afresh().filter(|_| unit.options.threads && !is_imported(unit));
         let address =
             afresh.map(|afresh| afresh(builder, known_offset(unit).map(|it| unit.module.usize(it))));
         Self { unit, builder, address }
@@ -40,7 +41,15 @@ fn known_offset(unit: &Unit) -> Option<u64> {
     Some(thread_offset as u64)
 }
 
+/// Whether the state may lie in another image, which has no way to export a thread-local variable.
+fn is_imported(unit: &Unit) -> bool {
+    unit.target == Target::Windows && unit.options.destination != Destination::Executable
+}
+
 fn find(unit: &Unit, builder: &Builder) -> Value {
+    if is_imported(unit) {
+        return target::windows_imported_thread_state(builder);
+    }
     let module = &unit.module;
     if let Some(offset) = known_offset(unit) {
         let thread = builder.call(module.intrinsic("llvm.thread.pointer", &[module.pointer()]), &[]);

@@ -24,15 +24,21 @@ impl Block {
     }
 
     pub fn landing_pad(self) -> Option<Value> {
-        self.instructions()
-            .find(|instruction| !instruction.is(op::Phi))
-            .filter(|first| first.is(op::LandingPad))
+        self.pad().filter(|pad| pad.is(op::LandingPad))
     }
 
-    /// The first instruction before which ordinary code can go: past phis, a landing pad and the
-    /// allocas that the entry block starts with.
+    /// The instruction of either form of exception handling that this block starts with, if any.
+    pub fn pad(self) -> Option<Value> {
+        let first = self.instructions().find(|instruction| !instruction.is(op::Phi));
+        first.filter(|it| it.is(op::LandingPad) || it.is(op::CatchSwitch) || it.is_funclet_pad())
+    }
+
+    /// The first instruction before which ordinary code can go: past phis, a pad and the allocas
+    /// that the entry block starts with. A block with a `catchswitch` has no such place.
     pub fn first_point(self) -> Value {
-        let is_head = |at: &Value| at.is(op::Phi) || at.is(op::LandingPad) || at.is_static_alloca();
+        let is_head = |at: &Value| {
+            at.is(op::Phi) || at.is(op::LandingPad) || at.is_funclet_pad() || at.is_static_alloca()
+        };
         self.instructions().find(|at| !is_head(at)).expect("a block ends in a terminator")
     }
 

@@ -354,12 +354,18 @@ impl<'m> Builder<'m> {
 
     /// A new block that runs a cleanup and resumes unwinding. Returns it, and builds the cleanup next.
     pub fn start_cleanup(&self, function: Value) -> Block {
-        let block = function.add_block();
-        function.ensure_personality(self.module);
+        let (module, block) = (self.module, function.add_block());
+        if module.triple().contains("windows") {
+            function.default_personality(module, super::funclet::STRUCTURED);
+        }
+        function.ensure_personality(module);
         self.go_to(block);
-        let pad =
-            self.landing_pad(self.module.structure(&[self.module.pointer(), self.module.int(32)]), None);
-        self.go_before(self.resume(pad));
+        let resume = || {
+            let others = function.blocks().into_iter().find_map(Block::landing_pad);
+            let ty = others.map_or_else(|| module.structure(&[module.pointer(), module.int(32)]), Value::ty);
+            self.resume(self.landing_pad(ty, None))
+        };
+        self.go_before(if function.uses_funclets() { self.empty_funclet() } else { resume() });
         block
     }
 

@@ -123,6 +123,10 @@ impl Value {
     }
 
     pub fn set_comdat(self, module: &Module, name: &str) {
+        // Mach-O has none, and its linker merges weak definitions without.
+        if module.triple().contains("apple") {
+            return;
+        }
         unsafe {
             comdat::LLVMSetComdat(self.0, comdat::LLVMGetOrInsertComdat(module.raw, c_string(name).as_ptr()))
         }
@@ -175,12 +179,15 @@ impl Value {
 
     /// Gives a function a personality that runs cleanups, unless it has one.
     pub fn ensure_personality(self, module: &Module) {
+        let is_windows = module.triple().contains("windows");
+        self.default_personality(
+            module,
+            if is_windows { "__gcc_personality_seh0" } else { "__gcc_personality_v0" },
+        );
+    }
+
+    pub(super) fn default_personality(self, module: &Module, name: &str) {
         if unsafe { LLVMHasPersonalityFn(self.0) } == 0 {
-            let name = if module.triple().contains("windows") {
-                "__gcc_personality_seh0"
-            } else {
-                "__gcc_personality_v0"
-            };
             let personality = module.declare(name, module.int(32).function(&[]));
             unsafe { LLVMSetPersonalityFn(self.0, personality.0) }
         }

@@ -16,6 +16,7 @@ mod call;
 mod copy;
 mod debug;
 mod erased;
+mod funclet;
 mod global;
 mod machine;
 mod module;
@@ -88,14 +89,15 @@ pub mod op {
         LLVMAShr as AShr, LLVMAdd as Add, LLVMAddrSpaceCast as AddrSpaceCast, LLVMAlloca as Alloca,
         LLVMAnd as And, LLVMAtomicCmpXchg as CmpXchg, LLVMAtomicRMW as AtomicRmw, LLVMBitCast as BitCast,
         LLVMBr as Br, LLVMCall as Call, LLVMCallBr as CallBr, LLVMCatchPad as CatchPad,
-        LLVMCatchSwitch as CatchSwitch, LLVMCleanupPad as CleanupPad, LLVMExtractElement as ExtractElement,
-        LLVMExtractValue as ExtractValue, LLVMFreeze as Freeze, LLVMGetElementPtr as Gep, LLVMICmp as ICmp,
-        LLVMIndirectBr as IndirectBr, LLVMInsertElement as InsertElement, LLVMInsertValue as InsertValue,
-        LLVMIntToPtr as IntToPtr, LLVMInvoke as Invoke, LLVMLShr as LShr, LLVMLandingPad as LandingPad,
-        LLVMLoad as Load, LLVMOr as Or, LLVMPHI as Phi, LLVMPtrToAddr as PtrToAddr, LLVMPtrToInt as PtrToInt,
-        LLVMResume as Resume, LLVMRet as Ret, LLVMSelect as Select, LLVMShl as Shl,
-        LLVMShuffleVector as ShuffleVector, LLVMStore as Store, LLVMSub as Sub, LLVMTrunc as Trunc,
-        LLVMUnreachable as Unreachable, LLVMXor as Xor,
+        LLVMCatchRet as CatchRet, LLVMCatchSwitch as CatchSwitch, LLVMCleanupPad as CleanupPad,
+        LLVMCleanupRet as CleanupRet, LLVMExtractElement as ExtractElement, LLVMExtractValue as ExtractValue,
+        LLVMFreeze as Freeze, LLVMGetElementPtr as Gep, LLVMICmp as ICmp, LLVMIndirectBr as IndirectBr,
+        LLVMInsertElement as InsertElement, LLVMInsertValue as InsertValue, LLVMIntToPtr as IntToPtr,
+        LLVMInvoke as Invoke, LLVMLShr as LShr, LLVMLandingPad as LandingPad, LLVMLoad as Load, LLVMOr as Or,
+        LLVMPHI as Phi, LLVMPtrToAddr as PtrToAddr, LLVMPtrToInt as PtrToInt, LLVMResume as Resume,
+        LLVMRet as Ret, LLVMSelect as Select, LLVMShl as Shl, LLVMShuffleVector as ShuffleVector,
+        LLVMStore as Store, LLVMSub as Sub, LLVMTrunc as Trunc, LLVMUnreachable as Unreachable,
+        LLVMXor as Xor,
     };
 }
 

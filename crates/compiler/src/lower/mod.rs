@@ -38,7 +38,7 @@ use crate::llvm::Value;
 use crate::maps::Maps;
 use crate::options::{Heap, Step};
 use crate::transform::{
-    aggregates, attributes, derived_pointers, edges, exposure, placeholders, tail_calls, undefined,
+    aggregates, attributes, derived_pointers, edges, exposure, funclets, placeholders, tail_calls, undefined,
 };
 use crate::unit::Unit;
 
@@ -77,6 +77,9 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
     for function in module.emitted_functions() {
         unit.pass("unmask").when(user_barriers != 0).try_run(|| user_barriers::unmask(module, function))?;
         unit.pass("unreachable").try_run(|| edges::remove_unreachable(module, function))?;
+        unit.pass("funclet-phis")
+            .when(function.uses_funclets())
+            .try_run(|| funclets::demote_phis(module, function))?;
         unit.pass("allocas").run(|| edges::hoist_allocas(module, function));
     }
 
@@ -88,7 +91,7 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
         (module.emitted_functions(), Model::new(module), Thunks::new(module));
     unit.pass(Step::Transitions)
         .when(options.threads)
-        .run(|| threads::run(unit, &model, &functions, &mut thunks));
+        .try_run(|| threads::run(unit, &model, &functions, &mut thunks))?;
     let calls = Calls::inferred(module, options.threads);
     unit.pass(Step::StrippedAttributes).run(|| attributes::strip_from_signatures(module, &calls));
 

@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::debugging;
 use super::frame::Frame;
 use crate::diagnostic::{Fallible, refuse};
-use crate::llvm::{Builder, Kind, Value, word_bytes};
+use crate::llvm::{Builder, Kind, Value, op, word_bytes};
 use crate::options::Step;
+use crate::transform::funclets;
 use crate::transform::rooted::Rooted;
 use crate::unit::Unit;
 
@@ -76,7 +77,8 @@ fn outside_loops(rooted: &Rooted) -> IndexVec<Block, Block> {
     let mut outside: IndexVec<Block, Block> = rooted.roots.function.blocks().collect();
     for &block in &flow.order[1..] {
         let (above, epoch) = (flow.parent(block), epochs.at_top(block));
-        if epochs.at_bottom(above) == epoch && !rooted.blocks[above].terminator().is_call() {
+        let end = rooted.blocks[above].terminator();
+        if epochs.at_bottom(above) == epoch && !end.is_call() && !end.is(op::CatchSwitch) {
             let candidate = if epochs.at_top(above) == epoch { outside[above] } else { above };
             if flow.loop_depth(candidate) < flow.loop_depth(block) {
                 outside[block] = candidate;
@@ -108,7 +110,16 @@ impl Reloads<'_, '_> {
     }
 
     fn visit_block(&mut self, block: Block, top: Value, stored_at_top: &[Node], phi_uses: &[(Node, usize)]) {
-        stored_at_top.iter().for_each(|&root| self.store(root, self.rooted.values[root], top));
+        for &root in stored_at_top {
+            let value = self.rooted.values[root];
+            if top.is(op::CatchSwitch) {
+                funclets::ways_in(top.block(), value)
+                    .into_iter()
+                    .for_each(|(at, _)| self.store(root, value, at));
+            } else {
+                self.store(root, value, top);
+            }
+        }
         for node in self.function().nodes_in(block).to_vec() {
             let value = self.rooted.values[node];
             // Phis, arguments and the results of invokes are all defined at the top of the block.

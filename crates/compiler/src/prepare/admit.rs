@@ -1,7 +1,7 @@
 //! Refuses what no lowering can handle, and removes what only other GC back ends understand.
 //!
 //! - Needs: valid IR.
-//! - Ensures: the function has no `gc` strategy, statepoint, funclet or token landing pad, and its calls
+//! - Ensures: the function has no `gc` strategy, statepoint or token landing pad, and its calls
 //!   have only the bundles that the back end acts on, and with `--deopt` their state.
 //!
 //! ```diff
@@ -14,6 +14,7 @@
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
 use crate::ir::calls::{DEOPTIMIZE, OFFSET_OF, STATEPOINT};
 use crate::llvm::{Builder, Call, Kind, Module, Value, op};
+use crate::target::Target;
 use crate::transform::landing_pads;
 use crate::transform::rooted::base_of;
 use crate::unit::Unit;
@@ -58,8 +59,10 @@ pub fn run(unit: &Unit, function: Value) -> Fallible {
 fn refuse_unsupported(unit: &Unit, instruction: Value) -> Fallible {
     let is_token = |value: Value| value.ty().kind() == Kind::Token;
     let (cause, remedy) = match instruction.opcode() {
-        Some(op::CatchSwitch | op::CatchPad | op::CleanupPad) => {
-            ("Windows funclets are not supported", "use landing pads")
+        Some(op::CatchSwitch | op::CleanupPad)
+            if unit.target != Target::Windows || !instruction.function().uses_funclets() =>
+        {
+            ("funclets need Windows, and `__CxxFrameHandler3` or `__C_specific_handler`", "use landing pads")
         }
         Some(op::Resume)
             if is_token(instruction.operand(0)) && !instruction.operand(0).is(op::LandingPad) =>

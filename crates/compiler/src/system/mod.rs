@@ -18,6 +18,8 @@ pub enum System {
     Wasi,
     /// Windows with MinGW.
     MinGw,
+    /// macOS.
+    Darwin,
 }
 
 impl System {
@@ -31,6 +33,7 @@ impl System {
             () if is_linux(triple) && library == "musl" => Some(Self::Musl),
             () if has(&["wasi", "wasip1"]) && !has(&["threads"]) => Some(Self::Wasi),
             () if has(&["mingw32"]) || has(&["windows"]) && has(&["gnu"]) => Some(Self::MinGw),
+            () if triple.contains("-apple-macos") || triple.contains("-apple-darwin") => Some(Self::Darwin),
             () => None,
         }
     }

@@ -99,6 +99,14 @@ fn thread_state_afresh(builder: &Builder, known_offset: Option<Value>) -> Value 
     builder.advance(builder.assembly(module.pointer(), "mrs $0, tpidr_el0", "=r", &[]), offset)
 }
 
+/// Darwin finds a thread-local variable by calling a function of its descriptor, which keeps most registers.
+pub(super) fn darwin_thread_state_afresh(builder: &Builder, _: Option<Value>) -> Value {
+    let name = symbol::THREAD;
+    let text =
+        format!("adrp x0, _{name}@TLVPPAGE\nldr x0, [x0, _{name}@TLVPPAGEOFF]\nldr x16, [x0]\nblr x16");
+    builder.assembly(builder.module.pointer(), &text, "={x0},~{x9},~{x16},~{x17},~{lr},~{cc}", &[])
+}
+
 /// Looks for `bl`, or for `blr` with or without pointer authentication.
 fn ends_in_call(code: &[u8]) -> bool {
     let last = code.last_chunk().map_or(0, |&last| u32::from_le_bytes(last));

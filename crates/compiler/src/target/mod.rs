@@ -15,6 +15,7 @@ use object::elf::RelocationType;
 use rootward_map::record::Register;
 
 pub use self::table::Target;
+pub(crate) use self::x86_64::windows_imported_thread_state;
 use crate::diagnostic::{Fallible, refuse};
 use crate::llvm::{self, BackEnd, Builder, Convention, Kind, Module, Position, Tail, Type, Value};
 use crate::system::System;
@@ -110,8 +111,14 @@ impl Target {
     pub(crate) fn thread_state_afresh(self) -> Option<fn(&Builder, Option<Value>) -> Value> {
         match self.system() {
             System::MinGw => Some(x86_64::windows_thread_state_afresh),
+            System::Darwin => Some(aarch64::darwin_thread_state_afresh),
             _ => self.processor().thread_state_afresh,
         }
+    }
+
+    /// Whether each module defines the thread's state, since the runtime has no assembly to do so.
+    pub(crate) fn defines_thread_state(self) -> bool {
+        self.is_portable() && self != Self::Windows
     }
 
     /// The register with this DWARF number, if frames are addressed from it.

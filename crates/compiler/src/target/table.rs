@@ -21,12 +21,14 @@ pub enum Target {
     Wasm32,
     /// x86-64 Windows with MinGW.
     Windows,
+    /// macOS on Apple's processors. No program has been run there.
+    MacOs,
 }
 
 impl Target {
     /// Every target.
-    pub const ALL: [Self; 6] =
-        [Self::X86_64, Self::AArch64, Self::Musl, Self::RiscV64, Self::Wasm32, Self::Windows];
+    pub const ALL: [Self; 7] =
+        [Self::X86_64, Self::AArch64, Self::Musl, Self::RiscV64, Self::Wasm32, Self::Windows, Self::MacOs];
 
     /// The target that this code runs on.
     pub const HOST: Self = if aarch64::PROCESSOR.is_host { Self::AArch64 } else { Self::X86_64 };
@@ -42,6 +44,7 @@ impl Target {
             Self::RiscV64 => (&riscv64::PROCESSOR, System::Glibc, "riscv64-unknown-linux-gnu"),
             Self::Wasm32 => (&wasm32::PROCESSOR, System::Wasi, "wasm32-unknown-wasip1"),
             Self::Windows => (&x86_64::PROCESSOR, System::MinGw, "x86_64-w64-windows-gnu"),
+            Self::MacOs => (&aarch64::PROCESSOR, System::Darwin, "arm64-apple-macosx13.0.0"),
         }
     }
 
@@ -61,10 +64,10 @@ impl Target {
 
     /// The shortest spelling.
     pub fn name(self) -> String {
-        self.triple().replace("-unknown", "")
+        self.triple().replace("-unknown", "").replace("macosx13.0.0", "macos")
     }
 
-    /// Whether it has no GC maps. Its frames are then linked, and its runtime has no assembly.
+    /// Whether it has no GC maps. Its frames are then linked, and compiled code calls its runtime as C does.
     pub fn is_portable(self) -> bool {
         !matches!(self, Self::X86_64 | Self::AArch64)
     }

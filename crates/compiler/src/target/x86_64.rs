@@ -97,6 +97,16 @@ pub(super) fn windows_thread_state_afresh(builder: &Builder, _: Option<Value>) -
     builder.assembly(builder.module.pointer(), &text, "=r,~{flags}", &[])
 }
 
+/// The runtime's function changes no other register, so this need not count as a call.
+pub(crate) fn windows_imported_thread_state(builder: &Builder) -> Value {
+    builder.assembly(
+        builder.module.pointer(),
+        &format!("callq {}", symbol::THREAD_STATE),
+        "={rax},~{flags}",
+        &[],
+    )
+}
+
 fn ends_in_call(code: &[u8]) -> bool {
     let last = |count| code.len().checked_sub(count).map(|start| &code[start..]);
     // `call` with a displacement, or with a ModRM byte and the bytes that this asks for.

@@ -6,6 +6,7 @@ pub mod attributes;
 pub mod derived_pointers;
 pub mod edges;
 pub mod exposure;
+pub mod funclets;
 pub mod landing_pads;
 pub mod placeholders;
 pub mod promotion;

@@ -89,7 +89,14 @@ impl Links<'_> {
                     require(!is_skipped, instruction, "an exception must not pass a linked frame")?;
                     *head = 0;
                 }
-                Some(op::Ret | op::Resume) => {
+                Some(op::CatchPad | op::CleanupPad) => *head = 0,
+                Some(op::CatchSwitch)
+                    if instruction.unwinds_to_caller() && instruction.parent_pad().is_none() =>
+                {
+                    require(*head != OURS, instruction, "an exception must not pass a linked frame")?;
+                }
+                Some(op::CleanupRet) if !instruction.unwinds_to_caller() => {}
+                Some(op::Ret | op::Resume | op::CleanupRet) => {
                     require(*head == CALLERS, instruction, "a function must leave the list as it found it")?;
                 }
                 _ => {}
@@ -116,7 +123,11 @@ impl Links<'_> {
                 || call.target.is_inline_assembly()
                 || instruction.calls("llvm."))
         };
-        let is_passed = head == OURS && instruction.is(op::Call) && may_unwind();
+        // A call in a funclet unwinds as that does.
+        let is_passed = head == OURS
+            && instruction.is(op::Call)
+            && may_unwind()
+            && instruction.bundle("funclet").is_none();
         require(!is_passed, instruction, "an exception must not pass a linked frame")?;
         let Some((function, live)) = call.site.and_then(|site| self.maps.sites.get(site)) else {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Any processor, with no assembly.
+//! Any processor, with no assembly except on Windows.
 //!
 //! Stable Rust cannot give a thread-local variable a C name. So compiled modules define the thread's state, in
 //! the way that LLVM knows for each target, and a function that finds it.
@@ -23,7 +23,33 @@ pub fn thread_pointer() -> usize {
     rootward_abi_thread_state()
 }
 
+/// A DLL cannot export a thread-local variable, so the runtime's has a function for it that keeps all registers.
+#[cfg(windows)]
+#[macro_export]
+macro_rules! static_thread_local {
+    ($name:expr, $bytes:expr) => {
+        std::arch::global_asm!(
+            ".section .tls$, \"dw\"",
+            ".balign 16",
+            ".globl rootward_abi_thread, rootward_abi_thread_state",
+            "rootward_abi_thread: .zero {size}",
+            ".text",
+            ".def rootward_abi_thread_state; .scl 2; .type 32; .endef",
+            "rootward_abi_thread_state:",
+            "movl _tls_index(%rip), %eax",
+            "shlq $3, %rax",
+            "addq %gs:0x58, %rax",
+            "movq (%rax), %rax",
+            "leaq rootward_abi_thread@SECREL32(%rax), %rax",
+            "retq",
+            size = const $bytes,
+            options(att_syntax),
+        );
+    };
+}
+
 /// Compiled modules define the variable.
+#[cfg(not(windows))]
 #[macro_export]
 macro_rules! static_thread_local {
     ($name:expr, $bytes:expr) => {};

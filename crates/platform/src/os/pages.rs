@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 pub use super::system_pages::{commit, release};
 use super::system_pages::{decommit, obtain};
 
-pub const PAGE: usize = 64 << 10;
+pub const PAGE: usize = super::PAGE;
 pub const SMALLEST_PAGE: usize = 4096;
 pub const HUGE_PAGE: usize = 2 << 20;
 

@@ -1,4 +1,4 @@
-//! What every portable target does without: an unwinder that finds frames, libraries that share a heap, and a
+//! What every portable target does without: an unwinder that finds frames, copies of the runtime that find one another, and a
 //! C library that tells of a `longjmp`. Each module answers as a system would that has nothing to report.
 
 #![allow(missing_docs, clippy::missing_safety_doc, reason = "each item is described in `linux`")]
@@ -9,6 +9,14 @@ pub mod images {
     }
 
     pub fn is_in_own_image(_address: usize) -> bool {
+        true
+    }
+
+    /// Whether no other copy of the runtime in this process has claimed this name. Only Windows has libraries.
+    pub fn claim_process(_name: &std::ffi::CStr) -> bool {
+        #[cfg(windows)]
+        return crate::os::windows::claim_process(_name);
+        #[cfg(not(windows))]
         true
     }
 

@@ -17,7 +17,7 @@ pub(super) mod system_pages {
     use std::arch::wasm32;
     use std::ops::Range;
 
-    use crate::os::memory::PAGE;
+    use crate::os::PAGE;
 
     /// Engines back a page with memory only once it is touched.
     pub fn obtain(bytes: usize) -> Option<Range<usize>> {
@@ -51,47 +51,13 @@ pub(super) mod system_pages {
     }
 }
 
-pub mod process {
-    use std::ffi::c_int;
-
+/// Rust's standard library calls this, and Debian's wasi-libc is too old to have it.
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn __errno_location() -> *mut std::ffi::c_int {
     unsafe extern "C" {
-        static mut errno: c_int;
+        static mut errno: std::ffi::c_int;
     }
-
-    /// Rust's standard library calls this, and Debian's wasi-libc is too old to have it.
-    #[unsafe(no_mangle)]
-    extern "C" fn __errno_location() -> *mut c_int {
-        &raw mut errno
-    }
-
-    #[inline]
-    pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-        // SAFETY: there is one thread.
-        let saved = unsafe { errno };
-        let result = work();
-        // SAFETY: as above.
-        unsafe { errno = saved };
-        result
-    }
-
-    pub fn write_error(text: &str) {
-        // SAFETY: these bytes can be read. If they cannot be written, there is nowhere to report that.
-        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
-    }
-
-    #[must_use]
-    pub fn at_exit(handler: extern "C" fn()) -> bool {
-        // SAFETY: the handler's code lasts.
-        unsafe { libc::atexit(handler) == 0 }
-    }
-
-    pub fn exit_at_once(status: i32) -> ! {
-        // SAFETY: null stands for every stream.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(status)
-        }
-    }
+    &raw mut errno
 }
 
 /// The one thread never ends before its process, and no other can start.

@@ -24,6 +24,9 @@ const WASI_FLAGS: [&str; 4] = [
     "-Wl,--stack-first,-z,stack-size=8388608,--max-memory=2147483648,--fatal-warnings",
 ];
 
+/// The C library's own debug information would double the size of a small program.
+pub const WASI_WITHOUT_DEBUG_INFO: &str = "-Wl,--strip-debug,--compress-relocations";
+
 /// What the linker makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Image {
@@ -43,18 +46,23 @@ pub fn link(
     let mut command = command(driver);
     command.args::<&[&str], _>(match (target.system(), image) {
         (System::Wasi, _) => &WASI_FLAGS,
+        (System::Darwin, _) => &["--target=arm64-apple-macosx13.0.0", "-fuse-ld=lld"],
+        (System::MinGw, Image::SharedLibrary) => &["-shared", "-static"],
         (System::Musl | System::MinGw, _) | (_, Image::StaticExecutable) => &["-static"],
         (_, Image::SharedLibrary) => &["-shared"],
         // Libraries that are loaded later call the program's runtime by name.
         (_, Image::Executable) => &["-pie", "-Wl,--export-dynamic-symbol=rootward_*"],
     });
     command.args(target.system().is_elf().then_some("-Wl,--eh-frame-hdr"));
-    command.args(["-Wl,--gc-sections", "-o"]).arg(not_an_option(output));
+    let (drop_unused, prefix) =
+        if target == Target::MacOs { ("-Wl,-dead_strip", "_") } else { ("-Wl,--gc-sections", "") };
+    command.args([drop_unused, "-o"]).arg(not_an_option(output));
     // The runtime comes first, or the linker would settle for the copy in a shared library.
-    command.args(["-u", symbol::REGISTER]).arg(runtime).args(inputs);
+    command.args(["-u", &format!("{prefix}{}", symbol::REGISTER)]).arg(runtime).args(inputs);
     command.args::<&[&str], _>(match target.system() {
         System::Glibc | System::Musl => &["-lm", "-lpthread", "-ldl"],
         System::Wasi => &["-lm"],
+        System::Darwin => &[],
         System::MinGw => {
             &["-Wl,--stack,8388608", "-lpthread", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"]
         }

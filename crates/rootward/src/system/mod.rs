@@ -3,6 +3,7 @@
 //! whole process are the command's own, in its `limits.rs`.
 
 pub mod archive;
+pub mod dll;
 pub mod driver;
 pub mod files;
 pub mod libraries;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use rootward_compiler::Target;
 
-use crate::{Diagnostic, Result};
+use crate::Diagnostic;
 
+/// What compiles C and links for one target.
 pub struct Toolchain {
     /// The C compiler that links. `None` stands for clang.
     driver: Option<&'static str>,
@@ -19,6 +20,7 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
+    /// The tools of this target.
     pub fn of(target: Target) -> Self {
         let (driver, headers, packages) = match target {
             _ if target == Target::HOST => (Some("cc"), "", "gcc"),
@@ -30,16 +32,19 @@ impl Toolchain {
                 (None, "/usr/include/wasm32-wasi", "lld-22 wasi-libc libclang-rt-22-dev-wasm32")
             }
             Target::Windows => (Some("x86_64-w64-mingw32-gcc"), "", "g++-mingw-w64-x86-64-posix"),
+            Target::MacOs => (None, "", "clang-22 lld-22"),
         };
         let rust = match target {
             Target::RiscV64 => "riscv64gc-unknown-linux-gnu",
             Target::Wasm32 => "wasm32-wasip1",
             Target::Windows => "x86_64-pc-windows-gnu",
+            Target::MacOs => "aarch64-apple-darwin",
             _ => target.triple(),
         };
         Self { driver, headers, packages, rust }
     }
 
+    /// The C compiler that runs the linker.
     pub fn driver(&self) -> OsString {
         self.driver.map_or_else(|| usual_clang().into(), OsString::from)
     }
@@ -50,7 +55,13 @@ impl Toolchain {
     }
 
     /// Refuses a C library that is not installed. Clang and the linker would only name one of its files.
-    pub fn require_library(&self, target: Target) -> Result<()> {
+    pub fn require_library(&self, target: Target) -> Result<(), Box<Diagnostic>> {
+        if target == Target::MacOs
+            && !std::env::var_os("SDKROOT").is_some_and(|root| Path::new(&root).is_dir())
+        {
+            let remedy = "copy the folder that `xcrun --show-sdk-path` prints on a Mac, and set SDKROOT to its full path";
+            return Err(Diagnostic::new("linker", "SDKROOT names no SDK for macOS", remedy).into());
+        }
         if self.headers.is_empty() || Path::new(self.headers).exists() {
             return Ok(());
         }

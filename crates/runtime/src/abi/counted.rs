@@ -31,6 +31,8 @@ extern "C" fn at_exit() {
 /// A module's constructor calls this, and its destructor unregisters it.
 #[cfg_attr(all(feature = "export-counted", portable), unsafe(export_name = "rootward_abi_register"))]
 pub unsafe extern "C" fn register(module: *const Module) {
+    #[cfg(portable)]
+    super::claim_process(c"rootward.counted");
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         // Bad settings are better reported before the program starts.

@@ -111,6 +111,8 @@ pub unsafe fn admits(module: *const Module, is_related: bool) -> bool {
 /// A module's constructor calls this, and its destructor unregisters it.
 #[cfg_attr(all(feature = "export-tracing", portable), unsafe(export_name = "rootward_abi_register"))]
 pub unsafe extern "C" fn register(module: *const Module) {
+    #[cfg(portable)]
+    super::claim_process(c"rootward.tracing");
     let mut heap = heap();
     let registry = &mut heap.roots.registry;
     // SAFETY: the caller's obligation.

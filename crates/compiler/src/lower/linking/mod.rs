@@ -2,7 +2,7 @@
 //!
 //! - Needs: the optimizer has finished, and safepoints have the bundles and IDs of [`super::sites`].
 //! - Ensures: no bundle is left. At each safepoint the list has the frame if that has roots, and its link says
-//!   which. A return or an exception leaves the list as the function found it. A landing pad and a second return
+//!   which. A return or an exception leaves the list as the function found it. A pad and a second return
 //!   of `setjmp` set the list afresh, since the frames that were left may not have unlinked themselves.
 //!
 //! ```diff
@@ -74,8 +74,7 @@ pub fn run(unit: &Unit, maps: &Maps, function: Value) -> Fallible {
         site_words::find(&Builder::at_entry(module, function), layout, sites.iter().map(|it| &it.1.1));
     let sites =
         sites.into_iter().map(|(call, (_, live), has_roots)| (call, Site { word: words[live], has_roots }));
-    Linker { unit, link, sites: sites.collect(), unwinding: Vec::new() }.run(function);
-    Ok(())
+    Linker { unit, link, sites: sites.collect(), unwinding: Vec::new() }.run(function)
 }
 
 /// Makes room for a link just before the block of roots, and returns its address.
@@ -96,7 +95,7 @@ fn add_link(unit: &Unit, block: Value) -> Value {
 /// For a function with no roots. Control may come back to it past frames that are still on the list.
 fn restore_list(unit: &Unit, function: Value) {
     let module = &unit.module;
-    let is_reentry = |&at: &Value| at.is(op::LandingPad) || calls::returns_twice(at);
+    let is_reentry = |&at: &Value| at.is(op::LandingPad) || at.is_funclet_pad() || calls::returns_twice(at);
     let reentries = Vec::from_iter(function.instructions().into_iter().filter(is_reentry));
     if !reentries.is_empty() && unit.takes(Step::RestoredLists) {
         edges::isolate_returns(module, &reentries);
@@ -122,7 +121,7 @@ fn is_cold(call: Value) -> bool {
 }
 
 impl Linker<'_> {
-    fn run(mut self, function: Value) {
+    fn run(mut self, function: Value) -> Fallible {
         let module = &self.unit.module;
         if self.unit.takes(Step::UnlinkingPads) {
             landing_pads::stop_at_every_pad(module, function);
@@ -147,7 +146,12 @@ impl Linker<'_> {
             block.add_detours(module, &detours);
             detours.into_iter().for_each(|(_, detour)| self.change(detour.terminator(), is_linked));
         }
-        self.unlink_when_unwinding(function);
+        // The handler may be native code, which would not set the list afresh.
+        if self.unit.takes(Step::UnlinkingPads) {
+            let exit = landing_pads::add_cleanup(module, function, std::mem::take(&mut self.unwinding))?;
+            exit.into_iter().for_each(|exit| self.change(exit, false));
+        }
+        Ok(())
     }
 
     fn is_hot(&self, call: Value) -> bool {
@@ -166,7 +170,7 @@ impl Linker<'_> {
         let module = &self.unit.module;
         let calls = Vec::from_iter(block.instructions().filter(|call| call.is_call()));
         let last_hot = calls.iter().copied().rfind(|&call| self.is_hot(call));
-        let is_reentered = block.landing_pad().is_some()
+        let is_reentered = block.pad().is_some_and(|pad| !pad.is(op::CatchSwitch))
             || block.only_predecessor().is_some_and(|from| calls::returns_twice(from.terminator()));
         if last_hot.is_none() && is_linked && !is_linked_below {
             self.change(block.first_point(), false);
@@ -241,17 +245,5 @@ impl Linker<'_> {
         let is_forced = self.unit.options.threads && self.sites.contains_key(&call) && !is_cold(call);
         (!is_promised || is_forced)
             && !(call.callee().is_inline_assembly() || call.calls("llvm.") || calls::returns_twice(call))
-    }
-
-    /// The handler may be native code, which would not set the list afresh.
-    fn unlink_when_unwinding(&self, function: Value) {
-        let module = &self.unit.module;
-        if !self.unwinding.is_empty() && self.unit.takes(Step::UnlinkingPads) {
-            function.ensure_personality(module);
-            let (ty, builder) =
-                (landing_pads::pad_type(module, function), Builder::at_end(module, function.add_block()));
-            self.change(builder.resume(builder.landing_pad(ty, None)), false);
-            self.unwinding.iter().for_each(|&call| landing_pads::redirect(module, call, builder.block()));
-        }
     }
 }

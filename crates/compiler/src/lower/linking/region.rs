@@ -19,8 +19,11 @@ impl Region {
         let blocks = function.blocks();
         let successors = |block: Block| block.terminator().successors();
         // No code can go on the edges of these, so the whole function is linked.
-        if blocks.iter().any(|block| matches!(block.terminator().opcode(), Some(op::IndirectBr | op::CallBr)))
-        {
+        let has_fixed_edges = |block: &Block| {
+            let opcode = block.terminator().opcode();
+            matches!(opcode, Some(op::IndirectBr | op::CallBr | op::CatchSwitch | op::CleanupRet))
+        };
+        if blocks.iter().any(has_fixed_edges) {
             let bottoms =
                 blocks.iter().copied().filter(|&block| successors(block).next().is_some()).collect();
             return Self { tops: blocks[1..].iter().copied().collect(), bottoms };

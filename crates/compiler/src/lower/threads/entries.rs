@@ -3,6 +3,7 @@
 use rootward_map::abi::symbol;
 
 use super::is_jump;
+use crate::diagnostic::Fallible;
 use crate::fast_paths::poll;
 use crate::ir::calls::{self, Calls};
 use crate::llvm::{Block, Builder, Call, Kind, Module, Odds, Position, Value, op};
@@ -67,23 +68,26 @@ impl InPlace {
     }
 
     /// Restores the state before each return and tail call, and when an exception leaves the function.
-    pub fn leave_at_exits(self, module: &Module, calls: &Calls) {
+    pub fn leave_at_exits(self, module: &Module, calls: &Calls) -> Fallible {
         let function = self.state.function();
         if !function.has_attribute("nounwind") {
-            add_cleanup(module, calls, function);
+            add_cleanup(module, calls, function)?;
         }
         let ends = function.blocks().into_iter().map(Block::terminator);
-        for end in Vec::from_iter(ends.filter(|end| end.is(op::Ret) || end.is(op::Resume))) {
+        for end in Vec::from_iter(
+            ends.filter(|end| end.is(op::Ret) || end.unwinds_to_caller() && !end.is(op::CatchSwitch)),
+        ) {
             let at = end.previous().filter(|&call| is_jump(call)).unwrap_or(end);
             let builder = Builder::before(module, at);
             builder.only_if(at, self.has_entered, Odds::Unlikely);
             builder.call_named(symbol::LEAVE, module.void(), &[self.state]);
         }
+        Ok(())
     }
 }
 
 /// Makes every exception leave the function through a `resume`.
-fn add_cleanup(module: &Module, calls: &Calls, function: Value) {
+fn add_cleanup(module: &Module, calls: &Calls, function: Value) -> Fallible {
     landing_pads::stop_at_every_pad(module, function);
     let may_unwind = |&call: &Value| {
         call.is(op::Call)
@@ -92,11 +96,5 @@ fn add_cleanup(module: &Module, calls: &Calls, function: Value) {
             && !(call.calls("llvm.") || poll::is_poll(call) || call.calls_exactly(symbol::ENTER))
     };
     let unwinding = Vec::from_iter(function.instructions().into_iter().filter(may_unwind));
-    if !unwinding.is_empty() {
-        function.ensure_personality(module);
-        let (ty, builder) =
-            (landing_pads::pad_type(module, function), Builder::at_end(module, function.add_block()));
-        builder.resume(builder.landing_pad(ty, None));
-        unwinding.into_iter().for_each(|call| landing_pads::redirect(module, call, builder.block()));
-    }
+    landing_pads::add_cleanup(module, function, unwinding).map(drop)
 }

@@ -32,6 +32,7 @@ use rustc_hash::FxHashMap;
 
 use self::foreign_calls::ForeignCalls;
 use super::thunks::Thunks;
+use crate::diagnostic::Fallible;
 use crate::fast_paths::poll;
 use crate::ir::calls::{self, Calls};
 use crate::ir::contents::{Model, Words};
@@ -39,7 +40,7 @@ use crate::ir::timeline;
 use crate::llvm::{Block, Tail, Value};
 use crate::unit::Unit;
 
-pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks) {
+pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks) -> Fallible {
     let module = &unit.module;
     let calls = Calls::declared(module, true);
     let position: FxHashMap<Value, usize> = functions.iter().copied().zip(0..).collect();
@@ -82,8 +83,9 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
             () => {}
         }
         jumps.into_iter().for_each(|jump| jump.lower(module, entry.as_ref(), thunks));
-        entry.into_iter().for_each(|entry| entry.leave_at_exits(module, &calls));
+        entry.into_iter().try_for_each(|entry| entry.leave_at_exits(module, &calls))?;
     }
+    Ok(())
 }
 
 /// What is known of a function before any function is changed.

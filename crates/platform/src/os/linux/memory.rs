@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use super::limits;
-use super::process::keeping_errno;
+use crate::os::process::keeping_errno;
 
 /// A multiple of every supported processor's page size.
 pub const PAGE: usize = 64 << 10;

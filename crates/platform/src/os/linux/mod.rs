@@ -10,8 +10,6 @@ pub mod longjmp;
 pub mod memory;
 #[cfg(target_env = "musl")]
 mod musl;
-pub mod process;
-pub mod signals;
 pub mod threads;
 #[cfg(not(portable))]
 pub mod unwind;

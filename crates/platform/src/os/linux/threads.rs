@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::process::keeping_errno;
+use crate::os::process::keeping_errno;
 use crate::os::{images, loader};
 
 /// `PTHREAD_KEYS_MAX`.

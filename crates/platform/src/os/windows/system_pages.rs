@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::os::memory::{PAGE, SMALLEST_PAGE};
+use crate::os::PAGE;
 
 const MEM_COMMIT: u32 = 0x1000;
 const MEM_RESERVE: u32 = 0x2000;
@@ -36,7 +36,7 @@ pub unsafe fn decommit(range: Range<usize>) {
 }
 
 pub unsafe fn release(range: Range<usize>) -> bool {
-    let whole = range.start.next_multiple_of(SMALLEST_PAGE)..range.end / SMALLEST_PAGE * SMALLEST_PAGE;
+    let whole = range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE;
     // SAFETY: the caller's obligation. The range is rounded inwards.
     unsafe {
         if !whole.is_empty() {

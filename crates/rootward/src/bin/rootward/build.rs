@@ -20,11 +20,14 @@ pub fn build(arguments: &Build) -> Result<()> {
     files::spare_inputs(&arguments.inputs, &arguments.output)?;
     files::spare_terminal(&arguments.output)?;
     let options = arguments.reports.ask(front_end.options()?);
-    let options = internal::for_shared_library(options, arguments.shared);
+    let mut options = internal::for_shared_library(options, arguments.shared);
     let (mut modules, mut native) = (Vec::new(), Vec::new());
     for path in &arguments.inputs {
         let input = files::read(path)?;
         let is_native = internal::is_machine_code(&input);
+        if internal::needs_runtime_dll(input.bytes()) {
+            options = options.executable_only(false);
+        }
         native.push(is_native.then_some(Item::File(path)));
         modules.extend((!is_native).then_some(input));
     }

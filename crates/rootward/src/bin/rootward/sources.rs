@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use rootward::internal::{self, Code, Toolchain, usual_clang};
 use rootward::{Diagnostic, Input, Options, Result};
+use rootward_compiler::Target;
 
 use crate::arguments::Clang;
 use crate::files;
@@ -73,11 +74,11 @@ impl<'a> FrontEnd<'a> {
         Ok(Input::new(name, ended.stdout))
     }
 
-    fn command(&self, headers: &Path, is_cxx: bool) -> Result<Command> {
+    fn command(&self, headers: &Path, is_cxx: bool) -> Result<Command, Box<Diagnostic>> {
         let Self { code, clang, is_pic } = *self;
         let mut command = Command::new(clang.program.clone().unwrap_or_else(|| usual_clang().into()));
         command.stdin(Stdio::null()).args(["-c", "-emit-llvm", "-o", "-", "-Xclang", "-disable-llvm-passes"]);
-        let target = internal::target(code.target.as_deref().unwrap_or_default())?;
+        let target = Target::parse(code.target.as_deref().unwrap_or_default())?;
         command.arg(format!("-O{}", code.level));
         command.args(target.system().is_elf().then_some(if is_pic { "-fPIC" } else { "-fPIE" }));
         if clang.program.is_none() {

@@ -23,9 +23,16 @@ pub fn is_binary(bytes: &[u8]) -> bool {
 fn other_format(bytes: &[u8]) -> Option<Target> {
     match bytes {
         [0, b'a', b's', b'm', ..] => Some(Target::Wasm32),
-        [0x64, 0x86, ..] => Some(Target::Windows),
+        [0x64, 0x86, ..] | [b'M', b'Z', 0x90 | 0x78, 0, ..] => Some(Target::Windows),
+        [0xcf, 0xfa, 0xed, 0xfe, ..] => Some(Target::MacOs),
         _ => None,
     }
+}
+
+/// Whether the bytes are a WebAssembly object with debug information.
+pub fn has_webassembly_debug_info(bytes: &[u8]) -> bool {
+    const SECTION: &[u8] = b".debug_info";
+    other_format(bytes) == Some(Target::Wasm32) && bytes.windows(SECTION.len()).any(|name| name == SECTION)
 }
 
 pub fn is_shared_library(bytes: &[u8]) -> bool {

@@ -1,26 +1,44 @@
 //! The process as a whole: its `errno`, its standard error and its end.
 
-use std::fs::File;
-use std::io::Write;
-use std::mem::ManuallyDrop;
-use std::os::fd::FromRawFd;
+#[cfg(target_os = "linux")]
+use libc::__errno_location as errno;
+#[cfg(target_os = "macos")]
+use libc::__error as errno;
+
+#[cfg(target_os = "wasi")]
+use super::wasi::__errno_location as errno;
+#[cfg(windows)]
+use super::windows::{_errno as errno, GetLastError, SetLastError};
 
 /// Runs `work`, and leaves `errno` as it was. A program does not see the calls that the compiler adds,
 /// and may be between a failed call and its test of `errno`.
 #[inline]
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(windows)]
+    let last_error = GetLastError();
     // SAFETY: this is the calling thread's own variable.
-    let saved = unsafe { *libc::__errno_location() };
+    let saved = unsafe { *errno() };
     let result = work();
     // SAFETY: as above.
-    unsafe { *libc::__errno_location() = saved };
+    unsafe { *errno() = saved };
+    #[cfg(windows)]
+    SetLastError(last_error);
     result
 }
 
 /// Writes to standard error and takes no lock, so a forked child and a stopped world can use it.
 pub fn write_error(text: &str) {
-    // SAFETY: the file is never closed. If it cannot be written, there is nowhere to report that.
-    _ = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) }).write_all(text.as_bytes());
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        // SAFETY: these bytes can be read, and `errno` is the calling thread's own.
+        match usize::try_from(unsafe { libc::write(2, rest.as_ptr().cast(), rest.len() as _) }) {
+            Ok(written @ 1..) => rest = &rest[written..],
+            // SAFETY: as above.
+            Err(_) if unsafe { *errno() } == libc::EINTR => {}
+            // There is nowhere to report that.
+            _ => break,
+        }
+    }
 }
 
 /// Has `handler` called at exit, on any thread. Returns whether there was room to register it.
