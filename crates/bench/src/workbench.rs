@@ -57,6 +57,7 @@ impl<'a> Workbench<'a> {
         let sources = Path::new(env!("CARGO_MANIFEST_DIR"));
         let mut links = vec![("rootward", rootward.to_owned())];
         links.extend(["workloads", "peers"].map(|name| (name, sources.join(name))));
+        links.push(("run-wasi.py", sources.join("../../.ci/run-wasi.py")));
         links.extend(
             std::env::var_os(SHARED).filter(|path| !path.is_empty()).map(|path| ("shared", path.into())),
         );

@@ -50,5 +50,5 @@ int main(int argc, char **argv) {
     variables[i % VARIABLES] = i;
     sum += expression->evaluate(expression, variables);
   }
-  printf("%lu\n", sum);
+  printf("%llu\n", (unsigned long long)sum);
 }

@@ -21,8 +21,8 @@ static NOINLINE List GC *range(long start, long length) {
   return list;
 }
 
-static long sum(List GC *list) {
-  long total = 0;
+static long long sum(List GC *list) {
+  long long total = 0;
   for (; list; list = list->next) total += list->value;
   return total;
 }
@@ -37,5 +37,5 @@ static List GC *map(List GC *list) {
 int main(int argc, char **argv) {
   List GC *list = range(0, LENGTH);
   for (long passes = argument(argc, argv, 1, 50); passes > 0; passes--) list = map(list);
-  printf("%ld\n", sum(list));
+  printf("%lld\n", sum(list));
 }

@@ -50,7 +50,8 @@ static void put(long key, long value) {
 }
 
 int main(int argc, char **argv) {
-  long operations = argument(argc, argv, 1, 3000000), sum = 0;
+  long operations = argument(argc, argv, 1, 3000000);
+  long long sum = 0;
   uint64_t state = 1;
   resize(16);
   for (long i = 0; i < operations; i++) {
@@ -58,5 +59,5 @@ int main(int argc, char **argv) {
     sum += take(key);
     if (i % 4) put(key, i);
   }
-  printf("%ld %ld\n", size, sum);
+  printf("%ld %lld\n", size, sum);
 }

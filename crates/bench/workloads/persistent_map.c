@@ -28,7 +28,8 @@ static long find(Map GC *map, long key) {
 }
 
 int main(int argc, char **argv) {
-  long updates = argument(argc, argv, 1, 500000), sum = 0;
+  long updates = argument(argc, argv, 1, 500000);
+  long long sum = 0;
   uint64_t state = 1;
   Map GC *GC *versions = rootward_alloc_refs(VERSIONS);
   Map GC *map = 0;
@@ -37,5 +38,5 @@ int main(int argc, char **argv) {
     if (i % UPDATES_PER_VERSION == 0) versions[i / UPDATES_PER_VERSION % VERSIONS] = map;
     if (i % 8 == 0) sum += find(versions[i / 8 % VERSIONS], next_random(&state) % KEYS);
   }
-  printf("%ld\n", sum);
+  printf("%lld\n", sum);
 }

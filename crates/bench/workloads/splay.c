@@ -1,6 +1,7 @@
 // A splay tree of steady size whose nodes carry small trees: nearly all that is allocated lives
 // long, and old objects are relinked all the time. Argument: the number of replacements.
 #include "workload.h"
+#include <limits.h>
 
 enum { NODES = 8000, PAYLOAD_DEPTH = 4, LEAF_NUMBERS = 6 };
 
@@ -69,7 +70,7 @@ static void insert(long key) {
 static long remove_nearest(long key) {
   Node GC *top = splay(root, key);
   if (top->left) {
-    root = splay(top->left, INT64_MAX);
+    root = splay(top->left, LONG_MAX);
     root->right = top->right;
   } else {
     root = top->right;
@@ -80,12 +81,13 @@ static long remove_nearest(long key) {
 }
 
 int main(int argc, char **argv) {
-  long replacements = argument(argc, argv, 1, 150000), sum = 0;
+  long replacements = argument(argc, argv, 1, 150000);
+  long long sum = 0;
   uint64_t state = 1;
   for (int i = 0; i < NODES; i++) insert(next_random(&state));
   for (long i = 0; i < replacements; i++) {
     insert(next_random(&state));
     sum += remove_nearest(next_random(&state));
   }
-  printf("%ld\n", sum);
+  printf("%lld\n", sum);
 }

@@ -32,5 +32,7 @@ pub const STACKMAP_COLLECTOR: &str = include_str!("../c/stackmap_collector.c");
 pub fn generate(seed: u64, options: &Options) -> String {
     let mut random = random::Random::new(seed);
     let functions = functions::generate(&mut random, options);
-    format!("; seed {seed}, {options:?}\n\n{}", routines::complete(functions, &mut random, options))
+    let layout =
+        if options.platform == Platform::Wasm32 { "target datalayout = \"e-p:32:32-i64:64\"\n" } else { "" };
+    format!("; seed {seed}, {options:?}\n{layout}\n{}", routines::complete(functions, &mut random, options))
 }

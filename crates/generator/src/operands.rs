@@ -3,9 +3,7 @@
 use crate::Tags;
 use crate::builder::Builder;
 use crate::kind::Kind;
-
-/// The fields that every node has, and the length of a [`Place`]'s row.
-pub const FIELDS: usize = 4;
+use crate::options::FIELDS;
 
 /// The address of references in the heap, on the stack or in a global.
 #[derive(Clone)]

@@ -1,7 +1,9 @@
 //! Which constructs a program may use.
 
-use crate::operands::FIELDS;
 use crate::random::Random;
+
+/// The fields that every node has, and the length of a [`Place`]'s row.
+pub const FIELDS: usize = 4;
 
 /// How a program tells references from immediates. A scheme is declared by `@rootward_tags`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

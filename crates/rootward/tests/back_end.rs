@@ -185,7 +185,7 @@ fn what_cannot_work_is_refused_with_its_cause() {
 }
 
 #[test]
-fn only_glibc_programs_are_linked() {
+fn no_program_is_linked_for_an_unknown_c_library() {
     if !can_run(X86_64) {
         return;
     }
@@ -196,7 +196,7 @@ fn only_glibc_programs_are_linked() {
         scratch.rootward(&["build", "--target", triple, "plain.ll"]).ok();
         scratch.run("a.out", &[], &[]).exits(7);
     }
-    for triple in ["x86_64-linux-musl", "x86_64-alpine-linux-musl", "x86_64-linux-android24"] {
+    for triple in ["x86_64-linux-uclibc", "x86_64-linux-android24"] {
         let phrases = [triple, "glibc", "--static"];
         scratch.rootward(&["build", "--target", triple, "plain.ll"]).refused(&phrases);
         scratch.rootward(&["runtime", "--target", triple, "sdk"]).refused(&phrases);

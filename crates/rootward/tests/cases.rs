@@ -112,10 +112,9 @@ fn through_clang_with_the_plugin() {
 }
 
 #[test]
-fn other_systems_are_refused_by_name() {
+fn funclets_are_refused_outside_windows() {
     let Some(folder) = support::shared("cases") else { return };
     let scratch = Scratch::new();
-    scratch.rootward(&["compile", &format!("{folder}/target_wasm.ll"), "-o", "case.o"]).refused(&["wasm32"]);
     let funclets = format!("{folder}/funclet_catch.ll");
     scratch.rootward(&["compile", &funclets, "-o", "case.o"]).refused(&["windows"]);
     scratch

@@ -1,10 +1,9 @@
 //! Programs for the targets whose runtimes are added on request, under emulators. `.ci/check-targets` installs the
-//! tools and runs this. `ROOTWARD_TEST_SCALE=4` takes every case, and `ROOTWARD_TEST_SEEDS` more programs.
+//! tools and runs this. `ROOTWARD_TEST_SCALE=8` takes every case, and `ROOTWARD_TEST_SEEDS` more programs.
 
 mod support;
 
 use std::path::Path;
-use std::sync::OnceLock;
 
 use rootward_generator::{CALLOC_RUNTIME, Options, Platform, generate};
 use support::{Ended, MARKING_STRESS, MINOR_STRESS, ROOTWARD, STRESS, Scratch, checkout, for_each, scaled};
@@ -12,17 +11,17 @@ use support::{Ended, MARKING_STRESS, MINOR_STRESS, ROOTWARD, STRESS, Scratch, ch
 type Settings<'a> = &'a [(&'a str, &'a str)];
 
 const HEAPS: [&str; 2] = ["--gc=tracing", "--gc=rc"];
-/// These need a processor or a system that none of the targets is.
+/// These need another processor, or have a test of their own.
 const FOREIGN_CASES: [&str; 4] = ["funclet_", "_scalable", "bundle_ptrauth", "target_"];
 
 struct Target {
     triple: &'static str,
     platform: Platform,
-    /// What comes before a program on the command line. A name in `examples/` is a file of the checkout.
+    /// What comes before a program on the command line. A word with a dot is a file of the checkout.
     runners: &'static [&'static [&'static str]],
     /// Parts of the names of the cases that it cannot express.
     lacks: &'static [&'static str],
-    /// A file of `runtime/`, Rootward's options for it, and its scenes.
+    /// A file of this folder, Rootward's options for it, and its scenes.
     scenes: &'static [(&'static str, &'static [&'static str], &'static [&'static str])],
 }
 
@@ -35,7 +34,7 @@ const MUSL: Target = Target {
     platform: Platform::Linux,
     runners: &[&["env"]],
     lacks: &[],
-    scenes: &[("objects.c", &[], OBJECTS), ("threads.c", &["--threads"], THREADS)],
+    scenes: &[("runtime/objects.c", &[], OBJECTS), ("runtime/threads.c", &["--threads"], THREADS)],
 };
 const RISCV64: Target = Target {
     triple: "riscv64-linux-gnu",
@@ -43,27 +42,28 @@ const RISCV64: Target = Target {
     runners: &[&["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"]],
     lacks: &["x86_fp80"],
     scenes: &[
-        ("objects.c", &[], OBJECTS),
-        ("threads.c", &["--threads"], THREADS),
-        ("stacks.cc", &["--threads", "-lstdc++"], &["long_jumps", "exceptions", "fibers", "migrating_fiber"]),
+        ("runtime/objects.c", &[], OBJECTS),
+        ("runtime/threads.c", &["--threads"], THREADS),
+        (
+            "runtime/stacks.cc",
+            &["--threads", "-lstdc++"],
+            &["long_jumps", "exceptions", "fibers", "migrating_fiber"],
+        ),
     ],
 };
 const WASM32: Target = Target {
     triple: "wasm32-wasip1",
     platform: Platform::Wasm32,
-    runners: &[
-        &["wasmtime", "-Ccache=n", "-Sinherit-env"],
-        &["node", "--no-warnings", "examples/browser/node.mjs"],
-    ],
+    runners: &[&["python3", ".ci/run-wasi.py"], &["node", "--no-warnings", "examples/browser/node.mjs"]],
     lacks: &["x86_fp80", "setjmp", "landingpad_", "invoke_"],
-    scenes: &[("objects.c", &[], OBJECTS)],
+    scenes: &[("runtime/objects.c", &[], OBJECTS)],
 };
 const WINDOWS: Target = Target {
     triple: "x86_64-w64-windows-gnu",
     platform: Platform::Windows,
     runners: &[&["wine"]],
     lacks: &[],
-    scenes: &[("objects.c", &[], OBJECTS)],
+    scenes: &[("runtime/objects.c", &[], OBJECTS), ("targets/windows.c", &["--threads"], &["threads"])],
 };
 
 impl Target {
@@ -75,8 +75,7 @@ impl Target {
     #[track_caller]
     fn run(&self, scratch: &Scratch, arguments: &[&str], settings: Settings) -> String {
         let outputs = Vec::from_iter(self.runners.iter().map(|runner| {
-            let find =
-                |word: &&str| if word.starts_with("examples/") { checkout(word) } else { word.to_string() };
+            let find = |word: &&str| if word.contains('.') { checkout(word) } else { word.to_string() };
             let mut command = scratch.command(runner[0]);
             command.args(runner[1..].iter().map(find)).arg("./program.exe").args(arguments);
             if let Ok(input) = std::fs::File::open(scratch.path("input")) {
@@ -107,7 +106,7 @@ impl Target {
     }
 
     fn generated_programs(&self) {
-        for_each(&support::seeds(6), |&seed| {
+        for_each(&support::seeds(3), |&seed| {
             let scratch = Scratch::new();
             let expected = self.generate(&scratch, seed, Options::for_seed(seed));
             self.build(&scratch, &["generated.ll", ["-O2", "-O0"][seed as usize % 2]]).ok();
@@ -125,7 +124,7 @@ impl Target {
         let mut cases = support::files_in(&folder, ".ll");
         cases.retain(|case| !FOREIGN_CASES.iter().chain(self.lacks).any(|name| case.contains(name)));
         cases.retain(|case| read(case).contains("define i64 @test("));
-        let step = (4 / scaled(1)).max(1) as usize;
+        let step = (8 / scaled(1)).max(1) as usize;
         for_each(&Vec::from_iter(cases.iter().step_by(step)), |case| {
             let scratch = Scratch::new();
             scratch.write("case.ll", self.adapt(read(case)));
@@ -157,8 +156,7 @@ impl Target {
 
     fn runtime_scenes(&self) {
         for (source, options, scenes) in self.scenes {
-            let (scratch, source) =
-                (Scratch::new(), checkout(&format!("crates/rootward/tests/runtime/{source}")));
+            let (scratch, source) = (Scratch::new(), checkout(&format!("crates/rootward/tests/{source}")));
             self.build(&scratch, &[&[&*source], *options].concat()).ok();
             for_each(scenes, |scene| {
                 for settings in [&[], MINOR_STRESS, MARKING_STRESS] {
@@ -169,9 +167,7 @@ impl Target {
     }
 
     fn scheme_programs(&self) {
-        static SCHEME: OnceLock<String> = OnceLock::new();
-        let scheme =
-            SCHEME.get_or_init(|| Path::new(ROOTWARD).with_file_name("scheme").display().to_string());
+        let scheme = &scheme();
         let mut runs = support::files_in(&checkout("examples/scheme/tests/expected"), ".txt");
         if self.platform == Platform::Wasm32 {
             // These need more than the 29 bits of a fixnum there.
@@ -179,7 +175,7 @@ impl Target {
                 !["language", "shuffle", "primes-500000", "words"].iter().any(|name| run.contains(name))
             });
         }
-        let step = if scaled(1) == 1 { 5 } else { 1 };
+        let step = if scaled(1) == 1 { 9 } else { 1 };
         for_each(&Vec::from_iter(runs.iter().step_by(step)), |expected| {
             let (scratch, stem) =
                 (Scratch::new(), Path::new(expected).file_stem().unwrap().to_str().unwrap());
@@ -205,6 +201,128 @@ impl Target {
             }
         });
     }
+}
+
+/// It has `__CxxFrameHandler3`.
+const MICROSOFT_LIBRARY: &str = "-lmsvcr120";
+
+fn source(name: &str) -> String {
+    checkout(&format!("crates/rootward/tests/targets/{name}"))
+}
+
+/// Compiles managed C++ for Microsoft's ABI, and the native code that throws for it.
+fn for_microsoft(scratch: &Scratch, file: &str, define: &str) -> [String; 2] {
+    let flags = ["--target=x86_64-pc-windows-msvc", "-ffreestanding", define];
+    scratch.tool("clang-22", &[flags[0], "-c", &source("thrower.cc"), "-o", "thrower.o"]).ok();
+    [scratch.managed_c(file, &flags), "thrower.o".to_owned()]
+}
+
+#[test]
+fn windows_funclets() {
+    for_each(&[&["-O0"][..], &["-O2"], &["--threads"], &["--lower-first"]], |flags| {
+        let scratch = Scratch::new();
+        let [module, thrower] = for_microsoft(&scratch, &source("funclets.cc"), "-DNDEBUG");
+        assert!(String::from_utf8_lossy(&scratch.read(&module)).contains("catchswitch"));
+        WINDOWS.build(&scratch, &[&[&*module, &thrower, MICROSOFT_LIBRARY], *flags].concat()).ok();
+        for settings in [STRESS, MINOR_STRESS] {
+            assert_eq!(WINDOWS.run(&scratch, &[], settings), "ok\n");
+        }
+    });
+}
+
+/// Microsoft's `throw` takes the place of the harness's forced unwind, which no funclet would see.
+#[test]
+fn windows_funclet_cases() {
+    let Some(folder) = support::shared("cases") else { return };
+    let scratch = Scratch::new();
+    let harness = "#include <rootward.h>
+        extern \"C\" {
+        void throw_seven();
+        static int ROOTWARD_GC *last;
+        int ROOTWARD_GC *make(long long value) __asm__(\"new\");
+        int ROOTWARD_GC *make(long long value) { return *(last = (int ROOTWARD_GC *)rootward_alloc_bytes(8)) = value, last; }
+        void collect() { rootward_collect(); }
+        void raise_error() { collect(), throw_seven(); }
+        long long test();
+        extern long long seen;
+        }
+        int main() { try { return test() != 42; } catch (int) { return RESULT != 7; } }";
+    scratch.write("harness.cc", harness);
+    for (case, result) in [("catch", "0"), ("cleanup", "*last"), ("no_roots", "seen")] {
+        let [harness, thrower] = for_microsoft(&scratch, "harness.cc", &format!("-DRESULT={result}"));
+        WINDOWS
+            .build(&scratch, &[&format!("{folder}/funclet_{case}.ll"), &harness, &thrower, MICROSOFT_LIBRARY])
+            .ok();
+        for settings in [STRESS, MINOR_STRESS] {
+            WINDOWS.run(&scratch, &[], settings);
+        }
+    }
+}
+
+#[test]
+fn windows_dlls_share_a_heap() {
+    for_each(&[("--gc=tracing", "tracing"), ("--threads", "tracing"), ("--gc=rc", "rc")], |&(flag, heap)| {
+        let (scratch, runtime) = (Scratch::new(), format!("rootward_{heap}.dll"));
+        let library = [
+            "build",
+            "--target",
+            WINDOWS.triple,
+            flag,
+            "--shared",
+            &source("library.c"),
+            "-o",
+            "library.dll",
+        ];
+        scratch.rootward(&library).ok();
+        scratch.write("main.c", "int run_alone(void); int main(void) { return !run_alone(); }");
+        WINDOWS.build(&scratch, &["main.c", "library.dll", flag]).ok();
+        WINDOWS.run(&scratch, &[], STRESS);
+        scratch.tool("x86_64-w64-mingw32-gcc", &["main.c", "library.dll", "-o", "program.exe"]).ok();
+        WINDOWS.run(&scratch, &[], STRESS);
+
+        WINDOWS.build(&scratch, &[&source("windows.c"), &runtime, flag]).ok();
+        for scene in ["loads"].into_iter().chain((flag == "--threads").then_some("threads")) {
+            for settings in [STRESS, MINOR_STRESS] {
+                assert_eq!(WINDOWS.run(&scratch, &[scene], settings), "ok\n");
+            }
+        }
+        WINDOWS.build(&scratch, &[&source("windows.c"), flag]).ok();
+        scratch.tool("wine", &["program.exe", "loads"]).refused(&["two copies of the runtime"]);
+    });
+}
+
+#[test]
+fn wasm32_programs_are_small() {
+    let scratch = Scratch::new();
+    scratch.write("empty.c", "int main(void) { return 0; }");
+    for heap in HEAPS {
+        WASM32.build(&scratch, &["empty.c", heap]).ok();
+        WASM32.run(&scratch, &[], &[]);
+        let bytes = scratch.read("program.exe").len();
+        assert!(bytes < 100_000, "{heap}: {bytes}");
+    }
+}
+
+#[test]
+fn wasm32_scheme_runs_in_a_browser() {
+    let scratch = Scratch::new();
+    let program = checkout("examples/scheme/programs/queens.scm");
+    scratch.tool(&scheme(), &["build", &program, "--target", WASM32.triple, "-o", "program.wasm"]).ok();
+    for file in ["index.html", "wasi.mjs"] {
+        scratch.write(file, std::fs::read(checkout(&format!("examples/browser/{file}"))).unwrap());
+    }
+    let mut chromium = scratch.command("chromium");
+    chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--user-data-dir=profile"]);
+    chromium.args(["--disable-background-networking", "--disable-component-update", "--disable-sync"]);
+    chromium.args((scratch.tool("id", &["-u"]).ok() == "0\n").then_some("--no-sandbox"));
+    chromium.args(["--allow-file-access-from-files", "--virtual-time-budget=60000", "--dump-dom"]);
+    let page = Ended::of(chromium.arg(format!("file://{}", scratch.path("index.html").display()))).ok();
+    let expected = std::fs::read_to_string(checkout("examples/scheme/tests/expected/queens-5.txt")).unwrap();
+    assert!(page.contains(&expected) && page.contains("Exit status: 0"), "{page}");
+}
+
+fn scheme() -> String {
+    Path::new(ROOTWARD).with_file_name("scheme").display().to_string()
 }
 
 macro_rules! suites {

@@ -8,7 +8,7 @@ use crate::workbench::{Sample, Workbench};
 
 pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
     let pauses = bench.with_rootward("pauses", "tracing")?;
-    Ok(vec![calls(bench)?, stack_walk(bench, &pauses)?, minor_pauses(bench, &pauses)?])
+    Ok(vec![calls(bench)?, stack_walk(bench, &pauses)?, minor_pauses(bench, &pauses)?, linked_frames(bench)?])
 }
 
 fn count(bench: &Workbench, command: &str) -> Result<(f64, Sample)> {
@@ -34,6 +34,29 @@ fn calls(bench: &Workbench) -> Result<Table> {
         let total = |rounds| anyhow::Ok(count(bench, &format!("{program} {rounds}"))?.0);
         let each = (total(2 * rounds)? - total(rounds)?) / f64::from(rounds);
         table.row(name, [number(each), format!("{:.3}×", each / *plain.get_or_insert(each))]);
+    }
+    Ok(table)
+}
+
+fn linked_frames(bench: &Workbench) -> Result<Table> {
+    let note = "Millions of instructions in whole runs of the `running` workloads at these sizes.";
+    let mut table = Table::new("Linked frames", note, &["Workload", "Maps", "Linked", "Linked to maps"]);
+    for (name, size) in [
+        ("binary_trees", bench.size(14, 6)),
+        ("gcbench", bench.size(12, 4)),
+        ("splay", bench.size(5000, 100)),
+        ("persistent_map", bench.size(50_000, 1000)),
+        ("hash_table", bench.size(200_000, 1000)),
+        ("deep_recursion", 1),
+        ("calls", bench.size(2000, 10)),
+    ] {
+        let total = |roots| {
+            bench.run(&format!("./rootward build --roots={roots} workloads/{name}.c -o {name}.{roots}"))?;
+            anyhow::Ok(count(bench, &format!("./{name}.{roots} {size}"))?.0 / 1e6)
+        };
+        let (maps, linked) = (total("maps")?, total("linked")?);
+        table
+            .row(&format!("{name} {size}"), [number(maps), number(linked), format!("{:.3}×", linked / maps)]);
     }
     Ok(table)
 }

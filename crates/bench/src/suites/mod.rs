@@ -11,6 +11,7 @@ mod running;
 mod scaling;
 mod startup;
 mod surviving;
+mod webassembly;
 
 use anyhow::Result;
 
@@ -42,6 +43,8 @@ pub enum Suite {
     Counting,
     /// An empty program against C's
     Startup,
+    /// The `running` workloads in Wasmtime, against native code
+    Webassembly,
 }
 
 impl Suite {
@@ -65,6 +68,7 @@ impl Suite {
             Self::Rewriting => skipped("Rewriting"),
             Self::Counting => counting::measure(bench),
             Self::Startup => startup::measure(bench),
+            Self::Webassembly => webassembly::measure(bench),
         }
     }
 }

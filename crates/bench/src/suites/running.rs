@@ -7,15 +7,15 @@ use crate::plot::Chart;
 use crate::table::{ABSENT, Table, number, ratio};
 use crate::workbench::{Sample, Workbench};
 
-struct Workload {
-    name: &'static str,
+pub struct Workload {
+    pub name: &'static str,
     /// Its argument in a full and in a quick run.
-    sizes: (u32, u32),
+    pub sizes: (u32, u32),
     java: Option<&'static str>,
     allocates: bool,
 }
 
-const WORKLOADS: &[Workload] = &[
+pub const WORKLOADS: &[Workload] = &[
     Workload { name: "binary_trees", sizes: (18, 10), java: Some("BinaryTrees"), allocates: true },
     Workload { name: "gcbench", sizes: (17, 8), java: Some("GcBench"), allocates: true },
     Workload { name: "splay", sizes: (150_000, 1000), java: Some("Splay"), allocates: true },

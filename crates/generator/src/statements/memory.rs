@@ -3,7 +3,7 @@
 use super::Choice;
 use crate::builder::Builder;
 use crate::kind::Kind;
-use crate::operands::FIELDS;
+use crate::options::FIELDS;
 
 pub const STATEMENTS: &[Choice] = &[
     (escaping_slot, 3),

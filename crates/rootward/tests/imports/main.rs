@@ -26,6 +26,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "pipeline",
         ],
     ),
+    ("crates/archives/src/lib.rs", &["package", "added"]),
     ("crates/map/src/lib.rs", &["bits slots tags", "abi", "record"]),
     ("crates/platform/src/lib.rs", &["arch", "os"]),
     (
