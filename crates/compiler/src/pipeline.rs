@@ -10,7 +10,7 @@ use crate::llvm::Module;
 use crate::lower::{self, Lowered};
 use crate::options::{Destination, Emit, Heap, Stage, Step};
 use crate::prepare::{self, canonical, overrides};
-use crate::target::{Target, wasm32};
+use crate::target::{Target, conventions, wasm32};
 use crate::transform::{edges, funclets, placeholders, promotion};
 use crate::unit::{self, Unit};
 use crate::{check, counting, jit, object, registration, statepoints, verify};
@@ -68,11 +68,12 @@ fn compiled(job: &mut Job, keeps_names: bool) -> Fallible<Vec<u8>> {
         Emit::Ir => return Ok(module.to_text().into_bytes()),
         Emit::Bitcode => return Ok(module.to_bitcode()),
         emit => {
-            lower::before_back_end(&unit);
-            unit.pass("sections").when(unit.target.system().is_elf()).run(|| object::arrange(module));
             let plain =
                 (unit.target == Target::Wasm32).then(|| wasm32::without_references(module)).transpose()?;
             let module = plain.as_ref().unwrap_or(module);
+            conventions::replace(unit.target, module)?;
+            lower::before_back_end(&unit);
+            unit.pass("sections").when(unit.target.system().is_elf()).run(|| object::arrange(module));
             unit.machine.emit(module, emit == Emit::Assembly).map_err(Diagnostic::from_llvm)?
         }
     };

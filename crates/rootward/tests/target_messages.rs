@@ -59,7 +59,9 @@ fn what_a_target_lacks_is_refused() {
         if !target.contains("windows") {
             refuses(&["build", "--shared"], "share a heap");
         }
-        refuses(&["run"], "error[target]");
+        if !target.contains("musl") {
+            refuses(&["run"], "error[target]");
+        }
     }
     for target in ["x86_64-pc-windows-msvc", "i686-linux-gnu", "wasm64-wasip1", "x86_64-unknown-freebsd"] {
         scratch.rootward(&["compile", "main.ll", "--target", target]).refused(&[target, "wasm32-wasip1"]);

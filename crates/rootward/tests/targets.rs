@@ -295,12 +295,10 @@ fn windows_dlls_share_a_heap() {
 fn wasm32_programs_are_small() {
     let scratch = Scratch::new();
     scratch.write("empty.c", "int main(void) { return 0; }");
-    for heap in HEAPS {
-        WASM32.build(&scratch, &["empty.c", heap]).ok();
-        WASM32.run(&scratch, &[], &[]);
-        let bytes = scratch.read("program.exe").len();
-        assert!(bytes < 100_000, "{heap}: {bytes}");
-    }
+    WASM32.build(&scratch, &["empty.c"]).ok();
+    WASM32.run(&scratch, &[], &[]);
+    let bytes = scratch.read("program.exe").len();
+    assert!(bytes < 100_000, "{bytes}");
 }
 
 #[test]

@@ -30,7 +30,7 @@
 (define (digit-value char) (and (char-numeric? char) (%char-compare char #\0)))
 
 (define (make-string count . fill)
-  (%check (%index? count #x7fffffff) "make-string: expected a length, got" count)
+  (%check (%index? count #xfffffff) "make-string: expected a length, got" count)
   (let ((text (%allocate-bytes %string (* 4 (+ count 1)))))
     (%store32! text %string 0 count)
     (string-fill! text (%optional fill #\space))

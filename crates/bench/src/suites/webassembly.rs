@@ -31,7 +31,7 @@ pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
     time.row("geometric mean", [ABSENT.into(), ABSENT.into(), ratio(mean, 1.0)]);
     time.row("the start", [ABSENT.into(), number(start), ABSENT.into()]);
 
-    let note = "Kilobytes as `rootward build` writes them, with the functions' names.";
+    let note = "Kilobytes as `rootward build` writes them.";
     let mut size = Table::new("WebAssembly: size", note, &["Program", "Tracing", "Counted"]);
     for name in ["empty", "one_object"] {
         let kilobytes = |heap| {

@@ -4,6 +4,7 @@
 //! No pass tests which processor it compiles for.
 
 mod aarch64;
+pub mod conventions;
 pub mod hardening;
 mod riscv64;
 mod table;
@@ -17,7 +18,7 @@ use rootward_map::record::Register;
 pub use self::table::Target;
 pub(crate) use self::x86_64::windows_imported_thread_state;
 use crate::diagnostic::{Fallible, refuse};
-use crate::llvm::{self, BackEnd, Builder, Convention, Kind, Module, Position, Tail, Type, Value};
+use crate::llvm::{self, BackEnd, Builder, Convention, Kind, Module, Position, Type, Value};
 use crate::system::System;
 
 /// Every processor passes at least this many integer arguments in registers.
@@ -144,31 +145,6 @@ impl Target {
         }
         Ok(())
     }
-}
-
-/// For a back end that lacks most calling conventions. Those that only keep other registers become C's, and
-/// `tailcc` becomes `fastcc`, whose `tail` calls are jumps if they have at most so many arguments.
-fn use_plain_conventions(function: Value, jump_arguments: usize) -> Fallible {
-    let calls = function.instructions().into_iter().filter(|call| call.is_call());
-    for holder in calls.chain([function]) {
-        let convention = holder.convention();
-        if convention.guarantees_tail_calls() {
-            holder.set_convention(Convention::FAST);
-            function.remove_attributes(Position::Function, &["disable-tail-calls"]);
-            if holder.tail() == Tail::Must {
-                if holder.argument_count() > jump_arguments {
-                    let cause = format!(
-                        "on this processor, LLVM makes no tail call with over {jump_arguments} arguments"
-                    );
-                    return refuse(holder, &cause, "pass the others in an object, or drop `musttail`");
-                }
-                holder.set_tail(Tail::May);
-            }
-        } else if convention.only_keeps_other_registers() {
-            holder.set_convention(Convention::C);
-        }
-    }
-    Ok(())
 }
 
 /// Must be called before a target machine or a JIT is made.

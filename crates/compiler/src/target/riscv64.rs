@@ -4,11 +4,8 @@ use llvm_sys::target;
 use object::Architecture;
 use rootward_map::abi::symbol;
 
-use super::{Processor, ResultRegisters, use_plain_conventions};
+use super::{Processor, ResultRegisters};
 use crate::llvm::{Builder, Value};
-
-/// `fastcc` passes so many integers in registers.
-const JUMP_ARGUMENTS: usize = 12;
 
 pub(super) static PROCESSOR: Processor = Processor {
     names: &["riscv64", "riscv64gc"],
@@ -23,7 +20,6 @@ pub(super) static PROCESSOR: Processor = Processor {
     baseline_cpu: "generic-rv64",
     baseline_features: "+m,+a,+f,+d,+c",
     result_registers: ResultRegisters { words: 2, vectors: 2, vectors_per_float: 1 },
-    avoid_back_end_faults: |_, function| use_plain_conventions(function, JUMP_ARGUMENTS),
     thread_state_afresh: Some(thread_state_afresh),
     ..Processor::PORTABLE
 };

@@ -3,7 +3,7 @@
 use llvm_sys::target;
 use rootward_map::abi::symbol;
 
-use super::{Processor, use_plain_conventions};
+use super::Processor;
 use crate::diagnostic::{Diagnostic, Fallible};
 use crate::llvm::{Builder, Call, Kind, Module, ULT, Value};
 
@@ -65,7 +65,7 @@ fn avoid_back_end_faults(_: &Module, function: Value) -> Fallible {
             function.set_name(name);
         }
     }
-    use_plain_conventions(function, usize::MAX)
+    Ok(())
 }
 
 /// The same module with plain pointers for references. To the back end, address space 1 holds a module's

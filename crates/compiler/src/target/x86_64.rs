@@ -73,7 +73,8 @@ fn allow_safepoints(module: &Module, function: Value, module_features: &str) {
 /// In `tailcc`, LLVM 22 does not move the stack arguments of a `musttail` call into place, but it does
 /// move those of a `tail` call. So `musttail` becomes `tail`, which this convention also guarantees.
 fn avoid_back_end_faults(module: &Module, function: Value) -> Fallible {
-    if function.convention().guarantees_tail_calls() {
+    // On Windows, `conventions` replaces `tailcc`.
+    if function.convention().guarantees_tail_calls() && !module.triple().contains("windows") {
         function.remove_attributes(Position::Function, &["disable-tail-calls"]);
         // A call that cannot be a jump stays `musttail`, so that LLVM still reports it.
         let can_jump = |call: &Value| call.tail() == Tail::Must && returns_in_registers(module, call.ty());

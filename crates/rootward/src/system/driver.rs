@@ -24,8 +24,8 @@ const WASI_FLAGS: [&str; 4] = [
     "-Wl,--stack-first,-z,stack-size=8388608,--max-memory=2147483648,--fatal-warnings",
 ];
 
-/// The C library's own debug information would double the size of a small program.
-pub const WASI_WITHOUT_DEBUG_INFO: &str = "-Wl,--strip-debug,--compress-relocations";
+/// The names of functions and the C library's own debug information would double the size of a small program.
+pub const WASI_WITHOUT_DEBUG_INFO: &str = "-Wl,--strip-all,--compress-relocations";
 
 /// What the linker makes.
 #[derive(Clone, Copy, PartialEq, Eq)]

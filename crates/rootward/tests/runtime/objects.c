@@ -66,7 +66,7 @@ static void shapes(void) {
     CHECK(is_range(object->last, 2) && is_range(object->elements[count - 1].list, 4));
     CHECK(object->plain[5] == address && object->elements[count - 1].plain == address);
   }
-  List GC *long_record = rootward_alloc(800, 1UL << 63);
+  List GC *long_record = rootward_alloc(800, 1ULL << 63);
   long_record[63] = range(5);
   churn(3);
   CHECK(is_range(long_record[63], 5));
