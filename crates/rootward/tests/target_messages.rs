@@ -55,7 +55,7 @@ fn what_a_target_lacks_is_refused() {
             scratch.rootward(&[arguments, &["main.ll", "--target", target]].concat()).refused(&[phrase]);
         };
         refuses(&["compile", "--roots=maps"], "GC maps");
-        refuses(&["build", "--gc=external", "--linker", "true"], "GC maps");
+        refuses(&["build", "--gc=external", "--linker", "true"], "--gc=external");
         if !target.contains("windows") {
             refuses(&["build", "--shared"], "share a heap");
         }
