@@ -1,12 +1,14 @@
 """Runs a program in Wasmtime's package for Python: run-wasi.py PROGRAM.wasm [ARGUMENT]..."""
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import wasmtime
 from wasmtime import _ffi
 
-# The deepest workload needs more than the default. This must stay under the thread's own stack.
-STACK_BYTES = 7 << 20
+# Deep recursion needs more than the default.
+STACK_BYTES = 64 << 20
 
 
 def run(arguments: list[str]) -> int:
@@ -38,4 +40,5 @@ def run(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(run(sys.argv[1:]))
+    threading.stack_size(2 * STACK_BYTES)
+    sys.exit(ThreadPoolExecutor().submit(run, sys.argv[1:]).result())

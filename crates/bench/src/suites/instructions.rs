@@ -8,7 +8,7 @@ use crate::workbench::{Sample, Workbench};
 
 pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
     let pauses = bench.with_rootward("pauses", "tracing")?;
-    Ok(vec![calls(bench)?, stack_walk(bench, &pauses)?, minor_pauses(bench, &pauses)?, linked_frames(bench)?])
+    Ok(vec![calls(bench)?, stack_walk(bench, &pauses)?, minor_pauses(bench, &pauses)?])
 }
 
 fn count(bench: &Workbench, command: &str) -> Result<(f64, Sample)> {
@@ -38,7 +38,7 @@ fn calls(bench: &Workbench) -> Result<Table> {
     Ok(table)
 }
 
-fn linked_frames(bench: &Workbench) -> Result<Table> {
+pub fn linked_frames(bench: &Workbench) -> Result<Table> {
     let note = "Millions of instructions in whole runs of the `running` workloads at these sizes.";
     let mut table = Table::new("Linked frames", note, &["Workload", "Maps", "Linked", "Linked to maps"]);
     for (name, size) in [

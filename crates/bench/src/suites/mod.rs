@@ -33,6 +33,8 @@ pub enum Suite {
     Surviving,
     /// Instruction counts of calls, stack walks and minor collections
     Instructions,
+    /// Instruction counts with `--roots=linked`, against GC maps
+    Linked,
     /// `rootward compile` against LLVM without and with its own lowering
     Compiling,
     /// `rootward compile` against LLVM on deep types, long chains and long literals
@@ -61,6 +63,7 @@ impl Suite {
             Self::Latency => latency::measure(bench),
             Self::Surviving => surviving::measure(bench),
             Self::Instructions => instructions::measure(bench),
+            Self::Linked => Ok(vec![instructions::linked_frames(bench)?]),
             Self::Compiling if has_modules => compiling::measure(bench),
             Self::Compiling => skipped("Compiling"),
             Self::Scaling => scaling::measure(bench),
