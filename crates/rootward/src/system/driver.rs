@@ -60,7 +60,9 @@ pub fn link(
     // The runtime comes first, or the linker would settle for the copy in a shared library.
     command.args(["-u", &format!("{prefix}{}", symbol::REGISTER)]).arg(runtime).args(inputs);
     command.args::<&[&str], _>(match target.system() {
-        System::Glibc | System::Musl => &["-lm", "-lpthread", "-ldl"],
+        System::Glibc => &["-lm", "-lpthread", "-ldl"],
+        // Debian's unwinder calls these, but refers to them only weakly.
+        System::Musl => &["-Wl,-u,pthread_once,-u,pthread_mutex_lock,-u,pthread_mutex_unlock"],
         System::Wasi => &["-lm"],
         System::Darwin => &[],
         System::MinGw => {
