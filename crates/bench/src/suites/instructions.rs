@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::RUNS;
-use crate::table::{Table, number};
+use crate::table::{ABSENT, Table, number};
 use crate::workbench::{Sample, Workbench};
 
 pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
@@ -41,6 +41,7 @@ fn calls(bench: &Workbench) -> Result<Table> {
 pub fn linked_frames(bench: &Workbench) -> Result<Table> {
     let note = "Millions of instructions in whole runs of the `running` workloads at these sizes.";
     let mut table = Table::new("Linked frames", note, &["Workload", "Maps", "Linked", "Linked to maps"]);
+    let mut ratios = Vec::new();
     for (name, size) in [
         ("binary_trees", bench.size(14, 6)),
         ("gcbench", bench.size(12, 4)),
@@ -57,7 +58,10 @@ pub fn linked_frames(bench: &Workbench) -> Result<Table> {
         let (maps, linked) = (total("maps")?, total("linked")?);
         table
             .row(&format!("{name} {size}"), [number(maps), number(linked), format!("{:.3}×", linked / maps)]);
+        ratios.push(linked / maps);
     }
+    let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+    table.row("geometric mean", [ABSENT.into(), ABSENT.into(), format!("{mean:.3}×")]);
     Ok(table)
 }
 
