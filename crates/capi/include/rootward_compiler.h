@@ -144,6 +144,7 @@ rootward_options *rootward_options_new(void);
 //   level                                                          0 to 3
 //   gc                                                             tracing, rc or external
 //   roots                                                          maps or linked
+//   references                                                     typed or all
 //   emit                                                           obj, asm, llvm-ir or llvm-bc
 //   threads, strict, lower-first, executable-only, shared, static  0 or 1
 //   deopt                                                          0 or 1

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use rootward::{Emit, Heap, Input, Result, Roots};
+use rootward::{Emit, Heap, Input, Result, References, Roots};
 
 use crate::arguments::{given, misuse, text};
 use crate::report::{Report, reporting};
@@ -36,6 +36,10 @@ impl Options {
             "gc" => {
                 let heaps = [Heap::Tracing, Heap::Counted, Heap::External];
                 self.compiler = old.heap(heaps[choice(&heaps.map(Heap::name))?]);
+            }
+            "references" => {
+                let choices = [References::Typed, References::All];
+                self.compiler = old.references(choices[choice(&choices.map(References::name))?]);
             }
             "threads" => self.compiler = old.threads(switch()?),
             "roots" => {
@@ -74,6 +78,7 @@ pub extern "C" fn rootward_options_new() -> Box<Options> {
 ///   level                                                          0 to 3
 ///   gc                                                             tracing, rc or external
 ///   roots                                                          maps or linked
+///   references                                                     typed or all
 ///   emit                                                           obj, asm, llvm-ir or llvm-bc
 ///   threads, strict, lower-first, executable-only, shared, static  0 or 1
 ///   deopt                                                          0 or 1

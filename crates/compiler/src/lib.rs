@@ -42,7 +42,7 @@ mod verify;
 pub use diagnostic::{Diagnostic, Severity, SourceLocation};
 pub use job::{Input, Outcome};
 pub use llvm::{bitcode_of, memory_limit};
-pub use options::{Destination, Emit, Heap, Options, PassRecord, Roots, Stage, Step};
+pub use options::{Destination, Emit, Heap, Options, PassRecord, References, Roots, Stage, Step};
 pub use system::System;
 pub use target::Target;
 

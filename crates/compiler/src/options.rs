@@ -49,6 +49,27 @@ impl Roots {
     }
 }
 
+/// Which values of a module may be references.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum References {
+    /// Those of type `ptr addrspace(1)`.
+    #[default]
+    Typed,
+    /// Any word, as with Boehm's collector, whose calls are then supplied. Nothing in the heap moves.
+    All,
+}
+
+impl References {
+    /// The value of `--references` that selects it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Typed => "typed",
+            Self::All => "all",
+        }
+    }
+}
+
 /// Where the code will be loaded, which decides how it finds its thread's state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Destination {
@@ -154,6 +175,9 @@ pub enum Step {
     SiteWords,
     UnlinkingPads,
     RestoredLists,
+    Cards,
+    WordSlots,
+    UntypedMemory,
     CountedCopies,
     CountedStores,
 }
@@ -176,7 +200,9 @@ pub struct Options {
     pub level: u8,
     /// Who manages the heap.
     pub heap: Heap,
-    /// Whether several threads share it.
+    /// Which values may be references.
+    pub references: References,
+    /// Whether several threads share the heap.
     pub threads: bool,
     /// How frames are found, instead of the target's usual way.
     pub roots: Option<Roots>,
@@ -219,6 +245,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the module is a plain one, in which any word may be a reference.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.references == References::All
+    }
+
     pub(crate) fn lowers_before_optimizer(&self) -> bool {
         self.level > 0 && self.lower_first
     }
@@ -229,6 +260,7 @@ impl Default for Options {
         Self {
             level: 2,
             heap: Heap::default(),
+            references: References::default(),
             threads: false,
             roots: None,
             tags: None,

@@ -126,6 +126,11 @@ pub fn explain(job: &mut Job) -> Fallible<Vec<explain::Function>> {
         let remedy = "explain the module for --gc=tracing, or read the counting in --emit=llvm-ir";
         return Err(Diagnostic::new("options", "counted code has no safepoints to explain", remedy).into());
     }
+    if job.options.is_plain() {
+        let (cause, remedy) =
+            ("only typed references have live ranges to explain", "read the slots in --emit=llvm-ir");
+        return Err(Diagnostic::new("options", cause, remedy).into());
+    }
     Ok(lowered(job, true, true)?.1.explanations)
 }
 

@@ -15,7 +15,8 @@
 use rootward_map::abi::{self, flag, symbol};
 
 use crate::diagnostic::Fallible;
-use crate::llvm::{Builder, Linkage, Module, NE, Odds, Value, word_bytes};
+use crate::fast_paths::cards;
+use crate::llvm::{Builder, Linkage, NE, Odds, Type, Value, word_bytes};
 use crate::options::{Destination, Heap, Step};
 use crate::transform::regions;
 use crate::unit::Unit;
@@ -30,14 +31,14 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
     };
     let linked = if unit.links_frames { flag::LINKED } else { 0 };
     let roots =
-        module.variables().into_iter().filter(|&variable| is_root(variable) && unit.takes(Step::GlobalRoots));
+        module.variables().into_iter().filter(|&it| is_root(unit, it) && unit.takes(Step::GlobalRoots));
     let (thread_locals, globals): (Vec<Value>, Vec<Value>) = roots.partition(|root| root.is_thread_local());
     let region = |&global: &Value| {
         regions::fields(
             module,
             global.constant_cast(module.pointer()),
             module.usize(1),
-            global.value_type(),
+            root_type(unit, global),
             global,
         )
     };
@@ -53,7 +54,7 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         )),
         table.unwrap_or(module.pointer().zero()),
         module.usize(globals.len() as u64),
-        list_thread_locals(module, &thread_locals)?,
+        list_thread_locals(unit, &thread_locals)?,
         module.usize(thread_locals.len() as u64),
     ]);
     let descriptor = module.add_constant("rootward.module", descriptor);
@@ -77,16 +78,29 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
 }
 
 /// A variable that is only declared counts too, as native code may define it.
-fn is_root(variable: Value) -> bool {
+fn is_root(unit: &Unit, variable: Value) -> bool {
     let is_present = !variable.is_declaration()
         || variable.is_used() && variable.linkage() != Linkage::LLVMExternalWeakLinkage;
-    variable.value_type().holds_references()
+    root_type(unit, variable).holds_references()
         && !variable.is_read_only()
         && is_present
         && !variable.name().starts_with("llvm.")
 }
 
-fn list_thread_locals(module: &Module, variables: &[Value]) -> Fallible<Value> {
+/// The type by which a variable is scanned. In a plain module, all its aligned words count.
+fn root_type(unit: &Unit, variable: Value) -> Type {
+    let (module, name) = (&unit.module, variable.name());
+    let is_untyped = unit.options.is_plain() && name != symbol::THREAD && name != cards::TABLE;
+    match module.size_of(variable.value_type()).filter(|_| is_untyped) {
+        Some(bytes @ WORD..) if u64::from(module.alignment_of(variable)) >= WORD => {
+            module.reference().array(bytes / WORD)
+        }
+        _ => variable.value_type(),
+    }
+}
+
+fn list_thread_locals(unit: &Unit, variables: &[Value]) -> Fallible<Value> {
+    let module = &unit.module;
     if variables.is_empty() {
         return Ok(module.pointer().zero());
     }
@@ -95,7 +109,7 @@ fn list_thread_locals(module: &Module, variables: &[Value]) -> Fallible<Value> {
     for (index, &variable) in (0..).zip(variables) {
         let address =
             builder.call(module.intrinsic("llvm.threadlocal.address", &[variable.ty()]), &[variable]);
-        let fields = regions::fields(module, address, module.usize(1), variable.value_type(), variable)?;
+        let fields = regions::fields(module, address, module.usize(1), root_type(unit, variable), variable)?;
         regions::store(
             &builder,
             &fields,

@@ -73,6 +73,7 @@ impl Unit {
             }
             wasm32::admit(&module);
         }
+        admit_plain(&options, tags)?;
         // Every module of a program may define this variable, so it must not reach the linker.
         module
             .variable(TAGS)
@@ -134,6 +135,21 @@ fn links_frames(options: &Options, target: Target) -> Fallible<bool> {
     };
     let remedy = "drop the flag, or use --roots=maps on x86-64 or AArch64 Linux with glibc";
     Err(Diagnostic::new("options", cause, remedy).into())
+}
+
+/// Refuses the options that `--references=all` cannot go with.
+fn admit_plain(options: &Options, tags: Tags) -> Fallible {
+    let (other, remedy) = match () {
+        () if !options.is_plain() => return Ok(()),
+        () if options.heap != Heap::Tracing => ("another heap than the tracing one", "drop --gc"),
+        () if tags.is_declared() => {
+            ("tags", "drop them: a word with a low tag keeps its object alive without")
+        }
+        () if options.deopt => ("--deopt", "drop that flag, or give the references their type"),
+        () if options.lower_first => ("--lower-first", "drop that flag"),
+        () => return Ok(()),
+    };
+    Err(Diagnostic::new("options", format!("--references=all does not go with {other}"), remedy).into())
 }
 
 /// The scheme that the module declares or the options give.

@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use rootward_compiler::{Emit, Heap, Input, Options, PassRecord, Roots, compile, rewrite};
+use rootward_compiler::{Emit, Heap, Input, Options, PassRecord, References, Roots, compile, rewrite};
 use similar::TextDiff;
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
@@ -72,6 +72,7 @@ fn run(input: &Path) -> Vec<PassRecord> {
             "-O2" => options.level = 2,
             "--gc=rc" => options.heap = Heap::Counted,
             "--gc=external" => options.heap = Heap::External,
+            "--references=all" => options.references = References::All,
             "--threads" => options.threads = true,
             "--roots=linked" => options.roots = Some(Roots::Linked),
             "--deopt" => options.deopt = true,

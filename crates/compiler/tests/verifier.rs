@@ -1,6 +1,6 @@
 //! With each safety step switched off in turn, the verifier objects. With none, the same inputs pass.
 
-use rootward_compiler::{Diagnostic, Heap, Input, Options, Outcome, Roots, Stage, Step, compile};
+use rootward_compiler::{Diagnostic, Heap, Input, Options, Outcome, References, Roots, Stage, Step, compile};
 
 const TARGETS: [&str; 2] = ["x86_64-linux-gnu", "aarch64-linux-gnu"];
 
@@ -99,6 +99,21 @@ fn slots() {
         }
     }
     objects(Step::ColdSpills, &at(2), HELD_OVER_ALLOCATION, "must have been stored on every path");
+}
+
+#[test]
+fn plain_pointers() {
+    let plain = |module: &str| module.replace("REF", "ptr");
+    for level in [0, 2] {
+        let options = Options { references: References::All, ..at(level) };
+        for module in [HELD, HELD_OVER_INVOKE, HELD_OVER_BACK_EDGE, HELD_IN_PHI] {
+            objects(Step::WordSlots, &options, &plain(module), "must have been stored");
+            objects(Step::WordSlots, &options, module, "must have been stored");
+        }
+        objects(Step::LiveSets, &options, &plain(HELD), "in a slot that is listed");
+        objects(Step::Cards, &options, &plain(STORE), "the marking of a card");
+        objects(Step::UntypedMemory, &options, &plain(VARIABLE), "must be in the block of roots");
+    }
 }
 
 #[test]

@@ -43,7 +43,8 @@ fn programs_have_no_undefined_behaviour_that_sanitizers_or_the_optimizer_find() 
 fn seeds_reach_every_construct() {
     let mut unseen = construct_names();
     for seed in 0..2000 {
-        let program = Program::generate(seed, &Limits::default()).unwrap();
+        let program =
+            Program::generate(seed, &Limits { is_plain: seed % 4 == 0, ..Limits::default() }).unwrap();
         unseen.retain(|name| program.statements.iter().all(|(_, used)| used != name));
     }
     assert_eq!(unseen, [""; 0]);

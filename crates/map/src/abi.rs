@@ -94,6 +94,23 @@ pub mod header {
     }
 }
 
+/// The write barrier of a module with [`flag::ALL_REFERENCES`]. With no safepoint in between, each store of a word
+/// that may be a reference goes with a store of 1 to byte `address / BYTES % COUNT` of [`symbol::CARD_TABLE`].
+pub mod cards {
+    /// The memory that one card covers.
+    pub const BYTES: u64 = 256;
+    /// The size of the table, which is such that the low 32 bits of an address decide.
+    pub const COUNT: u64 = (1 << 32) / BYTES;
+    /// The index of a byte after the table, which is 1 once a module without the flag has been loaded.
+    pub const HAS_TYPED_MODULES: u64 = COUNT;
+}
+
+/// With [`flag::ALL_REFERENCES`], the value of a stack root at this address while its frame is calling native code.
+/// Every word of the stack that is newer is then an ambiguous root, and exposes its object.
+pub const fn native_call_mark(address: usize) -> usize {
+    !address
+}
+
 /// The most bytes that one call of [`symbol::REFILL`] asks for.
 pub const MAX_REFILL_BYTES: u64 = 1024;
 
@@ -203,6 +220,9 @@ pub mod flag {
     /// Has frames with pinning slots, which must be found before anything moves. From version 2, on the
     /// tracing heap, they are ambiguous: see [`super::Region::is_ambiguous`].
     pub const PINNING_FRAMES: u32 = 1 << 4;
+    /// From version 2: compiled with `--references=all`. Once such a module is loaded no object moves, and every
+    /// root and field is ambiguous. A word with [`super::header::FRESH`] alone may stand between objects, to align them.
+    pub const ALL_REFERENCES: u32 = 1 << 5;
     /// From version 2: its frames are [`super::linked`], and have no maps. All modules of a program agree.
     pub const LINKED: u32 = 1 << 7;
     /// Has the user's barrier before writes. This and the next two are the same in all modules of a program.
@@ -288,6 +308,19 @@ pub mod symbol {
     /// `(start, bytes)`: these bytes, in or outside the heap, were overwritten, and only their
     /// object's layout tells which are references. Never collects.
     pub const REMEMBER_RANGE: &str = "rootward_abi_remember_range";
+
+    /// From version 2, `() -> start`: see [`super::cards`].
+    pub const CARD_TABLE: &str = "rootward_abi_card_table";
+    /// From version 2, `(start, bytes)`: marks the cards of these bytes. Never collects.
+    pub const DIRTY_CARDS: &str = "rootward_abi_dirty_cards";
+    /// From version 2, `(address)`: native code is about to write what this address leads to. If it lies in the heap,
+    /// no collection relies on barriers any more. Never collects.
+    pub const DISTRUST_BARRIERS: &str = "rootward_abi_distrust_barriers";
+    /// From version 2, `(function)`: this native function, unless it is null, is about to get a word that may lead to
+    /// the heap. Never collects.
+    pub const CALLS_NATIVE: &str = "rootward_abi_calls_native";
+    /// From version 2, Boehm's function `GC_name` is this and `name`.
+    pub const BOEHM_PREFIX: &str = "rootward_gc_";
 
     /// `(word, base)`: with tags, `word` was computed from the reference `base` and is leaving its
     /// function. Stops the program if it looks like an immediate, and otherwise acts on

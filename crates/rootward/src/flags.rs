@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Heap, Input, Options, Result, Roots, Stage, Tags};
+use crate::{Heap, Input, Options, Result, References, Roots, Stage, Tags};
 
 #[derive(Args)]
 #[command(next_help_heading = "Code")]
@@ -16,6 +16,9 @@ pub struct Code {
     /// The heap: a moving collector, reference counts, or a collector of your own
     #[arg(long, value_name = "HEAP", default_value = "tracing", value_parser = one_of(&HEAPS, |heap| heap.name().into()))]
     pub gc: Heap,
+    /// Which values may be references: those typed `ptr addrspace(1)`, or all, as for Boehm's collector
+    #[arg(long, value_name = "WHICH", default_value = "typed", value_parser = one_of(&REFERENCES, |it| it.name().into()))]
+    pub references: References,
     /// Let several threads share the heap
     #[arg(long)]
     threads: bool,
@@ -75,6 +78,7 @@ pub struct Reports {
 }
 
 pub const HEAPS: [Heap; 3] = [Heap::Tracing, Heap::Counted, Heap::External];
+const REFERENCES: [References; 2] = [References::Typed, References::All];
 const IR_STAGES: [Stage; 7] = [
     Stage::Parse,
     Stage::Canonicalize,
@@ -98,6 +102,7 @@ impl Code {
     pub fn options(&self, read: impl Fn(&Path) -> Result<Input>) -> Result<Options> {
         let fast_paths = self.fast_paths.as_deref().map(read).transpose()?;
         let options = (self.rules.options().level(self.level).heap(self.gc).threads(self.threads))
+            .references(self.references)
             .cpu(self.cpu.clone().unwrap_or_default())
             .features(self.features.join(","))
             .lower_first(self.lower_first)

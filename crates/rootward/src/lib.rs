@@ -49,7 +49,7 @@ pub use jit::{Jit, Loaded};
 pub use link::Linker;
 pub use options::Options;
 pub use output::Output;
-pub use rootward_compiler::{Diagnostic, Emit, Heap, Roots, Severity, SourceLocation, Stage};
+pub use rootward_compiler::{Diagnostic, Emit, Heap, References, Roots, Severity, SourceLocation, Stage};
 pub use rootward_map::Tags;
 
 /// Compiles a module to an object with its GC map, or to what [`Options::emit`] asks for.

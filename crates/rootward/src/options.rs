@@ -2,7 +2,7 @@
 
 use rootward_compiler::Destination;
 
-use crate::{Emit, Heap, Input, Roots, Tags};
+use crate::{Emit, Heap, Input, References, Roots, Tags};
 
 /// The choices of a compilation. All modules of a program need the same heap, threads, roots and tags.
 ///
@@ -31,6 +31,12 @@ impl Options {
     /// Who manages the heap.
     pub fn heap(mut self, heap: Heap) -> Self {
         self.0.heap = heap;
+        self
+    }
+
+    /// Which values may be references. A module with [`References::All`] links with typed ones.
+    pub fn references(mut self, references: References) -> Self {
+        self.0.references = references;
         self
     }
 

@@ -43,11 +43,39 @@ typedef struct rootward_shape rootward_shape;
 const rootward_shape *rootward_shape_new(size_t head_words, const uint64_t *head_refs,
                                          size_t element_words, const uint64_t *element_refs);
 rootward_ref rootward_alloc_shaped(const rootward_shape *shape, size_t elements);
+/* An array of structs, each a whole number of words, of which word i is a reference if bit i is set. */
+rootward_ref rootward_alloc_array(size_t count, size_t element_bytes, uint64_t element_mask);
+
+/* A shape whose elements are words, and whose references depend on the object's content, as in a
+ * tagged union. Bit i of the tracer's result is set if word `first_word + i` is a reference now;
+ * `first_word` is a multiple of 64. Collections call it on any thread. It reads nothing of the heap
+ * but the object's other words, and calls nothing that uses the heap. Not for the counted heap. */
+typedef uint64_t (*rootward_tracer)(const void *object, size_t first_word);
+const rootward_shape *rootward_shape_traced(rootward_tracer tracer);
+
+/* A new object, as from the allocator of that name, that starts with as much of `object` as fits,
+ * and has its tag. `object` came from the same allocator with the same layout, or is null. */
+rootward_ref rootward_resize_refs(rootward_ref object, size_t count);
+rootward_ref rootward_resize_bytes(rootward_ref object, size_t bytes);
+rootward_ref rootward_resize_array(rootward_ref object, size_t count, size_t element_bytes, uint64_t element_mask);
+rootward_ref rootward_resize_shaped(rootward_ref object, const rootward_shape *shape, size_t elements);
+/* The bytes that an object has room for, at least those that were asked for. Does not collect. */
+size_t rootward_size(rootward_ref object);
+
+/* Memory for a coroutine's frame that is an object, and so need never be destroyed. It is 8-aligned, and pinned
+ * until rootward_frame_adopt, which follows the coroutine's first return and does not collect. To
+ * resume the coroutine, cast the reference to its handle. */
+void *rootward_frame_new(size_t bytes);
+rootward_ref rootward_frame_adopt(void *frame);
 
 /* ---- Collection ---- */
 
 /* Collects everything, then runs the finalizers that are due. */
 void rootward_collect(void);
+/* Between these nothing is collected or moved, and the heap grows instead. Pairs nest. On the
+ * counted heap they apply to garbage cycles. */
+void rootward_disable_collection(void);
+void rootward_enable_collection(void);
 /* Counted heap: frees garbage cycles, and returns how many objects that was. Tracing heap: collects
  * as rootward_collect does, and returns 0. */
 int64_t rootward_collect_cycles(void);
@@ -87,6 +115,11 @@ void rootward_unpin(void *address);
  * own what they hold, and removing them releases it. */
 void rootward_add_roots(rootward_ref *start, size_t count);
 void rootward_remove_roots(rootward_ref *start);
+
+/* Zeroed memory outside the heap, or null, that may hold anything. A word there that points to an
+ * object keeps it alive and in place. In C++, rootward::allocator gives it to containers. */
+void *rootward_malloc(size_t bytes);
+void rootward_free(void *memory);
 
 /* ---- Weak references, finalizers and identity ---- */
 
@@ -171,6 +204,31 @@ typedef enum {
 uint64_t rootward_stat(rootward_stat_id which);
 
 #ifdef __cplusplus
+}
+
+#include <new>
+
+namespace rootward {
+
+/* For containers whose elements hold references: std::vector<T, rootward::allocator<T>>. */
+template <class T> struct allocator {
+  typedef T value_type;
+  allocator() {}
+  template <class Other> allocator(const allocator<Other> &) {}
+  T *allocate(size_t count) {
+    void *memory = count <= SIZE_MAX / sizeof(T) ? rootward_malloc(count * sizeof(T)) : 0;
+#ifdef __cpp_exceptions
+    if (!memory) throw std::bad_alloc();
+#else
+    if (!memory) __builtin_trap();
+#endif
+    return static_cast<T *>(memory);
+  }
+  void deallocate(T *memory, size_t) { rootward_free(memory); }
+  template <class Other> bool operator==(const allocator<Other> &) const { return true; }
+  template <class Other> bool operator!=(const allocator<Other> &) const { return false; }
+};
+
 }
 #endif
 

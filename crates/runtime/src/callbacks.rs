@@ -6,5 +6,7 @@ pub use rootward_platform::arch::Callback;
 
 /// `rootward_finalizer`.
 pub type Finalizer = unsafe extern "C" fn(object: usize, data: *mut c_void);
+/// `rootward_tracer`.
+pub type Tracer = unsafe extern "C" fn(object: usize, first_word: usize) -> u64;
 /// `rootward_oom_hook`.
 pub type OomHook = unsafe extern "C-unwind" fn(bytes: usize, data: *mut c_void);

@@ -18,6 +18,7 @@ mod tracing;
 
 mod abi;
 mod api;
+mod boehm;
 mod callbacks;
 mod counted;
 #[cfg(not(portable))]

@@ -8,6 +8,7 @@
 //! | [`stale_addresses`] | an object's address that is kept as an integer or raw pointer over a safepoint |
 //! | [`memory`], [`unions`] | a reference in memory that no collector scans |
 //! | [`words`] | a reference that is loaded as an integer and kept over a safepoint |
+//! | [`plain`] | memory that only Boehm's collector would scan, under `--references=all` |
 //! | [`stack_maps`] | a root that LLVM's stack maps cannot describe, for `rewrite` |
 //! | [`unrelocated`] | a use that a statepoint has not relocated, in code that is already lowered |
 
@@ -17,6 +18,7 @@ mod findings;
 mod function_info;
 mod memory;
 mod native;
+mod plain;
 mod reaching;
 mod stack_maps;
 mod stale_addresses;
@@ -43,6 +45,10 @@ pub fn before_lowering(unit: &Unit) -> Vec<Diagnostic> {
     let (module, options) = (&unit.module, &unit.options);
     let audience = if options.heap == Heap::External { Audience::OwnCollector } else { Audience::Build };
     let mut findings = Findings::new(audience, options.strict);
+    if options.is_plain() {
+        plain::check(module, options.threads, &mut findings);
+        return findings.finish();
+    }
     let calls = Calls::inferred(module, options.threads);
     lost_by_any_lowering(&FunctionInfo::all(module, &calls), Some(options.heap), unit.tags, &mut findings);
     findings.finish()

@@ -11,7 +11,8 @@ use crate::llvm::{Module, Position, Value, op};
 use crate::transform::attributes;
 
 /// The runtime's calls that free nothing, without their prefix.
-const READERS: [&str; 11] = [
+const READERS: [&str; 12] = [
+    "size",
     "retain",
     "keep_alive",
     "load",

@@ -14,6 +14,9 @@ use crate::unit::Unit;
 /// The most bytes that [`inline_group`] can take at once.
 pub const MAX_GROUP_BYTES: u64 = MAX_REFILL_BYTES;
 
+/// The largest payload that [`inline_aligned`] takes.
+pub const MAX_ALIGNED_BYTES: u64 = 2048;
+
 /// An allocation whose header is known.
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -160,9 +163,52 @@ pub fn inline_with_fallback(unit: &Unit, call: Value, allocation: Allocation) {
         }
     };
     let reference = initialize(&builder, bump(unit, &builder, bytes, slow, join), header);
+    merge(&builder, reference, call, slow_end, join);
+}
+
+/// Ends a fast path, whose object takes the place of the result of `call`.
+fn merge(builder: &Builder, fast: Value, call: Value, slow_end: Block, join: Block) {
+    let fast = builder.convert(fast, call.ty());
     builder.jump(join);
-    let object = Builder::phi_at_top(module, join, module.reference());
+    let object = Builder::phi_at_top(builder.module, join, call.ty());
     call.replace_uses(object.named_after(call, ".new"));
-    object.add_incoming(reference, builder.block());
+    object.add_incoming(fast, builder.block());
     object.add_incoming(call, slow_end);
+}
+
+/// Puts a fast path in front of `call`, whose first argument is a size in bytes, for an array of this kind whose
+/// payload is aligned to two words. Its size is then a multiple of that, so only typed objects leave a gap to fill.
+pub fn inline_aligned(unit: &Unit, call: Value, kind: u64) {
+    let (module, pointer) = (&unit.module, unit.module.pointer());
+    let (builder, slow_end, join) = set_apart(module, call);
+    let (slow, bytes) = (call.block(), call.operand(0));
+    if !bytes.is_constant() {
+        let small = slow.add_before();
+        builder.branch(builder.compare(UGT, bytes, module.i64(MAX_ALIGNED_BYTES)), Odds::Rare, slow, small);
+        builder.go_to(small);
+    }
+    let rounded = builder.binary(op::Add, bytes, module.i64(3 * WORD - 1));
+    let size = builder.binary(op::And, rounded, module.i64((2 * WORD).wrapping_neg()));
+    let count = builder.binary(op::Shl, size, module.i64((header::BODY_SHIFT - WORD.ilog2()).into()));
+    let header = builder.binary(
+        op::Add,
+        count,
+        module.i64(header::array(kind, 0).wrapping_sub(1 << header::BODY_SHIFT)),
+    );
+
+    let state = State::new(unit, &builder);
+    let cursor = state.load(pointer, offset_of!(Thread, cursor));
+    let start = builder.convert(builder.binary(op::Or, builder.bits(cursor), module.i64(WORD)), pointer);
+    let (end, fast) = (builder.advance(start, size), join.add_before());
+    builder.branch(
+        builder.compare(UGT, end, state.load(pointer, offset_of!(Thread, limit))),
+        Odds::Rare,
+        slow,
+        fast,
+    );
+    builder.go_to(fast);
+    builder.store(end, state.field(offset_of!(Thread, cursor)));
+    builder.store(module.i64(header::FRESH), cursor);
+    builder.store(header, start);
+    merge(&builder, builder.offset(start, WORD), call, slow_end, join);
 }

@@ -7,6 +7,7 @@
 
 pub mod allocation;
 pub mod barrier;
+pub mod cards;
 pub mod counted;
 pub mod hooks;
 pub mod poll;

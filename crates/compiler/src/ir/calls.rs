@@ -192,6 +192,7 @@ fn never_collects(function: Value) -> bool {
     name.starts_with("llvm.")
         || name.starts_with(PLACEHOLDER_PREFIX) && function.is_declaration()
         || name == symbol::IGNORE_SAFEPOINTS
+        || [symbol::DIRTY_CARDS, symbol::DISTRUST_BARRIERS, symbol::CALLS_NATIVE].contains(&&*name)
         || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE, symbol::ESCAPE]
             .contains(&&*name)
 }
@@ -283,11 +284,16 @@ pub enum Allocation {
 
 impl Allocation {
     pub fn of(call: Value) -> Option<Self> {
+        is_allocation(call).then(|| Self::of_any_type(call))?
+    }
+
+    /// The same for a call of a declaration that may return a plain pointer.
+    pub fn of_any_type(call: Value) -> Option<Self> {
         let is_word = |(index, argument): (usize, Value)| match index {
             0 => argument.ty().is_word(),
             _ => argument.ty().kind() == Kind::Integer(64),
         };
-        if !is_allocation(call) || !call.arguments().enumerate().all(is_word) {
+        if !call.arguments().enumerate().all(is_word) {
             return None;
         }
         match (&*call.callee().name(), &call.arguments().collect::<Vec<_>>()[..]) {

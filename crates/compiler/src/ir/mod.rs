@@ -2,6 +2,7 @@
 
 pub mod accesses;
 pub mod addresses;
+pub mod boehm;
 pub mod call_graph;
 pub mod calls;
 pub mod contents;

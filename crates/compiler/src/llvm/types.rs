@@ -91,6 +91,15 @@ impl Module {
         if ty.is_aggregate() { *self.sizes.borrow_mut().entry(ty).or_insert_with(measure) } else { measure() }
     }
 
+    /// The alignment that a variable is given, or else that of its type, which has a size.
+    pub fn alignment_of(&self, variable: Value) -> u32 {
+        let layout = unsafe { llvm_sys::target::LLVMGetModuleDataLayout(self.raw) };
+        match variable.alignment() {
+            0 => unsafe { llvm_sys::target::LLVMABIAlignmentOfType(layout, variable.value_type().0) },
+            given => given,
+        }
+    }
+
     /// Where an element of a struct, array or vector starts, in bytes.
     pub fn offset_of(&self, ty: Type, index: u64) -> Option<u64> {
         match ty.kind() {

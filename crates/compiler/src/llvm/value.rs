@@ -310,6 +310,11 @@ impl Value {
         self
     }
 
+    /// Of a `getelementptr`.
+    pub fn is_in_bounds(self) -> bool {
+        unsafe { LLVMIsInBounds(self.0) != 0 }
+    }
+
     pub fn is_volatile(self) -> bool {
         unsafe { LLVMGetVolatile(self.0) != 0 }
     }

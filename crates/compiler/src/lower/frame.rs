@@ -42,6 +42,8 @@ pub struct Frame<'m> {
     pub has_state: bool,
     first_slot: u32,
     words: u64,
+    /// The words from here on do not start as null.
+    uncleared: Option<u64>,
 }
 
 impl<'m> Frame<'m> {
@@ -59,6 +61,7 @@ impl<'m> Frame<'m> {
             has_state: false,
             first_slot: 0,
             words: 0,
+            uncleared: None,
         }
     }
 
@@ -126,6 +129,11 @@ impl<'m> Frame<'m> {
         first
     }
 
+    /// Leaves the memory that is added from now on as it is on entry, which only ambiguous roots allow.
+    pub fn stop_clearing(&mut self) {
+        self.uncleared = Some(self.words);
+    }
+
     /// Gives the block its size, and clears the words that are roots at every safepoint.
     pub fn finish(self, unit: &Unit) -> Fallible {
         if self.words > MAX_FRAME_WORDS.into() {
@@ -142,8 +150,10 @@ impl<'m> Frame<'m> {
         self.block.set_operand(0, self.module.usize(self.words));
         let builder = Builder::before(self.module, self.function.entry().first_point());
         let pins = self.permanent_pins.iter().map(|slots| slots.start.into()..slots.end.into());
-        let memory =
-            [self.layout.pinning_slots.into()..self.first_slot.into(), self.layout.slots.into()..self.words];
+        let memory = [
+            self.layout.pinning_slots.into()..self.first_slot.into(),
+            self.layout.slots.into()..self.uncleared.unwrap_or(self.words),
+        ];
         for words in pins.chain(memory).filter(|words| !words.is_empty() && unit.takes(Step::ClearedMemory)) {
             builder.clear(
                 self.word(&builder, words.start),

@@ -47,7 +47,7 @@ pub fn pin(module: &Module, frame: &mut Frame, memory: &[Value]) {
     }
 }
 
-fn static_size(module: &Module, alloca: Value) -> Option<u64> {
+pub fn static_size(module: &Module, alloca: Value) -> Option<u64> {
     let count = alloca.operand(0).integer().filter(|_| alloca.is_static_alloca())?;
     module.size_of(alloca.allocated_type())?.checked_mul(count as u64)
 }
@@ -101,10 +101,17 @@ pub fn gather(unit: &Unit, frame: &mut Frame) -> Fallible {
     Ok(())
 }
 
+/// Lists only the allocas that have been made ambiguous.
+pub fn gather_dynamic(module: &Module, frame: &mut Frame) -> Fallible {
+    let mut allocas = frame.function.instructions();
+    allocas.retain(|&at| at.is(op::Alloca) && is_ambiguous(module, at));
+    if allocas.is_empty() { Ok(()) } else { list_dynamic(module, frame, &allocas) }
+}
+
 /// Erases an alloca's lifetime intrinsics, because a root is scanned for as long as its frame exists, and so
 /// must never be undefined. Where the lifetime ends, the memory is cleared instead, so that it keeps nothing
 /// alive.
-fn end_lifetimes(module: &Module, alloca: Value, bytes: Option<u64>) {
+pub fn end_lifetimes(module: &Module, alloca: Value, bytes: Option<u64>) {
     for marker in Vec::from_iter(alloca.users().filter(|user| user.calls("llvm.lifetime"))) {
         if let Some(bytes) =
             bytes.filter(|_| marker.calls("llvm.lifetime.end") && may_be_followed_by_call(marker))

@@ -14,6 +14,7 @@ mod linking;
 mod lower_first;
 mod memory;
 mod pins;
+mod plain;
 mod reloads;
 mod roots;
 mod sites;
@@ -69,6 +70,9 @@ struct Lowering<'u> {
 /// The passes over the whole module. `explains` asks for [`Lowered::explanations`].
 pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
     let (module, options) = (&unit.module, &unit.options);
+    if options.is_plain() {
+        return plain::run(unit);
+    }
 
     // First undo what was only for the optimizer, and clean up after it.
     unit.pass("restore").run(|| placeholders::restore(module));
@@ -119,7 +123,7 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 /// The passes whose work the optimizer would undo, so that they wait until it has run for the last time.
 pub fn after_optimizer(unit: &Unit) {
     unit.pass(Step::Markers).when(!unit.links_frames).run(|| sites::add_markers(&unit.module));
-    let has_markers = unit.options.threads && unit.target.system().is_elf();
+    let has_markers = (unit.options.threads || unit.options.is_plain()) && unit.target.system().is_elf();
     unit.pass("managed-markers").when(has_markers).run(|| threads::markers::add(&unit.module));
     unit.pass("freeze-callees").run(|| sites::freeze_callees(&unit.module));
 }

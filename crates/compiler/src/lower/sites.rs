@@ -14,7 +14,7 @@
 
 use std::ops::Range;
 
-use rootward_analysis::{LiveSet, Slots};
+use rootward_analysis::{IndexVec, LiveSet, Node, Roots, Slots};
 use rootward_map::SlotSet;
 use rootward_map::record::{self, MARKER_BYTES, MARKER_MAGIC};
 use rustc_hash::FxHashMap;
@@ -47,10 +47,24 @@ pub fn is_safepoint(calls: &Calls, call: Value) -> bool {
 }
 
 pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sites {
-    let (roots, mut sites) = (&rooted.roots, Sites::default());
+    of_roots(&rooted.roots, &rooted.values, slots, frame, calls, |state| {
+        deopt::roots(state, rooted, slots, frame)
+    })
+}
+
+/// `values` has the call of each safepoint, and `state_roots` finds the roots of deoptimization state.
+pub fn of_roots(
+    roots: &Roots,
+    values: &IndexVec<Node, Value>,
+    slots: &Slots,
+    frame: &Frame,
+    calls: &Calls,
+    state_roots: impl Fn(&[Value]) -> Vec<Option<deopt::Root>>,
+) -> Sites {
+    let mut sites = Sites::default();
     let mut known: FxHashMap<(LiveSet, &[Range<u32>]), usize> = FxHashMap::default();
     for node in roots.function.nodes() {
-        let call = rooted.values[node];
+        let call = values[node];
         let Some(set) = roots.liveness.over(node).filter(|_| is_safepoint(calls, call)) else { continue };
         let pins = frame.pins.get(&call).map_or(&[][..], Vec::as_slice);
         let mut index = *known.entry((set, pins)).or_insert_with(|| {
@@ -63,7 +77,7 @@ pub fn find(rooted: &Rooted, slots: &Slots, frame: &Frame, calls: &Calls) -> Sit
         if let Some(state) = calls::deopt_state(call) {
             sites.live.push(sites.live[index].clone());
             index = sites.live.len() - 1;
-            sites.states.insert(index, deopt::roots(&state, rooted, slots, frame));
+            sites.states.insert(index, state_roots(&state));
         }
         sites.calls.push((call, index));
     }

@@ -17,7 +17,7 @@
 mod lifetime;
 
 use rootward_analysis::{Carry, Op, Safepoint};
-use rootward_map::abi::symbol;
+use rootward_map::abi::{WORD, symbol};
 
 use self::lifetime::{BEGIN, END};
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
@@ -27,7 +27,8 @@ use crate::llvm::{Builder, Machine, Module, Value, op};
 use crate::transform::rooted::Rooted;
 use crate::transform::{edges, regions};
 
-pub fn split(module: &Module, machine: &Machine) -> Fallible {
+/// In a plain module any word of such a frame counts, and a derived pointer may stay what it is.
+pub fn split(module: &Module, machine: &Machine, is_plain: bool) -> Fallible {
     if !module.functions().iter().any(|function| function.name().starts_with("llvm.coro.")) {
         return Ok(());
     }
@@ -45,7 +46,9 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible {
                 "rename the type",
             );
         }
-        carry_only_bases(module, function);
+        if !is_plain {
+            carry_only_bases(module, function);
+        }
         lifetime::delimit(module, function, number)?;
     }
     machine.optimize(module, "coro-early,cgscc(coro-split),coro-cleanup").map_err(Diagnostic::from_llvm)?;
@@ -55,7 +58,12 @@ pub fn split(module: &Module, machine: &Machine) -> Fallible {
             let (builder, frame) = (Builder::before(module, call), call.operand(0));
             // If a coroutine never suspends, LLVM makes its frame an alloca, which is a root anyway.
             let is_variable = |ty| frame.is(op::Alloca) && frame.allocated_type() == ty;
-            match module.named_type(name).filter(|&ty| ty.holds_references() && !is_variable(ty)) {
+            let scanned = |ty| match module.size_of(ty).filter(|_| is_plain) {
+                Some(bytes) => module.reference().array(bytes / WORD),
+                None => ty,
+            };
+            let ty = module.named_type(name).filter(|&ty| !is_variable(ty)).map(scanned);
+            match ty.filter(|ty| ty.holds_references()) {
                 Some(ty) if placeholder.name() == BEGIN => {
                     regions::call_with(
                         &builder,

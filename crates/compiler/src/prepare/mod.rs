@@ -33,6 +33,17 @@ pub fn run(unit: &Unit) -> Fallible {
     let has_barriers = is_tracing || hooks::barrier_flags(unit) != 0;
     let knows_allocators = is_tracing || hooks::find(unit, hook::ALLOC).is_some();
 
+    // Nothing moves in a plain module, so the optimizer can do it no harm.
+    if unit.options.is_plain() {
+        module.definitions().into_iter().try_for_each(|function| admit::run(unit, function))?;
+        coroutines::split(module, &unit.machine, true)?;
+        if threads {
+            wrappers::wrap_sorts(module);
+            leaves::forbid_inlining(module, &Calls::declared(module, true));
+        }
+        return Ok(());
+    }
+
     // 1. Refuse what is unsupported, before any other pass can trip over it.
     for function in module.definitions() {
         unit.pass("admit").try_run(|| admit::run(unit, function))?;
@@ -60,7 +71,7 @@ pub fn run(unit: &Unit) -> Fallible {
 
     // 4. Split coroutines. After step 3, what lives over a suspension has reference type, and so becomes a
     // root.
-    unit.pass("coroutines").try_run(|| coroutines::split(module, &unit.machine))?;
+    unit.pass("coroutines").try_run(|| coroutines::split(module, &unit.machine, false))?;
 
     // 5. Protect the module from the optimizer. This comes last, as no analysis sees through a placeholder.
     unit.pass("leaf-inlining")

@@ -79,7 +79,10 @@ const INTRINSICS: [(&str, Role); 14] = [
 ];
 
 /// The runtime's functions that never collect.
-const LEAVES: [&str; 8] = [
+const LEAVES: [&str; 11] = [
+    symbol::CALLS_NATIVE,
+    symbol::DIRTY_CARDS,
+    symbol::DISTRUST_BARRIERS,
     symbol::IGNORE_SAFEPOINTS,
     symbol::KEEP_ALIVE,
     symbol::REMEMBER,

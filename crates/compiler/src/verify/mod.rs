@@ -22,6 +22,7 @@ mod links;
 mod module;
 mod object;
 mod pins;
+mod plain;
 mod reader;
 mod safepoints;
 mod slots;
@@ -81,7 +82,11 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
     let mut expected = Expected::new(maps);
     for body in &bodies {
         expected.add(body);
-        if !body.has_references && body.map.is_none() {
+        // The functions that lowering adds hold nothing over a safepoint that their callers do not.
+        let is_plain = flags & flag::ALL_REFERENCES != 0;
+        let is_added = || body.function.name().starts_with("rootward.");
+        let has_nothing = if is_plain { is_added() } else { !body.has_references && body.map.is_none() };
+        if has_nothing {
             safepoints::check_unwind_table(unit, body)?;
             continue;
         }
@@ -94,6 +99,11 @@ pub fn lowered<'m>(unit: &Unit, maps: &'m Maps) -> Fallible<Expected<'m>> {
             continue;
         }
         safepoints::check(unit, &info)?;
+        if is_plain {
+            slots::check(&info, &Default::default())?;
+            plain::check(&info, &mut reader.types)?;
+            continue;
+        }
         values::check(&info)?;
         let is_tracing = unit.options.heap == Heap::Tracing;
         // Only our own collector has ambiguous roots.

@@ -2,6 +2,7 @@
 //! safepoint list it, or a load read it.
 
 use rootward_map::SlotSet;
+use rootward_map::abi::flag;
 use rustc_hash::FxHashMap;
 
 use super::body::{Block, Call, Id};
@@ -13,7 +14,7 @@ use crate::llvm::Value;
 
 /// `late_words` are from [`super::words::late_uses`].
 pub fn check(
-    FunctionInfo { body, frame, .. }: &FunctionInfo,
+    FunctionInfo { body, frame, flags, .. }: &FunctionInfo,
     late_words: &FxHashMap<Id, Option<usize>>,
 ) -> Fallible {
     let transfer = |block: &Block, valid: &mut [u64]| {
@@ -27,8 +28,9 @@ pub fn check(
             if let Some(call) = body.call(id) {
                 pass_call(frame, call, instruction, valid)?;
             } else if let Some(&Access { ref words, stored: Some(value) }) = frame.access(id) {
-                let is_reference =
-                    body.nodes[value].class.holds_references() || instruction.operand(0).is_reference();
+                let is_reference = flags & flag::ALL_REFERENCES != 0
+                    || body.nodes[value].class.holds_references()
+                    || instruction.operand(0).is_reference();
                 words
                     .clone()
                     .for_each(|word| set(frame, valid, word, is_reference || frame.is_pinning(word)));

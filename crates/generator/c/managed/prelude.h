@@ -1,4 +1,5 @@
-// What every generated C or C++ program starts with. REFERENCE selects the build that never collects.
+// What every generated C or C++ program starts with. REFERENCE selects the build that never collects,
+// and PLAIN a program for Boehm's collector.
 #define _GNU_SOURCE 1
 #include <stddef.h>
 #include <stdint.h>
@@ -10,7 +11,11 @@
 #define MUSTTAIL
 #define CONVENTION(name)
 #else
+#ifdef PLAIN
+#define GC
+#else
 #define GC __attribute__((address_space(1)))
+#endif
 #define MUSTTAIL __attribute__((musttail))
 #define CONVENTION(name) __attribute__((name))
 #endif
@@ -39,6 +44,20 @@ void GC *rootward_alloc_refs(size_t count);
 void GC *rootward_alloc_bytes(size_t bytes);
 void rootward_collect(void);
 int dprintf(int file, const char *format, ...);
+#if defined(PLAIN) && defined(REFERENCE)
+#define GC_malloc(bytes) calloc(1, bytes)
+#define GC_malloc_uncollectable GC_malloc
+#define GC_realloc realloc
+#define GC_free free
+#elif defined(PLAIN)
+void *GC_malloc(size_t bytes), *GC_malloc_atomic(size_t bytes), *GC_malloc_uncollectable(size_t bytes);
+void *GC_realloc(void *object, size_t bytes), GC_free(void *object), GC_gcollect(void);
+#define rootward_alloc(bytes, ref_mask) GC_malloc(bytes)
+#define rootward_alloc_refs(count) GC_malloc(8 * (count))
+static inline void *cleared_atomic(size_t bytes) { return memset(GC_malloc_atomic(bytes), 0, bytes); }
+#define rootward_alloc_bytes cleared_atomic
+#define rootward_collect GC_gcollect
+#endif
 #ifdef __cplusplus
 }
 #endif

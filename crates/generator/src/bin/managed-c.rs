@@ -25,6 +25,9 @@ struct Arguments {
     /// Try only `rewrite`, on every seed
     #[arg(long, conflicts_with = "matrix")]
     rewrite: bool,
+    /// Write programs for Boehm's collector, and build them with --references=all
+    #[arg(long, conflicts_with = "rewrite")]
+    plain: bool,
     /// Use only these constructs, such as word_copy, double or word_copy.double; --help lists them
     #[arg(long, value_delimiter = ',', value_name = "NAMES", value_parser = parse_construct)]
     only: Vec<String>,
@@ -68,6 +71,7 @@ fn try_seed(seed: u64, arguments: &Arguments) -> Option<Verdict> {
         without: arguments.without.clone(),
         statements: arguments.statements,
         omit: arguments.omit.iter().copied().collect(),
+        is_plain: arguments.plain,
     };
     let Some(mut program) = Program::generate(seed, &limits) else {
         println!("seed {seed}: --only and --without leave no construct");

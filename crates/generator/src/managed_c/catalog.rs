@@ -1,6 +1,6 @@
 //! The constructs, read from the templates in `c/managed`.
 //!
-//! A template starts with `== name [c|c++] [: variant...]`, and is a run of C statements. `##` starts a
+//! A template starts with `== name [c|c++|plain] [: variant...]`, and is a run of C statements. `##` starts a
 //! comment. Within a line:
 //!
 //! | Text | Stands for |
@@ -36,13 +36,14 @@ use super::Limits;
 
 const PROGRAM: &str = include_str!("../../c/managed/program.template");
 const CONTROL: &str = include_str!("../../c/managed/control.template");
-const OTHERS: [&str; 6] = [
+const OTHERS: [&str; 7] = [
     include_str!("../../c/managed/variables.template"),
     include_str!("../../c/managed/records.template"),
     include_str!("../../c/managed/copies.template"),
     include_str!("../../c/managed/raw.template"),
     include_str!("../../c/managed/calls.template"),
     include_str!("../../c/managed/cxx.template"),
+    include_str!("../../c/managed/plain.template"),
 ];
 
 static CONSTRUCTS: LazyLock<Vec<Construct>> = LazyLock::new(|| {
@@ -54,7 +55,7 @@ pub struct Construct {
     pub name: &'static str,
     /// One empty variant if the template names none.
     pub variants: Vec<&'static str>,
-    /// `c`, `c++`, or none for both.
+    /// `c`, `c++`, or none for both. `plain` is both, but only for Boehm's collector.
     pub language: Option<&'static str>,
     /// Whether its purpose is to hold other statements.
     pub is_control: bool,
@@ -84,7 +85,8 @@ pub fn program() -> Construct {
 /// The constructs and variants that a program in this language may use.
 pub fn allowed(limits: &Limits, is_cxx: bool) -> Vec<Construct> {
     let language = if is_cxx { "c++" } else { "c" };
-    let narrowed = CONSTRUCTS.iter().filter(|construct| construct.language.is_none_or(|own| own == language));
+    let fits = |own| own == language || own == "plain" && limits.is_plain;
+    let narrowed = CONSTRUCTS.iter().filter(|construct| construct.language.is_none_or(fits));
     narrowed
         .map(|construct| {
             let mut narrowed = construct.clone();

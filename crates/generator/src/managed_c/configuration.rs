@@ -41,7 +41,12 @@ impl Configuration {
         builds.collect()
     }
 
-    pub(super) fn build_flags(&self) -> String {
+    /// A plain program takes the tracing heap, and no other flag than `--threads`.
+    pub(super) fn build_flags(&self, is_plain: bool) -> String {
+        if is_plain {
+            let threads = if self.extra.is_empty() { "" } else { " --threads" };
+            return format!("-O{} --references=all{threads}", self.level);
+        }
         format!("-O{} --gc={} {}", self.level, self.heap, self.extra).trim_end().to_owned()
     }
 

@@ -29,6 +29,8 @@ pub struct Limits {
     pub statements: Option<usize>,
     /// The numbers of statements to leave out. All others stay exactly as they are.
     pub omit: BTreeSet<usize>,
+    /// Whether it has plain pointers and calls Boehm's collector, for `--references=all`. That allows more constructs.
+    pub is_plain: bool,
 }
 
 /// The sources of a program, and how clang is to read them.
@@ -42,6 +44,8 @@ pub struct Program {
     pub extension: &'static str,
     /// Clang's flags for making IR.
     pub clang_flags: String,
+    /// See [`Limits::is_plain`].
+    pub is_plain: bool,
     /// The number and the construct of each statement.
     pub statements: Vec<(usize, String)>,
 }
@@ -60,14 +64,16 @@ impl Program {
         let text = expander::expand(random, &constructs, limits);
 
         let modules: Vec<_> = (0..text.modules.len()).map(|index| format!("module{index}")).collect();
-        let mut files = vec![("program.h".to_owned(), text.header)];
+        let is_plain = limits.is_plain;
+        let plain = if is_plain { "#define PLAIN\n" } else { "" };
+        let mut files = vec![("program.h".to_owned(), format!("{plain}{}", text.header))];
         let mut reference = "#define REFERENCE\n".to_owned();
         for (module, body) in modules.iter().zip(text.modules) {
             files.push((format!("{module}.{extension}"), format!("#include \"program.h\"\n\n{body}")));
             reference += &format!("#include \"{module}.{extension}\"\n");
         }
         files.push((format!("reference.{extension}"), reference + crate::CALLOC_RUNTIME));
-        Some(Self { files, modules, extension, clang_flags, statements: text.statements })
+        Some(Self { files, modules, extension, clang_flags, is_plain, statements: text.statements })
     }
 }
 

@@ -86,8 +86,9 @@ impl Trial {
         for emulated in [false, true] {
             let builds: Vec<_> = self.configurations.iter().filter(|one| one.emulated == emulated).collect();
             // The IR of one target is enough for `rewrite`.
-            let rewrites =
-                self.rewrites && self.configurations.first().is_some_and(|one| one.emulated) == emulated;
+            let rewrites = self.rewrites
+                && !program.is_plain
+                && self.configurations.first().is_some_and(|one| one.emulated) == emulated;
             if builds.is_empty() && !rewrites {
                 continue;
             }
@@ -96,7 +97,8 @@ impl Trial {
             shell.step(Verdict::Invalid, format!("clang-22 -w{target} {flags} -S -emit-llvm {sources}"))?;
             let shared_steps = shell.commands.len();
             for configuration in builds {
-                let (flags, modules) = (configuration.build_flags(), file_names(program, "ll"));
+                let (flags, modules) =
+                    (configuration.build_flags(program.is_plain), file_names(program, "ll"));
                 shell.rootward(&format!("build -j1 {flags} {modules}{library} -o program"))?;
                 for run in configuration.runs() {
                     shell.step(Verdict::Wrong, format!("{run} > printed"))?;

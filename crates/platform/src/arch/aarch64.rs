@@ -54,6 +54,18 @@ pub fn prefetch(address: usize) {
     unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) };
 }
 
+/// Has the calling function keep its caller's registers in its frame, but for the two that an anchor holds.
+#[inline(always)]
+pub fn save_registers() {
+    // SAFETY: it does nothing.
+    unsafe {
+        asm!(
+            "", out("x20") _, out("x21") _, out("x22") _, out("x23") _, out("x24") _, out("x25") _,
+            out("x26") _, out("x27") _, out("x28") _, options(nostack)
+        );
+    }
+}
+
 /// Removes the signature, if any, from a saved return address.
 #[inline(always)]
 pub fn strip_signature(mut return_address: usize) -> usize {

@@ -53,6 +53,13 @@ pub fn prefetch(address: usize) {
     unsafe { asm!("prefetcht0 [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) };
 }
 
+/// Has the calling function keep its caller's registers in its frame, but for the two that an anchor holds.
+#[inline(always)]
+pub fn save_registers() {
+    // SAFETY: it does nothing.
+    unsafe { asm!("", out("r12") _, out("r13") _, out("r14") _, out("r15") _, options(nostack)) };
+}
+
 /// Removes the signature, if any, from a saved return address.
 #[inline(always)]
 pub fn strip_signature(return_address: usize) -> usize {

@@ -58,6 +58,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "tracing::collector",
             "tracing::mutator",
             "abi api",
+            "boehm",
             "sharing",
             "hosted native",
         ],

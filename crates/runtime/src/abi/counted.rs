@@ -10,6 +10,7 @@ use rootward_map::abi::{Module, Region};
 use rootward_platform::os::process;
 use rootward_roots::visit_region;
 
+use crate::Shape;
 use crate::Stat;
 use crate::counted::mutator::{Mutator, owner, with_unlisted};
 use crate::counted::roots::modules::modules;
@@ -91,7 +92,15 @@ exports! {
 
     extern "C" fn add_region(region: *const Region) {
         // SAFETY: compiled code passes a coroutine frame with constant runs.
-        unsafe { Mutator::new().heap().roots.add(*region) };
+        unsafe {
+            let heap = Mutator::new().heap();
+            let is_object = heap.enclosing((*region).start as usize).is_some_and(|frame| {
+                frame.reshape(heap.cells.capacity(frame), Shape::of_region(&*region, frame.payload()))
+            });
+            if !is_object {
+                heap.roots.add(*region);
+            }
+        }
     }
 
     extern "C" fn remove_region(start: usize) {

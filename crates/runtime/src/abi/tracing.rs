@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rootward_map::abi::{Module, Region, flag};
 use rootward_platform::os::threads::is_main_thread;
 
-use crate::tracing::collector::{heap, is_process_exiting};
+use crate::Shape;
+use crate::tracing::collector::{Cause, heap, is_process_exiting, trust};
 use crate::tracing::decoder::tagging;
 use crate::tracing::mutator::foreign::{self, Entry};
-use crate::tracing::mutator::{self, barrier};
+use crate::tracing::mutator::{self, barrier, world};
+use crate::tracing::spaces::directory::Area;
+use crate::tracing::spaces::{cards, old};
 use crate::tracing::threads::handshake::Status;
 use crate::tracing::threads::{LINKS_FRAMES, Thread};
 
@@ -116,22 +119,36 @@ pub unsafe extern "C" fn register(module: *const Module) {
     let mut heap = heap();
     let registry = &mut heap.roots.registry;
     // SAFETY: the caller's obligation.
-    let version = unsafe {
+    let (version, flags) = unsafe {
         registry.register(module).unwrap_or_else(|mismatch| give_up!("{mismatch}"));
-        (*module).version
+        ((*module).version, (*module).flags)
     };
     LINKS_FRAMES.store(registry.flags() & flag::LINKED != 0, Ordering::Relaxed);
+    heap.has_typed_modules |= flags & flag::ALL_REFERENCES == 0;
     heap.update_decoder();
     if version == 1 {
         foreign::LACKS_SPARE_WORDS.store(true, Ordering::Relaxed);
         heap.has_old_barriers = true;
         heap.narrow_barrier();
     }
+    let stops_moving = heap.roots.registry.flags() & flag::ALL_REFERENCES != 0;
+    if stops_moving && heap.has_old_barriers {
+        give_up!(
+            "a module with --references=all was loaded beside one of ABI 1; compile the older one again"
+        );
+    }
+    if stops_moving && heap.has_typed_modules {
+        cards::note_typed_module();
+    }
+    let stops_moving = stops_moving && !heap.is_in_place();
     mutator::MODULES_LOADED.fetch_add(1, Ordering::Release);
     // The loading thread takes a single-threaded heap at once, so that any other thread is noticed.
     let is_first = heap.is_single_threaded() && heap.roots.threads.is_empty();
     drop(heap);
-    if is_first {
+    if stops_moving {
+        trust::find_system_code();
+        mutator::while_running(|thread| world::collect(thread, Cause::StopMoving));
+    } else if is_first {
         mutator::while_running(|_| ());
     }
 }
@@ -148,8 +165,16 @@ exports! {
     }
 
     extern "C" fn add_region(region: *const Region) {
+        let heap = &mut *heap();
         // SAFETY: compiled code passes a coroutine frame with constant runs.
-        unsafe { heap().roots.registry.add_region(*region) };
+        unsafe {
+            // One from `rootward_frame_new` is an object, which is no root and has no layout yet.
+            match old::find((*region).start as usize).filter(|frame| frame.shape().is_some()) {
+                Some(frame) => frame.set_shape(Shape::of_region(&*region, frame.payload())),
+                None if heap.is_in_place() && Area::of((*region).start as usize).is_some() => {}
+                None => heap.roots.registry.add_region(*region),
+            }
+        }
     }
 
     extern "C" fn remove_region(start: *mut usize) {
@@ -159,6 +184,24 @@ exports! {
     extern "C" fn remember_range(start: usize, bytes: usize) {
         // SAFETY: the caller has just written these bytes.
         unsafe { barrier::remember_range(start..start + bytes) };
+    }
+
+    extern "C" fn card_table() -> usize {
+        cards::table()
+    }
+
+    extern "C" fn dirty_cards(start: usize, bytes: usize) {
+        cards::dirty(start..start + bytes);
+    }
+
+    extern "C" fn distrust_barriers(address: usize) {
+        if Area::of(address).is_some() {
+            trust::distrust(|| "a library relinks the nodes of a container in the heap".to_owned());
+        }
+    }
+
+    extern "C" fn calls_native(function: usize) {
+        trust::note_native_call(function);
     }
 
     extern "C" fn escape(word: usize, base: usize) {

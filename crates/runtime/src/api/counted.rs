@@ -3,12 +3,13 @@
 use rootward_map::abi::Region;
 
 use super::{Address, Api, ConstHandle, Data, Fiber, Handle, Ref};
-use crate::callbacks::{Callback, Finalizer};
+use crate::callbacks::{Callback, Finalizer, Tracer};
 use crate::counted::heap::{Heap, hold};
 use crate::counted::mutator::Mutator;
 use crate::counted::object::{Layout, Object, WORD, flag};
 use crate::counted::weak::destructors::Destructor;
 use crate::counted::weak::ephemerons::{KEY, VALUE};
+use crate::limit::payload_words;
 use crate::{Shape, Stat};
 
 /// What a `rootward_fiber` holds while it is switched away from: the regions of its stack.
@@ -35,6 +36,20 @@ impl Api for Mutator {
         self.heap().stat(stat)
     }
 
+    unsafe fn resize(&mut self, old: Ref, allocate: impl FnOnce(&mut Self) -> Ref) -> Ref {
+        let (new, from) = (allocate(self), self.heap().tags.word_address(old));
+        if from == 0 {
+            return self.tag(new);
+        }
+        let tag = old - from;
+        // SAFETY: the caller's obligation, and both objects are held.
+        unsafe {
+            let bytes = self.size(old).min(self.size(new + tag));
+            self.counted_copy(new as *mut u8, from as *const u8, bytes);
+        }
+        new + tag
+    }
+
     #[inline(always)]
     fn alloc(&mut self, bytes: usize, ref_mask: u64) -> Ref {
         self.allocate_elements::<1>(bytes, move |bytes| Layout::record(bytes, ref_mask))
@@ -56,6 +71,54 @@ impl Api for Mutator {
 
     fn alloc_shaped(&mut self, shape: &'static Shape, elements: usize) -> Ref {
         self.allocate(shape.words(elements), Layout::shaped(shape)).payload()
+    }
+
+    fn shape_traced(&mut self, _: Tracer) -> &'static Shape {
+        give_up!(
+            "rootward_shape_traced: the counted heap must know a word's kind as it is stored; declare tags instead"
+        )
+    }
+
+    unsafe fn size(&mut self, word: Ref) -> usize {
+        let heap = self.heap();
+        heap.referent(word).map_or(0, |object| object.payload_words(heap.cells.capacity(object)) * WORD)
+    }
+
+    fn frame_new(&mut self, bytes: usize) -> Address {
+        self.allocate(payload_words(0, bytes, 1), Layout::frame()).payload()
+    }
+
+    unsafe fn frame_adopt(&mut self, frame: Address) -> Ref {
+        self.tag(frame)
+    }
+
+    fn disable_collection(&mut self) {
+        self.heap().cycles.suspensions += 1;
+    }
+
+    fn enable_collection(&mut self) {
+        let heap = self.heap();
+        let left = heap.cycles.suspensions.checked_sub(1);
+        heap.cycles.suspensions =
+            left.unwrap_or_else(|| fatal!("rootward_enable_collection: collection is not disabled"));
+        heap.cells.close();
+    }
+
+    fn malloc(&mut self, bytes: usize) -> Address {
+        let memory = super::calloc(1, bytes.max(1));
+        if memory != 0 {
+            let words = Region::of_references(memory as *mut usize, bytes / WORD);
+            self.heap().roots.add(Region { runs: std::ptr::null(), run_count: 0, ..words });
+        }
+        memory
+    }
+
+    unsafe fn free(&mut self, memory: Address) {
+        // SAFETY: the program passes null or what `malloc` gave.
+        unsafe {
+            self.remove_region(memory);
+            super::free(memory);
+        }
     }
 
     fn collect(&mut self) {

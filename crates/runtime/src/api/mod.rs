@@ -9,7 +9,7 @@ mod tracing;
 
 use std::ffi::c_void;
 
-use crate::callbacks::{Callback, Finalizer, OomHook};
+use crate::callbacks::{Callback, Finalizer, OomHook, Tracer};
 use crate::{Shape, Stat, limit};
 
 // The header's name for each type is in the test at the end of this file.
@@ -20,6 +20,11 @@ pub type Handle = *mut usize;
 pub type ConstHandle = *const usize;
 pub type Fiber = *mut c_void;
 pub type Entry = [usize; 8];
+
+unsafe extern "C" {
+    safe fn calloc(count: usize, bytes: usize) -> Address;
+    fn free(memory: Address);
+}
 
 /// Makes the trait `Api` of the table, one heap's C functions for each implementation of it, and `Calls`.
 /// A row starts with its calling convention, which is "C-unwind" if an exception may pass through it.
@@ -49,6 +54,11 @@ macro_rules! table {
             /// The program is calling the runtime, so no other result of this function is in use.
             unsafe fn called<'a>() -> &'a mut Self;
             fn figure(&mut self, stat: Stat) -> Option<u64>;
+            /// Fills the object that `allocate` gives with as much of `old` as fits, and gives it the same tag.
+            ///
+            /// # Safety
+            /// `old` is null, or refers to the start of an object whose layout agrees with the new one's.
+            unsafe fn resize(&mut self, old: Ref, allocate: impl FnOnce(&mut Self) -> Ref) -> Ref;
             $(table!(@method [$(unsafe $($never)?)? fn $name(&mut $self $(, $parameter: $ty)*) $(-> $result)?] $($body)?);)*
         }
 
@@ -96,8 +106,34 @@ table! {
         unsafe { Shape::from_c(head_words, head_refs, element_words, element_refs) }
     };
     "C-unwind" fn alloc_shaped(&mut self, shape: &'static Shape, elements: usize) -> Ref;
+    "C-unwind" fn alloc_array(&mut self, count: usize, element_bytes: usize, element_mask: u64) -> Ref {
+        self.alloc_shaped(Shape::of_array(element_bytes, element_mask), count)
+    };
+    "C" fn shape_traced(&mut self, tracer: Tracer) -> &'static Shape;
+
+    "C" unsafe fn size(&mut self, object: Ref) -> usize;
+    "C-unwind" unsafe fn resize_refs(&mut self, object: Ref, count: usize) -> Ref {
+        // SAFETY: the program passes an object of this kind.
+        unsafe { self.resize(object, |heap| heap.alloc_refs(count)) }
+    };
+    "C-unwind" unsafe fn resize_bytes(&mut self, object: Ref, bytes: usize) -> Ref {
+        // SAFETY: as above.
+        unsafe { self.resize(object, |heap| heap.alloc_bytes(bytes)) }
+    };
+    "C-unwind" unsafe fn resize_array(&mut self, object: Ref, count: usize, element_bytes: usize, element_mask: u64) -> Ref {
+        // SAFETY: as above.
+        unsafe { self.resize(object, |heap| heap.alloc_array(count, element_bytes, element_mask)) }
+    };
+    "C-unwind" unsafe fn resize_shaped(&mut self, object: Ref, shape: &'static Shape, elements: usize) -> Ref {
+        // SAFETY: as above.
+        unsafe { self.resize(object, |heap| heap.alloc_shaped(shape, elements)) }
+    };
+    "C-unwind" fn frame_new(&mut self, bytes: usize) -> Address;
+    "C" unsafe fn frame_adopt(&mut self, frame: Address) -> Ref;
 
     "C" fn collect(&mut self);
+    "C" fn disable_collection(&mut self);
+    "C" fn enable_collection(&mut self);
     "C" fn collect_cycles(&mut self) -> i64;
     "C" fn enable_cycle_collection(&mut self) {};
     "C" fn disable_cycle_collection(&mut self) {};
@@ -117,6 +153,8 @@ table! {
     "C" unsafe fn unpin(&mut self, address: Address);
     "C" unsafe fn add_roots(&mut self, start: *mut Ref, count: usize);
     "C" unsafe fn remove_roots(&mut self, start: *mut Ref);
+    "C" fn malloc(&mut self, bytes: usize) -> Address;
+    "C" unsafe fn free(&mut self, memory: Address);
 
     // A weak reference is an ephemeron with no value. Word 0 of an ephemeron is its key, and word 1 its value.
     "C-unwind" unsafe fn weak_new(&mut self, target: Ref) -> Ref {
@@ -182,6 +220,7 @@ mod tests {
             "*mut Entry" => "rootward_entry *",
             "*const Entry" => "const rootward_entry *",
             "Option<Finalizer>" => "rootward_finalizer ",
+            "Tracer" => "rootward_tracer ",
             "Option<OomHook>" => "rootward_oom_hook ",
             _ => panic!("this test has no C name for the type {ty}"),
         };
@@ -194,9 +233,9 @@ mod tests {
             let list = Vec::from_iter(parameters.iter().map(|(name, ty)| declare(name, ty))).join(", ");
             declare(&format!("rootward_{name}({})", if list.is_empty() { "void" } else { &list }), result)
         }));
-        let code = String::from_iter(
-            crate::HEADER.split("/*").map(|part| part.split_once("*/").unwrap_or(("", part)).1),
-        );
+        let c_part = crate::HEADER.split("namespace").next().unwrap();
+        let code =
+            String::from_iter(c_part.split("/*").map(|part| part.split_once("*/").unwrap_or(("", part)).1));
         let code = Vec::from_iter(
             code.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace),
         )

@@ -9,10 +9,11 @@ use rootward_platform::arch;
 use rootward_platform::os::longjmp::{self, Cleanup};
 
 use super::{Address, Api, ConstHandle, Data, Entry, Fiber, Handle, Ref};
-use crate::callbacks::{Callback, Finalizer};
+use crate::callbacks::{Callback, Finalizer, Tracer};
 use crate::limit::payload_words;
-use crate::tracing::collector::{Cause, FINALIZER_BYTES, Heap, IS_CLEARING, LockedHeap, heap};
+use crate::tracing::collector::{Cause, FINALIZER_BYTES, Heap, IS_CLEARING, heap};
 use crate::tracing::decoder::tagging;
+use crate::tracing::mutator::lookup::running_heap;
 use crate::tracing::mutator::{self, allocate, barrier, foreign, running, world};
 use crate::tracing::object::{self, Header, Object, WORD};
 use crate::tracing::roots;
@@ -32,21 +33,6 @@ struct Entered {
 }
 
 const _: () = assert!(size_of::<Entered>() <= size_of::<Entry>());
-
-/// Locks the heap for a caller that handles references.
-fn running_heap() -> LockedHeap {
-    let (thread, heap) = (running(), heap());
-    if heap.is_pretenuring {
-        // Otherwise each search for one of the thread's newest objects would walk its whole buffer.
-        // SAFETY: the thread is the caller, and running.
-        let allocator = unsafe { &mut thread.private().allocator };
-        let buffer = thread.buffer();
-        thread.return_buffer(allocator);
-        allocator.publish();
-        thread.replace_buffer(buffer);
-    }
-    heap
-}
 
 /// Word `index` of what a tagged or untagged address points to.
 ///
@@ -95,6 +81,28 @@ impl Api for Tracing {
         heap().stat(stat)
     }
 
+    unsafe fn resize(&mut self, old: Ref, allocate: impl FnOnce(&mut Self) -> Ref) -> Ref {
+        // SAFETY: the thread is the caller and running, and each use is over before the next.
+        let arguments = || unsafe { &mut running().private().arguments };
+        let index = arguments().len();
+        arguments().push(old);
+        let new = allocate(self);
+        let old = arguments().drain(index..).next().expect("it has been pushed");
+        let from = tagging().word_address(old);
+        if from == 0 {
+            return self.tag(new);
+        }
+        // SAFETY: the caller's obligation.
+        unsafe {
+            let bytes = Object::at(from - WORD).payload_bytes().min(Object::at(new - WORD).payload_bytes());
+            (new as *mut u8).copy_from_nonoverlapping(from as *const u8, bytes);
+            if !Object::at(new - WORD).header().is_plain() {
+                barrier::remember_range(new..new + bytes);
+            }
+        }
+        new + (old - from)
+    }
+
     fn alloc(&mut self, bytes: usize, ref_mask: u64) -> Ref {
         let words = payload_words(0, bytes, 1);
         // A part of a word is no reference.
@@ -120,6 +128,62 @@ impl Api for Tracing {
 
     fn alloc_shaped(&mut self, shape: &'static Shape, elements: usize) -> Ref {
         allocate_shaped(shape, shape.words(elements))
+    }
+
+    fn shape_traced(&mut self, tracer: Tracer) -> &'static Shape {
+        // A tracer that Rootward has compiled must not poll, least of all on a helper thread.
+        // SAFETY: the program gave the function for such objects.
+        Shape::traced(
+            |tracer, object, first| Thread::current().in_runtime(|| unsafe { tracer(object, first) }),
+            tracer,
+        )
+    }
+
+    unsafe fn size(&mut self, word: Ref) -> usize {
+        running_heap().spaces.referent(word).map_or(0, Object::payload_bytes)
+    }
+
+    fn frame_new(&mut self, bytes: usize) -> Address {
+        let (words, is_in_place) = (payload_words(0, bytes, 1), heap().is_in_place());
+        // Where every word is ambiguous, a frame needs no layout. Otherwise it gets one as its coroutine begins.
+        let frame = allocate::fixed_object(if is_in_place {
+            Header::references(words)
+        } else {
+            Header::shaped(words)
+        });
+        if !is_in_place {
+            frame.set_shape(Shape::new(0, &[], 0, &[]));
+        }
+        // SAFETY: it is an object.
+        unsafe { self.pin(frame.payload()) }
+    }
+
+    unsafe fn frame_adopt(&mut self, frame: Address) -> Ref {
+        // SAFETY: `frame_new` has pinned it.
+        unsafe { self.unpin(frame) };
+        self.tag(frame)
+    }
+
+    fn disable_collection(&mut self) {
+        heap().disabled += 1;
+    }
+
+    fn enable_collection(&mut self) {
+        heap().enable("rootward_enable_collection");
+    }
+
+    fn malloc(&mut self, bytes: usize) -> Address {
+        let memory = super::calloc(1, bytes.max(1));
+        if memory != 0 {
+            heap().roots.untyped.insert(memory, memory + bytes / WORD * WORD);
+        }
+        memory
+    }
+
+    unsafe fn free(&mut self, memory: Address) {
+        heap().roots.untyped.remove(&memory);
+        // SAFETY: the program passes null or what `malloc` gave.
+        unsafe { super::free(memory) };
     }
 
     fn collect(&mut self) {
@@ -163,7 +227,7 @@ impl Api for Tracing {
         let handle = heap.roots.handles.allocate();
         heap.shade(value);
         // SAFETY: it has just been allocated.
-        unsafe { heap.roots.handles.set(handle, value, heap.spaces.is_young(value)) };
+        unsafe { heap.roots.handles.set(handle, value, heap.is_in_place() || heap.spaces.is_young(value)) };
         handle.cast()
     }
 
@@ -177,7 +241,9 @@ impl Api for Tracing {
         let heap = &mut *running_heap();
         heap.shade(value);
         // SAFETY: the program passes a live handle.
-        unsafe { heap.roots.handles.set(handle.cast(), value, heap.spaces.is_young(value)) };
+        unsafe {
+            heap.roots.handles.set(handle.cast(), value, heap.is_in_place() || heap.spaces.is_young(value))
+        };
     }
 
     unsafe fn handle_free(&mut self, handle: Handle) {
@@ -190,7 +256,7 @@ impl Api for Tracing {
     unsafe fn pin(&mut self, word: Ref) -> Address {
         let heap = &mut *running_heap();
         if let Some(object) = object_at(heap, word) {
-            heap.roots.pin(object, heap.spaces.is_young_object(object));
+            heap.roots.pin(object, heap.is_in_place() || heap.spaces.is_young_object(object));
             heap.shade(heap.spaces.decoder.tags.tagged(object.payload()));
             heap.spaces.expose(object);
         }

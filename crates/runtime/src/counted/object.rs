@@ -75,6 +75,11 @@ impl Layout {
         if shape.has_references() { shaped } else { Self::PLAIN }
     }
 
+    /// A coroutine's frame, which gets its shape later.
+    pub fn frame() -> Self {
+        Self { bits: SHAPED, trailer: std::ptr::from_ref(Shape::new(0, &[], 0, &[])) as usize }
+    }
+
     /// The 64-bit words of a cell for a payload of so many words.
     #[inline(always)]
     pub fn cell_words(self, payload: usize) -> usize {
@@ -250,6 +255,19 @@ impl Object {
         }
     }
 
+    /// The words that are the program's, given those after the header.
+    pub fn payload_words(self, capacity: usize) -> usize {
+        capacity - usize::from(self.has(WIDE | SHAPED))
+    }
+
+    /// Gives another shape to an object that has one, and returns whether it has.
+    pub fn reshape(self, capacity: usize, shape: &'static Shape) -> bool {
+        if self.has(SHAPED) {
+            self.set(capacity - 1, std::ptr::from_ref(shape) as usize);
+        }
+        self.has(SHAPED)
+    }
+
     /// The object's references, if the header tells which they are and the object is in no table.
     #[inline(always)]
     pub fn plain_fields(self) -> Option<Fields> {
@@ -273,7 +291,11 @@ impl Object {
             if bits & SHAPED != 0 {
                 // SAFETY: the allocation wrote the address of a shape there, and shapes last forever.
                 let shape = unsafe { &*(trailer as *const Shape) };
-                return shape.for_each_reference(range.start..range.end.min(capacity - 1), visit);
+                return shape.for_each_reference(
+                    self.payload(),
+                    range.start..range.end.min(capacity - 1),
+                    visit,
+                );
             }
             mask = trailer as u64;
         }

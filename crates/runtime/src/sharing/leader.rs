@@ -158,8 +158,14 @@ fn rebind(address: usize, &Choice { given, used, .. }: &Choice) {
 
 fn follow(leader: &Runtime) {
     #[cfg(feature = "export-tracing")]
-    let jumps =
-        [own_abi::stubs::JUMPS, own_abi::JUMPS, crate::abi::allocator::JUMPS, own_api::JUMPS].concat();
+    let jumps = [
+        own_abi::stubs::JUMPS,
+        own_abi::JUMPS,
+        crate::abi::allocator::JUMPS,
+        own_api::JUMPS,
+        &crate::boehm::jumps(),
+    ]
+    .concat();
     #[cfg(feature = "export-counted")]
     let jumps = [own_abi::JUMPS, own_api::JUMPS].concat();
     for (name, target) in jumps {

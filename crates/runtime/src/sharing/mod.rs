@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Release;
 
 use rootward_map::abi::{Module, symbol};
 
-use crate::{abi, api};
+use crate::{abi, api, boehm};
 
 /// What a copy offers to the others. They may be of any release, so fields may only be added at the end.
 #[repr(C)]
@@ -65,7 +65,7 @@ impl Heap for Tracing {
     fn symbols() -> Vec<(&'static str, usize)> {
         let register = vec![(symbol::REGISTER, abi::tracing::register as *const () as usize)];
         let abi = [abi::tracing::stubs::symbols(), abi::tracing::symbols(), abi::allocator::symbols()];
-        [register, abi.concat(), api::tracing_exports::symbols()].concat()
+        [register, abi.concat(), api::tracing_exports::symbols(), boehm::symbols()].concat()
     }
 
     unsafe extern "C" fn admits(module: *const Module, is_related: bool) -> bool {

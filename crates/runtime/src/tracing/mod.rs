@@ -7,7 +7,7 @@
 //! | [`spaces`] | the memory of both generations, its allocators, and the remembered set |
 //! | [`policy`] | when to collect, how large to be, and how much to do at a time |
 //! | [`tracer`] | the minor collection and the marker, and the helper threads that share their work |
-//! | [`weak`] | finalizers, and the clearing of ephemerons |
+//! | [`weak`] | finalizers, disappearing links, and the clearing of ephemerons |
 //! | [`threads`] | each thread's state, and the handshake that stops the world |
 //! | [`roots`] | all that keeps objects alive from outside the heap |
 //! | [`collector`] | the heap as a whole, its lock, the steps of a pause, and the old generation's cycle |
@@ -37,4 +37,4 @@ pub mod roots;
 pub mod spaces;
 pub mod threads;
 mod tracer;
-mod weak;
+pub mod weak;

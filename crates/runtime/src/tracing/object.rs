@@ -286,6 +286,25 @@ impl Object {
         self.slot(self.header().words() - 1).set(std::ptr::from_ref(shape) as usize);
     }
 
+    /// The shape of an object that has one.
+    #[inline]
+    pub fn shape(self) -> Option<&'static Shape> {
+        let header = self.header();
+        // SAFETY: `set_shape` wrote this word, and shapes are never freed.
+        (header.kind() == KIND_SPECIAL && !header.is_ephemeron())
+            .then(|| unsafe { &*(self.slot(header.words() - 1).get() as *const Shape) })
+    }
+
+    #[inline]
+    pub fn is_traced(self) -> bool {
+        self.shape().is_some_and(Shape::is_traced)
+    }
+
+    /// The bytes that are the program's.
+    pub fn payload_bytes(self) -> usize {
+        (self.header().words() - usize::from(self.shape().is_some())) * WORD
+    }
+
     /// The bytes that the object takes here, even if it has been copied.
     pub fn bytes(self) -> usize {
         match self.header() {
@@ -336,7 +355,9 @@ impl Object {
                 let last = header.words() - 1;
                 // SAFETY: `set_shape` wrote this word, and shapes are never freed.
                 let shape = unsafe { &*(self.slot(last).get() as *const Shape) };
-                shape.for_each_reference(range.start..range.end.min(last), |index| visit(self.slot(index)));
+                shape.for_each_reference(self.payload(), range.start..range.end.min(last), |index| {
+                    visit(self.slot(index))
+                });
             }
             _ => range.for_each(|index| visit(self.slot(index))),
         }

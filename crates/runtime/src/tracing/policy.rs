@@ -149,6 +149,11 @@ impl Policy {
         if self.pretenured > 0 { 0 } else { (self.nursery as f32 * self.survival) as usize }
     }
 
+    /// The program says that the heap will be this large, which counts as if it lately had been.
+    pub fn expect_size(&mut self, bytes: usize) {
+        self.recent_peak = self.recent_peak.max(bytes);
+    }
+
     /// After the program has asked for a collection, or has run out of memory, the past is no guide.
     pub fn forget_history(&mut self) {
         self.recent_peak = 0;

@@ -93,8 +93,9 @@ impl<'a> ForeignCalls<'a> {
         self.jumping_out.contains(&function)
     }
 
-    /// `foreign` are calls of one function, and none is a jump.
-    pub fn suspend_during(&self, foreign: &[Value], thunks: &mut Thunks) {
+    /// `foreign` are calls of one function, and none is a jump. In a plain module, no signature tells managed
+    /// callees from others.
+    pub fn suspend_during(&self, foreign: &[Value], is_plain: bool, thunks: &mut Thunks) {
         let module = self.module;
         edges::isolate_returns(
             module,
@@ -109,6 +110,7 @@ impl<'a> ForeignCalls<'a> {
                 Builder::after(module, call).call_named(symbol::RESUME, module.void(), &[]);
             } else if (self.may_be_replaced(call.callee()) || may_start_chain)
                 && !call.call_type().is_variadic()
+                || is_plain
             {
                 suspend_unless_managed(module, call, thunks);
             } else {

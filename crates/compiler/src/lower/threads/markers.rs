@@ -17,7 +17,7 @@ const MAGIC_BYTES: u64 = size_of::<u32>() as u64;
 const PAGE: u64 = 4096;
 
 /// Has [`add`] mark a function.
-pub(super) fn request(module: &Module, function: Value) {
+pub fn request(module: &Module, function: Value) {
     function.add_attribute(Position::Function, module.text_attribute(REQUEST, ""));
 }
 
@@ -40,7 +40,7 @@ pub fn add(module: &Module) {
 }
 
 /// Builds the test of whether `callee` has either word before its entry.
-pub(super) fn is_managed(builder: &Builder, callee: Value) -> Value {
+pub fn is_managed(builder: &Builder, callee: Value) -> Value {
     let module = builder.module;
     let callee = builder.opaque_copy(callee);
     // The previous page may not be mapped, so at the start of a page this reads the code itself.

@@ -47,6 +47,7 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
     let plans = functions.iter().filter(|&&function| !leaves::is_leaf(function));
     let plans = Vec::from_iter(plans.map(|&function| Plan::new(&calls, function)));
     let foreign = ForeignCalls::new(module, &calls, &plans);
+    let is_plain = unit.options.is_plain();
     for plan @ Plan { function, outgoing, loop_headers } in &plans {
         let function = *function;
         let words = Words::new(&model.of(function), super::form(unit));
@@ -61,8 +62,10 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
                 && position.get(&call.callee()).is_none_or(|&callee| callee >= position[&function])
         });
         let has_jump = plan.has_jump();
-        let must_run =
-            !outgoing.is_empty() || !loop_headers.is_empty() || calls::handles_references(function);
+        let must_run = is_plain
+            || !outgoing.is_empty()
+            || !loop_headers.is_empty()
+            || calls::handles_references(function);
         let may_be_suspended = !calls::passes_references(function)
             && (foreign.jumps_out(function) || is_reachable_from_outside(function));
         if may_be_suspended
@@ -72,7 +75,7 @@ pub fn run(unit: &Unit, model: &Model, functions: &[Value], thunks: &mut Thunks)
         }
 
         loop_headers.iter().for_each(|header| poll::insert(unit, header.first_point()));
-        foreign.suspend_during(&suspending, thunks);
+        foreign.suspend_during(&suspending, is_plain, thunks);
         let enters = must_run && may_be_suspended;
         let enters_in_place = foreign.jumps_out(function) || function.value_type().is_variadic();
         let mut entry = None;

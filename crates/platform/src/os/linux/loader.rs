@@ -1,5 +1,5 @@
 //! The dynamic loader's view of the images, through which the copies of the runtime in a process find
-//! one another. All of this takes the loader's locks, so no pause may use it.
+//! one another. All of this takes the loader's locks, so a pause may use it only if no thread can be stopped with them.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -87,21 +87,49 @@ pub struct Image {
     segments: &'static [Elf64_Phdr],
 }
 
-/// The loaded images, starting with the executable.
-pub fn images() -> Vec<Image> {
-    unsafe extern "C" fn add(image: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an image, and passes the list below.
+/// Visits the loaded images, starting with the executable. None is unloaded meanwhile.
+fn visit_images(mut visit: &mut dyn FnMut(Image)) {
+    unsafe extern "C" fn call(image: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an image, and passes the closure below.
         unsafe {
             let segments = std::slice::from_raw_parts((*image).dlpi_phdr, (*image).dlpi_phnum.into());
             let (bias, path) = ((*image).dlpi_addr as usize, (*image).dlpi_name);
-            (*list.cast::<Vec<Image>>()).push(Image { bias, path, segments });
+            (*visit.cast::<&mut dyn FnMut(Image)>())(Image { bias, path, segments });
         }
         0
     }
+    // SAFETY: `call` expects this closure.
+    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
+}
+
+/// The loaded images, starting with the executable.
+pub fn images() -> Vec<Image> {
     let mut list = Vec::new();
-    // SAFETY: `add` expects this list.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut list).cast()) };
+    visit_images(&mut |image| list.push(image));
     list
+}
+
+/// Visits the memory that each image may still write, which holds its variables.
+pub fn visit_variables(visit: &mut dyn FnMut(Range<usize>)) {
+    visit_images(&mut |image| {
+        let constant = image.ranges(PT_GNU_RELRO).next().map_or(0..0, |(range, _)| range);
+        for segment in image.segments.iter().filter(|it| it.p_type == PT_LOAD && it.p_flags & libc::PF_W != 0)
+        {
+            let Range { start, end } = image.range(segment);
+            visit(if constant.contains(&start) { constant.end.min(end) } else { start }..end);
+        }
+    });
+}
+
+/// Where the system's C and C++ libraries lie, unless they are linked statically.
+pub fn system_code() -> Vec<Range<usize>> {
+    let is_system = |image: &Image| {
+        // SAFETY: the loader gives each image a C string.
+        let path = unsafe { CStr::from_ptr(image.path) }.to_string_lossy();
+        ["/libc.so.", "/libm.so.", "/libgcc_s.so.", "/libstdc++.so."].iter().any(|name| path.contains(name))
+    };
+    let images = Vec::from_iter(images().into_iter().filter(is_system));
+    images.iter().flat_map(|image| image.ranges(PT_LOAD)).map(|(range, _)| range).collect()
 }
 
 /// Naming `dlopen` would draw a warning from every static link.
@@ -137,10 +165,13 @@ struct Relocation {
 
 impl Image {
     fn ranges(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, usize)> {
-        self.segments.iter().filter(move |segment| segment.p_type == kind).map(|segment| {
-            let start = self.bias.wrapping_add(segment.p_vaddr as usize);
-            (start..start + segment.p_memsz as usize, segment.p_align as usize)
-        })
+        let segments = self.segments.iter().filter(move |segment| segment.p_type == kind);
+        segments.map(|segment| (self.range(segment), segment.p_align as usize))
+    }
+
+    fn range(&self, segment: &Elf64_Phdr) -> Range<usize> {
+        let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+        start..start + segment.p_memsz as usize
     }
 
     /// Whether an address lies in the image.

@@ -25,6 +25,8 @@ const PREFETCH_DISTANCE: usize = 12;
 
 pub struct Cycles {
     enabled: bool,
+    /// How many more times all collection has been disabled than enabled.
+    pub suspensions: usize,
     /// The payload of every suspect, and of some that have died since. Those are harmless: whatever
     /// cell lies there now tells by its flag whether it is a suspect.
     buffer: Vec<usize>,
@@ -46,6 +48,7 @@ impl Cycles {
     pub const fn new() -> Self {
         Self {
             enabled: true,
+            suspensions: 0,
             buffer: Vec::new(),
             dead: 0,
             easy_length: 0,
@@ -189,6 +192,7 @@ impl Heap {
         cycles.footprint = cycles.footprint.min(footprint);
         let has_grown = footprint / 2 > cycles.footprint.max(MIN_FOOTPRINT);
         cycles.enabled
+            && cycles.suspensions == 0
             && (cycles.suspects() >= cycles.threshold || cycles.suspects() > 0 && (self.stress || has_grown))
     }
 

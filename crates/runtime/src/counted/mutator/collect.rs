@@ -14,7 +14,7 @@ impl Mutator {
     /// Frees the garbage cycles, and returns how many objects that was. Does nothing within a run.
     pub fn collect_garbage_cycles(&mut self) -> usize {
         self.drain_pool();
-        if std::mem::replace(&mut self.heap().cycles.is_running, true) {
+        if self.heap().cycles.suspensions > 0 || std::mem::replace(&mut self.heap().cycles.is_running, true) {
             return 0;
         }
         let (started, suspects) = (Instant::now(), self.heap().cycles.suspects());

@@ -49,6 +49,7 @@ impl Roots {
     }
 
     pub fn add(&mut self, region: Region) {
+        self.has_ambiguous |= region.is_ambiguous();
         self.regions.insert(region.start as usize, region);
     }
 

@@ -95,11 +95,16 @@ impl Heap {
         self.spaces.old.start_marking();
         self.roots.start_marking();
         self.finalizers.start_marking();
+        self.ordered.start_marking();
         let max_referrers = evacuation.max_referrers();
         let has_helpers = self.is_worth_helpers(is_exact) && helpers::max_threads() > 1;
         let is_alone = !has_helpers && (is_exact || self.is_single_threaded());
-        let plan =
-            Some(Plan { decoder: self.spaces.decoder, marks: true, max_referrers, is_exact, is_alone });
+        let plan = Some(Plan {
+            max_referrers,
+            is_exact: is_exact && !self.is_in_place(),
+            is_alone,
+            ..self.plain_plan()
+        });
         let cycle = &mut self.cycle;
         (cycle.phase, cycle.plan, cycle.evacuation, cycle.owed, cycle.roots) =
             (Phase::Marking, plan, evacuation, 0, 0);
@@ -114,9 +119,55 @@ impl Heap {
         self.cycle.roots = self.shade_roots();
     }
 
+    fn plain_plan(&self) -> Plan {
+        Plan { decoder: self.spaces.decoder, marks: true, max_referrers: 0, is_exact: false, is_alone: true }
+    }
+
+    /// Marks the young objects that are reachable, by [sticky marks](super::in_place), but for those that are
+    /// `freed`. It takes the steps of a marking at once. Returns their bytes, and the work for the roots.
+    pub(super) fn mark_young(&mut self, freed: &[Object]) -> (usize, usize) {
+        self.cycle.plan = Some(self.plain_plan());
+        marker::pool().plan = self.cycle.plan;
+        let roots = self.shade_in_place(Scope::Young);
+        self.close_whole();
+        let bytes = marker::pool().lists.marked.bytes;
+        self.judge_ordered(Scope::Young);
+        self.finalizers.judge_old(usize::MAX);
+        self.close_whole();
+        freed.iter().copied().for_each(old::unmark);
+        self.links.finish(true);
+        std::iter::from_fn(|| self.cycle.ephemerons.pop_waiting()).for_each(weak::clear);
+        marker::pool().clear();
+        self.cycle.plan = None;
+        (bytes, roots)
+    }
+
+    /// Marks all that black objects and the queue of finalizers lead to.
+    fn close_whole(&mut self) {
+        let mut marker = self.cycle.marker().expect("a marking is under way");
+        std::iter::from_fn(|| self.finalizers.next_unshaded()).for_each(|object| marker.reach(object));
+        self.close(&mut { usize::MAX }, true);
+    }
+
+    /// Clears the links to white objects, and queues the ordered finalizers that are due.
+    fn judge_ordered(&mut self, scope: Scope) {
+        let young_only = scope == Scope::Young;
+        self.links.clear_short(young_only);
+        let mut marker = self.cycle.marker().expect("a marking is under way");
+        let unreached = self.ordered.shade_dependents(&mut marker, young_only);
+        if !unreached.is_empty() {
+            self.close_whole();
+            self.ordered.queue_white(&unreached, &mut self.cycle.marker().expect("a marking is under way"));
+            self.close_whole();
+        }
+    }
+
     /// Shades the roots that may have changed, and returns how many frames and other roots that was. It comes
     /// before any other visit of the roots in a pause, which would hide the frames that it has seen from later ones.
     pub(super) fn shade_roots(&mut self) -> usize {
+        if self.is_in_place() && self.cycle.is_marking() {
+            return self.shade_in_place(Scope::Unshaded);
+        }
         let Some(mut marker) = self.cycle.marker() else { return 0 };
         let frames_before = self.roots.stacks.scanned_frames;
         let pinned =
@@ -146,6 +197,10 @@ impl Heap {
                 .filter(|_| is_final)
                 .for_each(weak::clear);
             self.end_cycle(is_final);
+            if self.is_in_place() {
+                // Until then, a minor collection would take the objects that are left white for young ones.
+                self.sweep(usize::MAX);
+            }
         }
     }
 
@@ -165,6 +220,9 @@ impl Heap {
         while self.shade_settled_roots(&mut budget) && self.close(&mut budget, is_whole) {
             match self.cycle.phase {
                 Phase::Marking | Phase::Judging => {
+                    if self.cycle.phase == Phase::Marking && self.is_in_place() {
+                        self.judge_ordered(Scope::All);
+                    }
                     let count = (budget / FINALIZER_WORK).max(1);
                     let seen = self.finalizers.judge_old(count);
                     self.cycle.phase = if seen < count { Phase::Reviving } else { Phase::Judging };
@@ -247,7 +305,15 @@ impl Heap {
                     ephemerons.key_reached(key);
                 } else if let Some(ephemeron) = ephemerons.found.pop().or_else(|| pool.lists.ephemerons.pop())
                 {
-                    match self.spaces.referent(ephemeron.slot(0).get()).filter(|&key| old::is_white(key)) {
+                    if ephemeron.is_traced() {
+                        ephemeron.for_all_slots(&mut |slot| marker.visit(slot));
+                        count += 1 + ephemeron.bytes() / EPHEMERON_WORK;
+                        continue;
+                    }
+                    // An ambiguous word may have revived a dead ephemeron, whose key is gone.
+                    let (word, is_ambiguous) = (ephemeron.slot(0).get(), self.spaces.old.is_sticky());
+                    let key = if is_ambiguous { old::referent(word) } else { self.spaces.referent(word) };
+                    match key.filter(|&key| old::is_white(key)) {
                         Some(key) => ephemerons.await_key(ephemeron, key),
                         None => (0..2).for_each(|index| marker.visit(ephemeron.slot(index))),
                     }
@@ -269,6 +335,8 @@ impl Heap {
         if self.settings.verify {
             verify::check_marking(self);
         }
+        self.freed.drain(..).for_each(old::unmark);
+        self.links.finish(false);
         self.spaces.old.condemn();
         self.cycle.plan = self.cycle.plan.map(|plan| Plan { marks: false, ..plan });
         self.cycle.phase = Phase::Clearing;

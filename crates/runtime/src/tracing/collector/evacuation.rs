@@ -6,7 +6,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Heap;
+use super::{Heap, traced};
 use crate::tracing::list::List;
 use crate::tracing::object::{Object, Slot, flag};
 use crate::tracing::roots::Scope;
@@ -164,7 +164,9 @@ impl Heap {
         self.copy_allocator.unscanned.reset();
 
         let (spaces, mut marker) = (&mut self.spaces, self.cycle.marker().expect("a marking is under way"));
-        slots.into_iter().for_each(|slot| update(spaces, slot));
+        let is_reference =
+            |&slot: &Slot| traced::holder(slot.address()).is_none_or(|it| traced::is_reference(it, slot));
+        slots.into_iter().filter(is_reference).for_each(|slot| update(spaces, slot));
         for copy in copies {
             copy.for_all_slots(&mut |slot| {
                 update(spaces, slot);

@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use super::Heap;
+use super::{Heap, traced};
 use crate::tracing::object::{Object, Slot, WORD, flag};
+use crate::tracing::spaces::chunk::CHUNK;
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::nursery::Window;
-use crate::tracing::spaces::{exposed_address, old};
+use crate::tracing::spaces::{cards, exposed_address, old};
 use crate::tracing::threads::Thread;
 
 /// A wide barrier also logs references to so many bytes on either side of the heap, into which it may grow.
@@ -31,6 +32,10 @@ impl Heap {
 
     /// The thread is the caller, or the world is stopped.
     pub fn tell_barrier(&self, thread: &Thread) {
+        if self.is_in_place() {
+            // Typed modules log every store of a reference, which then dirties its card.
+            return thread.set_barrier(Window::default(), Window { start: CHUNK, size: usize::MAX / 2 });
+        }
         thread.set_barrier(self.spaces.nursery.young, self.wide.unwrap_or(self.spaces.nursery.young));
     }
 
@@ -61,9 +66,11 @@ impl Heap {
     fn accept_words(&mut self, words: &[usize]) {
         let mut last_exposed = 0;
         self.wide_stores += words.len();
+        let is_in_place = self.is_in_place();
         for &word in words {
             // A word with the bit `EXPOSED` is in no area, so the usual slot needs no test for that bit.
             match Area::of(word) {
+                Some(_) if is_in_place => cards::dirty(word..word + WORD),
                 Some(area) if self.wide.is_none() => self.spaces.remembered.insert_in(area, word),
                 // SAFETY: the program has stored there, and nothing has been freed since.
                 Some(_) => self.accept_slot(unsafe { Slot::at(word) }),
@@ -75,6 +82,14 @@ impl Heap {
 
     #[inline(always)]
     fn accept_slot(&mut self, slot: Slot) {
+        match traced::holder(slot.address()) {
+            Some(_) => self.spaces.remembered.insert(slot.address()),
+            None => self.accept_reference(slot),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn accept_reference(&mut self, slot: Slot) {
         if self.spaces.is_young(slot.get()) {
             self.spaces.remembered.insert(slot.address());
         } else if let Some(mut marker) = self.cycle.marker() {
@@ -95,6 +110,9 @@ impl Heap {
 
     /// Looks at the references among overwritten words, which may lie outside the heap.
     pub fn accept_range(&mut self, range: Range<usize>) {
+        if self.is_in_place() {
+            return cards::dirty(range);
+        }
         self.wide_stores += 1;
         // An object that has not been published was pretenured. It can refer to nothing young, and a marking
         // will scan it later.
@@ -106,7 +124,14 @@ impl Heap {
 
     #[inline(never)]
     fn accept_object(&mut self, object: Object, words: Range<usize>) {
-        object.for_each_slot(words, |slot| self.accept_slot(slot));
+        if self.is_in_place() {
+            return cards::dirty(object.range());
+        }
+        if object.is_traced() {
+            let words = words.start..words.end.min(object.payload_bytes() / WORD);
+            return words.for_each(|index| self.spaces.remembered.insert(object.slot(index).address()));
+        }
+        object.for_each_slot(words, |slot| self.accept_reference(slot));
     }
 
     /// Reads the exposed objects whole, and forgets those that are not pinned. The world is stopped.

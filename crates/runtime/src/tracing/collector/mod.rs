@@ -2,10 +2,13 @@
 
 mod cycle;
 mod evacuation;
+mod in_place;
 mod lock;
 mod logs;
 mod pause;
 mod supply;
+mod traced;
+pub mod trust;
 mod verify;
 
 use rootward_map::abi::flag;
@@ -18,6 +21,7 @@ pub use self::pause::Cause;
 pub use self::supply::FINALIZER_BYTES;
 use super::decoder::Decoder;
 use super::list::List;
+use super::object::Object;
 use super::policy::{Policy, Usage};
 use super::roots::Roots;
 use super::spaces::Spaces;
@@ -26,9 +30,10 @@ use super::spaces::chunk::CHUNK;
 use super::spaces::nursery::{Nursery, Window};
 use super::spaces::old::Old;
 use super::threads::Thread;
+use super::threads::handshake::Status;
 use super::tracer::marker::Census;
 use super::tracer::minor::Workspace;
-use super::weak::Finalizers;
+use super::weak::{Finalizers, Links, Ordered};
 use crate::Stat;
 use crate::limit::max_heap;
 use crate::settings::{Settings, Stress, settings};
@@ -40,6 +45,8 @@ const STACK_BYTES: usize = 4 * memory::PAGE;
 pub struct Figures {
     /// What threads have taken and not yet used is included.
     pub allocated_bytes: usize,
+    /// What that was at the last pause.
+    pub allocated_before_pause: usize,
     pub peak_bytes: usize,
     pub moved_bytes: usize,
     pub pauses: usize,
@@ -55,6 +62,15 @@ pub struct Heap {
     pub spaces: Spaces,
     pub roots: Roots,
     pub finalizers: Finalizers,
+    /// These four are only for a heap in which nothing moves.
+    pub ordered: Ordered,
+    pub links: Links,
+    /// The objects that the program has freed, which die at the next collection whatever points to them.
+    pub freed: Vec<Object>,
+    /// How many roots outside stacks the last pause read.
+    global_words: usize,
+    /// How many more times collection has been disabled than enabled.
+    pub disabled: usize,
     pub policy: Policy,
     pub figures: Figures,
     pub settings: &'static Settings,
@@ -79,6 +95,8 @@ pub struct Heap {
     unpublished: List<usize>,
     /// Code of ABI 1 has been loaded, whose barriers cannot be widened.
     pub has_old_barriers: bool,
+    /// A module without `--references=all` has been loaded.
+    pub has_typed_modules: bool,
     /// Whether the last minor collection left too many objects in place.
     was_crowded: bool,
     /// How many threads allocated between the last two pauses.
@@ -88,6 +106,8 @@ pub struct Heap {
     /// What may be allocated even so, for the out-of-memory hook and the code that it unwinds to.
     pub grace_bytes: usize,
     stack_top: usize,
+    /// What the last check of a heap in which nothing moves saw.
+    verified: verify::Seen,
 }
 
 // SAFETY: its pointers lead to memory that is used only under the lock, or with the world stopped.
@@ -115,6 +135,12 @@ impl Heap {
         let policy = Policy::new(settings.nursery, young_size);
         Self {
             finalizers: Finalizers::default(),
+            ordered: Ordered::default(),
+            links: Links::default(),
+            freed: Vec::new(),
+            global_words: 0,
+            disabled: 0,
+            verified: verify::Seen::default(),
             nursery_bytes: policy.nursery_bytes(max_heap()),
             spaces: Spaces::new(nursery, Old::new(poison, quarantine)),
             stack_top: stack.end,
@@ -135,6 +161,7 @@ impl Heap {
             wide_stores: 0,
             unpublished: List::new(),
             has_old_barriers: false,
+            has_typed_modules: false,
             was_crowded: false,
             running_threads: 1,
             exhausted: false,
@@ -176,7 +203,8 @@ impl Heap {
     }
 
     fn usage(&self) -> Usage {
-        let (old, young) = (&self.spaces.old, self.spaces.large.bytes);
+        let old = &self.spaces.old;
+        let young = self.spaces.large.bytes + if trust::has_cards() { old.young_bytes() } else { 0 };
         let [used, occupied] =
             [old.used_bytes(), old.occupied_bytes()].map(|bytes| bytes.saturating_sub(young));
         Usage { used, occupied, allocated: self.figures.allocated_bytes }
@@ -199,12 +227,31 @@ impl Heap {
         thread.detach();
     }
 
+    /// Undoes one disabling of collection, for the function `call`.
+    pub fn enable(&mut self, call: &str) {
+        self.disabled =
+            self.disabled.checked_sub(1).unwrap_or_else(|| fatal!("{call}: collection is not disabled"));
+    }
+
+    /// Of what other threads have taken, this may count too much or too little.
+    pub fn allocated_bytes(&self) -> usize {
+        let thread = Thread::current();
+        match self.is_pretenuring {
+            false => self.figures.allocated_bytes - thread.buffer().len(),
+            true if thread.state.is(Status::Running) => {
+                // SAFETY: the thread is the caller, and running.
+                let allocator = unsafe { &thread.private().allocator };
+                self.figures.allocated_bytes + allocator.unreported_bytes(thread.buffer())
+            }
+            true => self.figures.allocated_bytes,
+        }
+    }
+
     pub fn stat(&mut self, stat: Stat) -> Option<u64> {
         self.note_peak();
         let figures = &self.figures;
         Some(match stat {
-            Stat::AllocatedBytes if self.is_pretenuring => figures.allocated_bytes,
-            Stat::AllocatedBytes => figures.allocated_bytes - Thread::current().buffer().len(),
+            Stat::AllocatedBytes => self.allocated_bytes(),
             Stat::LiveBytes => figures.live.bytes,
             Stat::LiveObjects => figures.live.objects,
             Stat::HeapBytes => self.bytes(),

@@ -8,7 +8,7 @@ use rootward_platform::arch;
 
 use super::cycle::Phase;
 use super::evacuation::{self, Evacuation};
-use super::{Heap, verify};
+use super::{Heap, trust, verify};
 use crate::limit::max_heap;
 use crate::settings::Stress;
 use crate::tracing::object::WORD;
@@ -43,6 +43,10 @@ pub enum Cause {
     Request,
     /// An allocation fails although it has collected.
     OutOfMemory,
+    /// A module needs all objects to stay where they are. This and the next collect nothing.
+    StopMoving,
+    /// A thread looks for an object that another may have just allocated.
+    Lookup,
 }
 
 impl Heap {
@@ -51,11 +55,47 @@ impl Heap {
         unsafe extern "C-unwind" fn start(arguments: *mut c_void) {
             // SAFETY: these are the arguments below.
             let (heap, cause) = unsafe { &mut *arguments.cast::<(&mut Heap, Cause)>() };
-            heap.pause(*cause);
+            match *cause {
+                Cause::StopMoving => heap.stop_moving(),
+                Cause::Lookup => heap.retire_thread_allocators(),
+                cause => heap.pause_unless_disabled(cause),
+            }
         }
         let top = self.stack_top;
         // SAFETY: only the holder of the heap's lock uses that stack. A panic cannot leave the runtime.
         unsafe { arch::call_on_stack(std::ptr::from_mut(&mut (self, cause)).cast(), start, top) };
+    }
+
+    fn pause_unless_disabled(&mut self, cause: Cause) {
+        if self.disabled == 0 {
+            self.pause(cause);
+        } else if cause != Cause::Request && !self.is_in_place() {
+            // The nursery is full, or must be empty.
+            self.retire_thread_allocators();
+            self.promote_all();
+            self.set_barrier(self.wide.is_some());
+        }
+    }
+
+    /// Makes all that is in the nursery old, where it lies. The threads' buffers have been taken in.
+    pub(super) fn promote_all(&mut self) {
+        if self.spaces.nursery.occupied_bytes() > 0 {
+            self.promote_in_place();
+        }
+        if self.spaces.nursery.occupied_bytes() > 0 {
+            give_up!("out of memory: cannot map a new nursery");
+        }
+    }
+
+    fn promote_in_place(&mut self) {
+        let promoted = self.spaces.promote_in_place();
+        if self.cycle.is_marking() {
+            promoted
+                .iter()
+                .for_each(|object| self.cycle.lists.runs.push((object.address(), object.range().end)));
+        }
+        self.roots.age_pins(&self.spaces);
+        self.was_crowded = false;
     }
 
     fn pause(&mut self, cause: Cause) {
@@ -69,6 +109,8 @@ impl Heap {
         let wanted = if let Cause::Allocation(bytes) = cause { bytes } else { 0 };
         let mut is_whole =
             matches!(cause, Cause::Request | Cause::OutOfMemory) || stress == Stress::Full || self.exhausted;
+        let has_barriers = !self.has_old_barriers && trust::has_cards();
+        is_whole |= self.cycle.is_marking() && !trust::has_cards();
         if is_whole || cause == Cause::LastThreadEnds {
             self.cancel_cycle();
         }
@@ -89,8 +131,7 @@ impl Heap {
         let is_due =
             cause != Cause::LastThreadEnds && self.is_marking_due(wanted + self.policy.promotion_ahead());
         if !is_whole
-            && (is_due && self.has_old_barriers
-                || self.room() < wanted + 2 * BLOCK && self.lacks_room(wanted))
+            && (is_due && !has_barriers || self.room() < wanted + 2 * BLOCK && self.lacks_room(wanted))
         {
             is_whole = true;
             self.cancel_cycle();
@@ -99,7 +140,7 @@ impl Heap {
         if is_whole {
             self.collect_all(cause);
         } else if cause != Cause::LastThreadEnds {
-            self.step_cycle(is_due);
+            self.step_cycle(is_due, has_barriers);
         }
         let pretenures = self.policy.pretenures(was_full) || may_pretenure;
         self.prepare_to_resume(pretenures && matches!(cause, Cause::Allocation(_)) && !is_whole, cause);
@@ -110,6 +151,7 @@ impl Heap {
         let (pause, bytes, figures) = (began.elapsed(), self.bytes(), &mut self.figures);
         let markings = figures.markings - markings_before;
         figures.pauses += 1;
+        figures.allocated_before_pause = figures.allocated_bytes;
         figures.full_collections += usize::from(markings > 0);
         figures.pause_nanoseconds += pause.as_nanos() as usize;
         figures.longest_pause_nanoseconds = figures.longest_pause_nanoseconds.max(pause.as_nanos() as usize);
@@ -128,19 +170,26 @@ impl Heap {
                     Phase::Evacuating => ", evacuating",
                     _ => ", marking",
                 },
-                if self.is_pretenuring { ", pretenuring" } else { "" }
+                if self.is_pretenuring && !self.spaces.old.is_sticky() { ", pretenuring" } else { "" }
             );
         }
     }
 
     /// Takes in the threads' buffers and logs.
-    fn gather_from_threads(&mut self) {
+    pub(super) fn gather_from_threads(&mut self) {
+        self.retire_thread_allocators();
         let threads = std::mem::take(&mut self.roots.threads);
-        threads.iter().for_each(|thread| self.retire_thread_allocator(thread));
         threads.iter().for_each(|thread| self.flush_log(thread));
         self.roots.threads = threads;
         self.drop_abandoned_cycle();
         self.accept_exposed_objects();
+        self.settle_traced_slots();
+    }
+
+    fn retire_thread_allocators(&mut self) {
+        let threads = std::mem::take(&mut self.roots.threads);
+        threads.iter().for_each(|thread| self.retire_thread_allocator(thread));
+        self.roots.threads = threads;
     }
 
     /// Whether the heap is at its limit even after a sweep.
@@ -157,16 +206,9 @@ impl Heap {
         let was_crowded = std::mem::replace(&mut self.was_crowded, is_crowded);
         let has_only_pinned = blocks * BLOCK == self.spaces.nursery.occupied_bytes();
         if objects > 0 && has_only_pinned && (pretenures || is_crowded && was_crowded) {
-            let promoted = self.spaces.promote_in_place();
-            if self.cycle.is_marking() {
-                promoted
-                    .iter()
-                    .for_each(|object| self.cycle.lists.runs.push((object.address(), object.range().end)));
-            }
-            self.roots.age_pins(&self.spaces);
-            self.was_crowded = false;
+            self.promote_in_place();
         }
-        self.is_pretenuring = pretenures && self.spaces.nursery.occupied_bytes() == 0;
+        self.is_pretenuring = self.is_in_place() || pretenures && self.spaces.nursery.occupied_bytes() == 0;
 
         let is_mostly_large = std::mem::take(&mut self.large_bytes) > self.taken_bytes / 4;
         let may_widen = !self.has_old_barriers && matches!(cause, Cause::Allocation(_));
@@ -174,13 +216,19 @@ impl Heap {
             may_widen && is_mostly_large && !self.is_pretenuring && !self.cycle.is_marking();
         self.set_barrier(self.has_young_large || self.cycle.is_marking());
 
-        self.nursery_bytes = self.policy.nursery_bytes(self.room());
+        // Untyped globals are read whole, so a program with large ones collects less often.
+        self.nursery_bytes =
+            self.policy.nursery_bytes(self.room()).max((2 * WORD * self.global_words).min(self.room() / 2));
         (self.taken_bytes, self.is_pause_due) = (0, false);
         self.spaces.nursery.trim(self.nursery_bytes + self.policy.aging_bytes(self.nursery_bytes) * 2);
         self.policy.after_pause(self.external_bytes);
     }
 
     fn collect_young(&mut self, ages: bool, full_follows: bool) -> Survival {
+        if self.is_in_place() {
+            self.collect_young_in_place(full_follows);
+            return Survival { bytes: 0, work: 0, threads: self.running_threads };
+        }
         let mut pinned = self.roots.ambiguous(&mut self.spaces, Scope::Young, drop);
         pinned.extend(self.roots.young_pins());
         let plan = minor::Plan {
@@ -219,18 +267,19 @@ impl Heap {
     }
 
     /// Starts or continues a marking, within the budget of a pause.
-    fn step_cycle(&mut self, is_due: bool) {
+    fn step_cycle(&mut self, is_due: bool, has_barriers: bool) {
         let is_stressed = self.settings.stress == Stress::Marking;
         let budget = if is_stressed { STRESS_BUDGET } else { pause_budget() };
         self.sweep(if is_stressed { 1 } else { budget / (256 << 10) });
-        if self.cycle.phase == Phase::Idle && (is_due || is_stressed && !self.has_old_barriers) {
+        if self.cycle.phase == Phase::Idle && (is_due || is_stressed && has_barriers) {
             let old = &self.spaces.old;
-            let evacuation = match self.policy.evacuation_bytes(evacuation::hole_bytes(old.chunks())) {
-                _ if is_stressed => Evacuation::of_all(old.chunks(), BLOCK / 4),
+            let evacuation = match self.policy.evacuation_bytes(evacuation::hole_bytes(old.movable_chunks()))
+            {
+                _ if is_stressed => Evacuation::of_all(old.movable_chunks(), BLOCK / 4),
                 0 => Evacuation::default(),
                 // A round also visits all roots, so with many of them it might as well copy more.
                 bytes => Evacuation::of_sparse(
-                    old.chunks(),
+                    old.movable_chunks(),
                     bytes,
                     MIN_WASTE,
                     (budget / 4).max(self.policy.root_bytes),
@@ -251,7 +300,7 @@ impl Heap {
         let stress = self.settings.stress;
         self.sweep(usize::MAX);
         let moves_all = stress == Stress::Full || stress != Stress::Off && cause == Cause::Request;
-        let all = moves_all.then(|| Evacuation::of_all(self.spaces.old.chunks(), usize::MAX));
+        let all = moves_all.then(|| Evacuation::of_all(self.spaces.old.movable_chunks(), usize::MAX));
         self.mark_and_sweep(all.unwrap_or_default(), cause);
         let live = self.figures.live.bytes;
         let (max_waste, worthwhile) = match cause {
@@ -264,7 +313,7 @@ impl Heap {
             if old.occupied_bytes() <= live + max_waste {
                 break;
             }
-            let evacuation = Evacuation::of_sparse(old.chunks(), budget, worthwhile, usize::MAX);
+            let evacuation = Evacuation::of_sparse(old.movable_chunks(), budget, worthwhile, usize::MAX);
             if evacuation.is_done() {
                 break;
             }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Heap;
 use super::pause::STRESS_BUDGET;
+use super::{Heap, trust};
 use crate::settings::Stress;
 use crate::tracing::object::{Header, Object};
 use crate::tracing::policy::pause_budget;
@@ -25,9 +25,14 @@ const MAX_MARKING_RATE: usize = 24;
 impl Heap {
     /// Whether a pause should come before so many more bytes are old.
     pub fn wants_pause(&self, more: usize) -> bool {
+        self.disabled == 0 && self.is_work_due(more)
+    }
+
+    fn is_work_due(&self, more: usize) -> bool {
         self.is_pause_due
             || self.taken_bytes >= self.nursery_bytes
             || self.spaces.remembered.count * SLOT_BYTES >= pause_budget()
+            || self.spaces.old.interleaved_bytes() >= pause_budget() && trust::has_cards()
             || more > 0 && self.large_bytes >= self.policy.large_bytes(more)
             || self.is_marking_due(more)
             || self.cycle.is_marking()

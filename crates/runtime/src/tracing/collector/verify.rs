@@ -1,8 +1,11 @@
 //! `ROOTWARD_VERIFY`: a plain traversal of the reachable heap that shares no logic with the
 //! collections. It names the first stale reference, missed barrier or unmarked object, and what holds it.
 
+mod in_place;
+
 use rustc_hash::FxHashSet;
 
+pub use self::in_place::Seen;
 use super::Heap;
 use crate::tracing::object::{Object, Slot, WORD};
 use crate::tracing::roots::Scope;
@@ -21,11 +24,17 @@ struct Verifier<'a> {
 
 /// The world is stopped, and the threads' logs are flushed.
 pub fn check(heap: &mut Heap, when: &'static str) {
+    if heap.is_in_place() {
+        return in_place::check(heap, when);
+    }
     traverse(heap, when, heap.cycle.knows_the_dead());
 }
 
 /// The same, as a marking is about to take all white objects for dead.
 pub fn check_marking(heap: &mut Heap) {
+    if heap.is_in_place() {
+        return in_place::check_marking(heap);
+    }
     traverse(heap, "at the end of a marking", true);
 }
 

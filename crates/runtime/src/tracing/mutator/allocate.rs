@@ -11,7 +11,7 @@ use super::{running, world};
 use crate::limit::{call_oom_hook, out_of_memory};
 use crate::settings::{Stress, settings};
 use crate::tracing::collector::{Cause, Claim, Heap, heap};
-use crate::tracing::object::{self, Header, Object, flag};
+use crate::tracing::object::{self, Header, Object, WORD, flag};
 use crate::tracing::spaces::chunk::BLOCK;
 use crate::tracing::spaces::nursery::MAX_YOUNG_BYTES;
 use crate::tracing::spaces::old::HUGE_BYTES;
@@ -20,6 +20,14 @@ use crate::tracing::tracer::{helpers, marker};
 
 /// Enough for the hook to make an exception, and for its handler to report it.
 const GRACE_BYTES: usize = 8 * BLOCK;
+
+/// What an allocation does if even a full collection leaves no room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnFailure {
+    /// After the hook has had its chance.
+    Exit,
+    Return,
+}
 
 /// A zeroed object.
 #[inline]
@@ -39,7 +47,8 @@ pub fn object(header: Header) -> Object {
 #[inline(never)]
 pub fn fixed_object(header: Header) -> Object {
     let bytes = header.bytes();
-    let object = retry(running(), bytes, bytes, |heap| heap.take_fixed(header.with(flag::FIXED)));
+    let take = |heap: &mut Heap| heap.take_fixed(header.with(flag::FIXED));
+    let object = retry(running(), bytes, bytes, OnFailure::Exit, take).expect("a failure exits");
     if bytes < HUGE_BYTES {
         // SAFETY: the object is new.
         unsafe { object::fill(object.payload()..object.address() + bytes, 0) };
@@ -47,22 +56,52 @@ pub fn fixed_object(header: Header) -> Object {
     object
 }
 
+/// A zeroed object whose payload is 16-aligned, in a heap where nothing moves. It fails if memory has run out.
+#[inline(always)]
+pub fn aligned_object(header: Header) -> Option<Object> {
+    let thread = running();
+    let is_aligned = thread.buffer().start & WORD != 0;
+    let Some(start) = is_aligned.then(|| thread.take(header.bytes())).flatten() else {
+        return padded_object(thread, header);
+    };
+    // SAFETY: the buffer is this thread's.
+    let object = unsafe { Object::at(start) };
+    object.set_header(header);
+    Some(object)
+}
+
+#[inline(never)]
+fn padded_object(thread: &'static Thread, header: Header) -> Option<Object> {
+    // The spare word goes before the object or after it, as an object with no payload.
+    let bytes = header.bytes() + WORD;
+    if header.bytes() >= HUGE_BYTES {
+        return retry(thread, bytes, bytes, OnFailure::Return, |heap| heap.take_fixed(header));
+    }
+    let start = (thread.take(bytes))
+        .or_else(|| next_hole(thread, bytes))
+        .or_else(|| refill_from_heap(thread, bytes, OnFailure::Return))?;
+    let filler = if start % (2 * WORD) == 0 { start } else { start + bytes - WORD };
+    // SAFETY: the memory is this thread's.
+    let [filler, object] = [filler, start | WORD].map(|address| unsafe { Object::at(address) });
+    filler.set_header(Header::record(0, 0));
+    object.set_header(header);
+    Some(object)
+}
+
 /// Gives the thread a new allocation buffer, and takes `bytes` from it.
 #[inline(never)]
 pub extern "C-unwind" fn refill(bytes: usize) -> usize {
     let thread = running();
-    if thread.buffer().end != 0
-        && !thread.young().contains(thread.buffer().start)
-        && let Some(start) = next_hole(thread, bytes)
-    {
-        return start;
-    }
-    refill_from_heap(thread, bytes)
+    let start = next_hole(thread, bytes).or_else(|| refill_from_heap(thread, bytes, OnFailure::Exit));
+    start.expect("a failure exits")
 }
 
 /// While objects are pretenured, the buffer is a hole of the old generation, and the next is found with no lock.
 #[inline(always)]
 fn next_hole(thread: &Thread, bytes: usize) -> Option<usize> {
+    if thread.buffer().end == 0 || thread.young().contains(thread.buffer().start) {
+        return None;
+    }
     let _claim = Claim::take();
     // SAFETY: the thread is the caller, and running.
     let allocator = unsafe { &mut thread.private().allocator };
@@ -73,8 +112,8 @@ fn next_hole(thread: &Thread, bytes: usize) -> Option<usize> {
 }
 
 #[inline(never)]
-fn refill_from_heap(thread: &'static Thread, bytes: usize) -> usize {
-    let buffer = retry(thread, bytes, 0, |heap| {
+fn refill_from_heap(thread: &'static Thread, bytes: usize, on_failure: OnFailure) -> Option<usize> {
+    let buffer = retry(thread, bytes, 0, on_failure, |heap| {
         heap.retire_buffer(thread);
         if !heap.is_pretenuring {
             return heap.take_young(bytes).map(|buffer| (buffer, false));
@@ -88,7 +127,7 @@ fn refill_from_heap(thread: &'static Thread, bytes: usize) -> usize {
             heap.take_region(allocator, bytes)?;
         }
     });
-    let (buffer, is_on_loan) = buffer;
+    let (buffer, is_on_loan) = buffer?;
     // Zeroing a block just before its use also brings it into the cache.
     // SAFETY: the buffer is this thread's, and holds nothing yet.
     unsafe { object::fill(buffer.clone(), 0) };
@@ -96,7 +135,7 @@ fn refill_from_heap(thread: &'static Thread, bytes: usize) -> usize {
     if !is_on_loan || settings().stress == Stress::Off {
         thread.replace_buffer(buffer.start + bytes..buffer.end);
     }
-    buffer.start
+    Some(buffer.start)
 }
 
 /// Does the thread's share of a marking. It is no safepoint, so what the thread has been given stays its own.
@@ -119,11 +158,12 @@ fn retry<T>(
     thread: &'static Thread,
     bytes: usize,
     old_bytes: usize,
+    on_failure: OnFailure,
     mut attempt: impl FnMut(&mut Heap) -> Option<T>,
-) -> T {
+) -> Option<T> {
     keeping_errno(|| {
         let mut failures = 0;
-        if settings().stress != Stress::Off && is_stress_due(thread) {
+        if settings().stress != Stress::Off && is_stress_due(thread) && heap().disabled == 0 {
             failures += usize::from(world::try_collect(thread, Cause::Allocation(old_bytes)));
         }
         loop {
@@ -137,7 +177,7 @@ fn retry<T>(
                 if budget > 0 {
                     mark(thread, budget);
                 }
-                return memory;
+                return Some(memory);
             }
             drop(locked);
             match failures {
@@ -145,6 +185,7 @@ fn retry<T>(
                 0 if !world::try_collect(thread, Cause::Allocation(old_bytes)) => continue,
                 0 => {}
                 1 => world::collect(thread, Cause::OutOfMemory),
+                2 if on_failure == OnFailure::Return => return None,
                 2 => {
                     heap().grace_bytes = GRACE_BYTES;
                     call_oom_hook(bytes);

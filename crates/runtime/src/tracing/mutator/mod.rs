@@ -4,6 +4,7 @@ pub mod allocate;
 pub mod barrier;
 pub mod foreign;
 pub mod lifecycle;
+pub mod lookup;
 pub mod world;
 
 use std::sync::atomic::AtomicUsize;

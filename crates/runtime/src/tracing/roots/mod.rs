@@ -5,6 +5,7 @@ mod handles;
 mod stacks;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rootward_roots::{Registry, RootKind};
 
@@ -12,7 +13,7 @@ use self::exited::Exited;
 use self::handles::Handles;
 use self::stacks::Stacks;
 pub use self::stacks::{Fiber, Scope};
-use super::object::{Object, Slot, flag};
+use super::object::{Object, Slot, WORD, flag};
 use super::spaces::{Spaces, exposed_address};
 use super::threads::Thread;
 use crate::settings::{Settings, Stress};
@@ -24,6 +25,10 @@ pub struct Roots {
     /// Modules, root ranges and coroutine frames.
     pub registry: Registry,
     pub handles: Handles,
+    /// The start and the end of memory whose words are all ambiguous roots.
+    pub untyped: BTreeMap<usize, usize>,
+    /// The parts of plain modules' globals that the program has said are no roots.
+    pub excluded: Vec<Range<usize>>,
     /// How often each object is pinned: those that were young at the last pause or since, and the others.
     young_pins: BTreeMap<Object, usize>,
     old_pins: BTreeMap<Object, usize>,
@@ -48,7 +53,19 @@ impl Roots {
         }
         let (threads, exited, handles, young_pins, old_pins, unshaded_pin) = Default::default();
         let registry = Registry::new(rootward_roots::Heap::Tracing);
-        Self { threads, exited, stacks, registry, handles, young_pins, old_pins, unshaded_pin }
+        let (untyped, excluded) = Default::default();
+        Self {
+            threads,
+            exited,
+            stacks,
+            registry,
+            handles,
+            untyped,
+            excluded,
+            young_pins,
+            old_pins,
+            unshaded_pin,
+        }
     }
 
     pub fn pin(&mut self, object: Object, is_young: bool) {
@@ -104,6 +121,11 @@ impl Roots {
                 spaces.is_young(root.get())
             });
         }
+        self.visit_untyped(|word| {
+            if scope != Scope::Young || spaces.is_young(word) {
+                pinned.extend(spaces.find(word));
+            }
+        });
         exposed.sort_unstable();
         exposed.dedup();
         pinned.extend_from_slice(&exposed);
@@ -151,6 +173,12 @@ impl Roots {
             }
         }
         work
+    }
+
+    /// Visits the words of [`Self::untyped`], and returns how many there are.
+    pub fn visit_untyped(&self, visit: impl FnMut(usize)) -> usize {
+        let words = self.untyped.iter().flat_map(|(&start, &end)| (start..end).step_by(WORD));
+        words.map(|address| slot(address as *mut usize).get()).map(visit).fold(0, |count, ()| count + 1)
     }
 
     pub fn start_marking(&mut self) {

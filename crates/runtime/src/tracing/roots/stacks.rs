@@ -3,7 +3,7 @@
 //! A stack that has not run since its last walk is not walked again. Only the roots that were left young, or
 //! that others can write, are visited, and a parked fiber with none of those costs a pause nothing.
 
-use rootward_roots::{RootKind, Walker};
+use rootward_roots::{Anchor, RootKind, Walker};
 use rustc_hash::FxHashSet;
 
 use crate::tracing::object::Slot;
@@ -67,13 +67,25 @@ impl Stacks {
         scope: Scope,
         mut visit: impl FnMut(Slot, RootKind) -> bool,
     ) {
+        self.visit_anchored(threads, scope, |_, root, kind| visit(root, kind));
+    }
+
+    /// The same, and tells `visit` where each root's stack was left.
+    #[inline]
+    pub fn visit_anchored(
+        &mut self,
+        threads: &[&Thread],
+        scope: Scope,
+        mut visit: impl FnMut(&Anchor, Slot, RootKind) -> bool,
+    ) {
         let fibers =
             Vec::from_iter(if scope == Scope::All { &self.fibers } else { &self.active }.iter().copied());
         // SAFETY: the world is stopped, each stack is listed once, and no reference to one is kept.
         unsafe {
             let stacks = threads.iter().map(|thread| &mut thread.private().stack);
             for stack in stacks.chain(fibers.iter().map(|&fiber| &mut (*fiber).stack)) {
-                self.visit_one(stack, scope, &mut visit);
+                let anchor = stack.suspension.anchor;
+                self.visit_one(stack, scope, &mut |root, kind| visit(&anchor, root, kind));
             }
             self.active.retain(|&fiber| {
                 (*fiber).is_active = !(*fiber).stack.roots.is_settled();

@@ -189,6 +189,13 @@ impl Allocator {
         self.lanes.iter().map(|lane| lane.region.free).sum()
     }
 
+    /// How much it has given out since [`Self::take_filled_bytes`]. `buffer` is what is left of its loan, if any.
+    pub fn unreported_bytes(&self, buffer: Range<usize>) -> usize {
+        let unpublished: usize = self.lanes.iter().map(|lane| lane.bump.cursor - lane.published).sum();
+        let from_buffer = buffer.start.saturating_sub(self.lanes[self.last].bump.cursor);
+        self.unreported_bytes - self.free_bytes() + unpublished + from_buffer
+    }
+
     /// How much it has published since the last call.
     pub fn take_filled_bytes(&mut self) -> usize {
         let free = self.free_bytes();

@@ -236,9 +236,21 @@ impl Chunk {
         start..self.first(range.end.min(start + WORD)..range.end, boundaries)
     }
 
+    /// Whether no piece starts after the first word of a range.
+    #[inline]
+    pub fn is_one_piece(self, range: Range<usize>) -> bool {
+        self.first(range.start + WORD..range.end, boundaries) == range.end
+    }
+
     /// The marked objects that start in a block.
     pub fn black_objects(self, block: usize) -> impl Iterator<Item = Object> {
-        (block..block + BLOCK).step_by(CELL).flat_map(move |cell| {
+        self.black_objects_in(block..block + BLOCK)
+    }
+
+    /// The same for a range of whole cells.
+    #[inline]
+    pub fn black_objects_in(self, cells: Range<usize>) -> impl Iterator<Item = Object> {
+        cells.step_by(CELL).flat_map(move |cell| {
             let bits = self.cell(cell).load(Relaxed);
             // SAFETY: each start bit stands for an object.
             ones(bits & !(bits >> 32) & (WHITE - 1))
@@ -293,6 +305,13 @@ impl Chunk {
             if is_last {
                 break;
             }
+            // No other thread changes a cell that lies wholly within the run.
+            while address < run.end / CELL * CELL {
+                let cell = self.cell(address);
+                cell.store(cell.load(Relaxed) | kind << bit_index(address), Relaxed);
+                // SAFETY: the caller's obligation.
+                address += unsafe { Object::at(address) }.header().bytes();
+            }
         }
         self.add_used(run, 1);
     }
@@ -317,11 +336,12 @@ impl Chunk {
         self.split(first);
     }
 
-    /// Makes holes of the dead objects, joins adjacent holes, and turns the other objects white. Tells
-    /// `found` of each hole, in order. No allocator or marker is using the chunk.
+    /// Makes holes of the dead objects, joins adjacent holes, and turns the other objects white, or black if
+    /// marks are sticky. Tells `found` of each hole, in order. No allocator or marker is using the chunk.
     #[inline]
-    pub fn sweep(self, poison: bool, mut found: impl FnMut(Range<usize>)) {
+    pub fn sweep(self, poison: bool, is_sticky: bool, mut found: impl FnMut(Range<usize>)) {
         let condemned = if self.tables().is_condemned.swap(false, Relaxed) { u32::MAX } else { 0 };
+        let whitened = if is_sticky { 0 } else { u32::MAX };
         let (usable, mut hole) = (self.usable(), None);
         let mut close = |hole: Range<usize>| {
             self.add_used(hole.clone(), -1);
@@ -343,7 +363,7 @@ impl Chunk {
                 let (gaps, dead, is_open) = (!live, (starts | white) & !live, u32::from(hole.is_some()));
                 let free = (gaps.wrapping_add(dead).wrapping_add(is_open) ^ gaps | dead) & gaps;
                 let edges = free ^ (free << 1 | is_open);
-                let swept = u64::from(live) | u64::from(live | edges & free) << 32;
+                let swept = u64::from(live) | u64::from(live & whitened | edges & free) << 32;
                 self.cell(address).store(swept, Relaxed);
                 left |= swept;
                 for word in ones(if poison { starts & dead } else { 0 }.into()) {
@@ -365,6 +385,40 @@ impl Chunk {
             }
         }
         hole.into_iter().for_each(|start| close(start..usable.end));
+    }
+
+    /// Like [`Self::sweep`] for a part that starts and ends with a piece, in which all white objects are dead.
+    pub fn sweep_white(self, mut part: Range<usize>, poison: bool, mut found: impl FnMut(Range<usize>)) {
+        loop {
+            let start = self.first(part.clone(), |bits| (bits >> 32) as u32);
+            if start == part.end {
+                return;
+            }
+            part.start = self.first(start..part.end, |bits| (bits & !(bits >> 32)) as u32);
+            for cell in (start / CELL * CELL..part.start).step_by(CELL) {
+                let below = |address: usize| (1u64 << ((address.clamp(cell, cell + CELL) - cell) / WORD)) - 1;
+                let (dead, bits) = (below(part.start) ^ below(start), self.cell(cell).load(Relaxed));
+                self.cell(cell).store(bits & !(dead | dead << 32), Relaxed);
+                for word in ones(if poison { bits & dead } else { 0 }) {
+                    // SAFETY: an object starts there, and is dead.
+                    unsafe { object::fill(Object::at(cell + word * WORD).range(), POISON) };
+                }
+            }
+            let first = self.cell(start);
+            first.store(first.load(Relaxed) | WHITE << bit_index(start), Relaxed);
+            found(start..part.start);
+        }
+    }
+
+    /// Gives all objects one color. No allocator or marker is using the chunk.
+    pub fn paint(self, is_white: bool) {
+        let tables = self.tables();
+        for (cells, block) in tables.pieces.chunks(BLOCK / CELL).zip(&tables.blocks) {
+            for cell in cells.iter().filter(|_| block.has_pieces.load(Relaxed)) {
+                let bits = cell.load(Relaxed);
+                cell.store(if is_white { bits | bits << 32 } else { bits & !(bits << 32) }, Relaxed);
+            }
+        }
     }
 
     /// Gives back the memory behind the whole blocks of a hole.

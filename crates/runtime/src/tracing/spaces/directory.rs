@@ -44,8 +44,9 @@ impl Huge {
     }
 
     /// The bytes before the object. The bitmap has a bit for each word of the whole mapping, its own included.
+    /// The payload starts a cache line.
     fn overhead(bytes: usize) -> usize {
-        (HEAD_BYTES + (bytes + 2 * memory::PAGE) / (8 * WORD - 1)).next_multiple_of(64)
+        (HEAD_BYTES + (bytes + 2 * memory::PAGE) / (8 * WORD - 1)).next_multiple_of(64) + 64 - HEADER
     }
 
     pub fn map(bytes: usize, is_black: bool) -> Option<Self> {

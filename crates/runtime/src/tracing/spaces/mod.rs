@@ -2,6 +2,7 @@
 
 pub mod allocator;
 mod bitmap;
+pub mod cards;
 pub mod chunk;
 pub mod directory;
 mod free;
@@ -82,10 +83,11 @@ impl Spaces {
     }
 
     /// Makes the objects of the nursery old where they lie, and goes on with a new nursery. It follows a minor
-    /// collection that left only pinned objects. Returns them, or none if the system has no memory.
+    /// collection that left only pinned objects, or stands for one. Returns them, or none if the system has no memory.
     pub fn promote_in_place(&mut self) -> Vec<Object> {
         let mut objects = Vec::new();
         self.nursery.for_each_survivor(|object| objects.push(object));
+        objects.sort_unstable();
         let salts = Vec::from_iter(objects.iter().map(|&object| self.nursery.cycle_of(object)));
         let starts = Vec::from_iter(objects.iter().map(|object| object.address() / CHUNK * CHUNK));
         // SAFETY: only these chunks hold objects.

@@ -1,13 +1,16 @@
 //! The old generation: chunks, whose holes it hands out in regions, and huge objects.
 
+mod sticky;
+
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use self::sticky::Young;
 use super::allocator::{Allocator, Supply};
 use super::chunk::{BLOCK, CHUNK, Chunk, Piece, USABLE};
 use super::directory::{Area, Huge};
 use super::free::{FreeLists, LONG_HOLE, Region};
-use crate::tracing::object::{self, Header, Object, POISON};
+use crate::tracing::object::{self, Header, Object, POISON, WORD};
 
 /// An object of this size gets a mapping of its own.
 pub const HUGE_BYTES: usize = CHUNK / 4 + BLOCK;
@@ -39,6 +42,8 @@ pub struct Old {
     poison: bool,
     /// Under stress, how much has been handed out since freed memory was last let go.
     quarantine: Option<usize>,
+    /// It is `None` unless marks are sticky.
+    young: Option<Young>,
 }
 
 /// The published object that holds `probe`, which may be any address, unless it is dead.
@@ -55,6 +60,20 @@ pub fn find(probe: usize) -> Option<Object> {
     object.range().contains(&probe).then_some(object)
 }
 
+/// The same for the object that any untagged word points into or just past.
+pub fn referent(word: usize) -> Option<Object> {
+    find((word & !(WORD - 1)).wrapping_sub(WORD))
+}
+
+/// Takes back the mark of an object.
+pub fn unmark(object: Object) {
+    match Area::of(object.address()) {
+        Some(Area::Chunk(chunk)) => chunk.unmark(object),
+        Some(Area::Huge(huge)) => huge.head().is_white.store(true, Relaxed),
+        None => {}
+    }
+}
+
 /// Whether the marking under way has yet to reach an object of either generation.
 pub fn is_white(object: Object) -> bool {
     match Area::of(object.address()) {
@@ -69,6 +88,10 @@ impl Old {
         Self { poison, quarantine: quarantine.then_some(0), ..Self::default() }
     }
 
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     /// The memory that cannot be given back.
     pub fn occupied_bytes(&self) -> usize {
         self.capacity - self.free.vacant_bytes
@@ -81,6 +104,11 @@ impl Old {
 
     pub fn chunks(&self) -> &[Chunk] {
         &self.chunks
+    }
+
+    /// The chunks whose objects may be evacuated.
+    pub fn movable_chunks(&self) -> &[Chunk] {
+        if self.is_sticky() { &[] } else { self.chunks() }
     }
 
     /// Takes back the `rest` of a region, and gives one with a hole of `bytes`. It fails if that would
@@ -116,13 +144,16 @@ impl Old {
                 chunk.touch(start..end);
                 chunk.frontier().fetch_max((end % CHUNK) as u32, Relaxed);
                 self.quarantine = self.quarantine.map(|given| given + region.free);
+                self.young.iter_mut().filter(|_| !self.is_marking).for_each(|young| young.add(region));
                 return Some(Supply { region, is_black: self.is_marking });
             }
         }
     }
 
     pub fn give_back(&mut self, region: Region) {
-        self.free.add(region);
+        if self.is_marking || self.young.as_mut().is_none_or(|young| young.take_back(region)) {
+            self.free.add(region);
+        }
     }
 
     fn grow(&mut self) -> Option<()> {
@@ -160,6 +191,7 @@ impl Old {
             let huge = (Huge::size_for(bytes) <= room).then(|| Huge::map(bytes, self.is_marking))??;
             huge.object().set_header(header);
             self.add(Area::Huge(huge));
+            self.young.iter_mut().filter(|_| !self.is_marking).for_each(|young| young.bytes += bytes);
             return Some(huge.object());
         }
         let mut fixed = std::mem::take(&mut self.fixed);
@@ -231,7 +263,7 @@ impl Old {
     }
 
     fn retire_fixed(&mut self) {
-        self.fixed.retire().into_iter().for_each(|region| self.free.add(region));
+        self.fixed.retire().into_iter().for_each(|region| self.give_back(region));
         self.fixed.unscanned.reset();
     }
 
@@ -239,6 +271,9 @@ impl Old {
     pub fn start_marking(&mut self) {
         self.retire_fixed();
         self.is_marking = true;
+        if self.is_sticky() {
+            self.paint(true);
+        }
     }
 
     /// From now on, white objects are dead.
@@ -285,7 +320,7 @@ impl Old {
                 Some(huge) if huge.is_dead() => unsafe { self.discard(Area::Huge(huge)) },
                 Some(huge) => {
                     huge.head().is_condemned.store(false, Relaxed);
-                    huge.head().is_white.store(true, Relaxed);
+                    huge.head().is_white.store(!self.is_sticky(), Relaxed);
                     self.huge.push(huge);
                 }
                 None if self.sweep_chunk() => {}
@@ -311,7 +346,7 @@ impl Old {
     fn list_holes(&mut self, chunk: Chunk) -> bool {
         let (mut region, mut is_kept) = (Region::default(), true);
         let min_hole = if self.quarantine.is_some() { usize::MAX } else { MIN_HOLE };
-        chunk.sweep(self.poison, |hole| {
+        chunk.sweep(self.poison, self.is_sticky(), |hole| {
             if hole.len() >= LONG_HOLE {
                 self.free.add(std::mem::take(&mut region));
                 is_kept = self.list_long_hole(chunk, hole);

@@ -6,6 +6,7 @@
 //!
 //! For the blocks that are to be evacuated, a marker also records the slots that point into them.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -62,6 +63,7 @@ pub struct Lists {
     slices: List<(Object, usize)>,
     /// Adjacent objects that were black from the start.
     pub runs: List<(usize, usize)>,
+    /// With them are the traced objects, which are also left to a pause.
     pub ephemerons: List<Object>,
     /// The marked objects for which an ephemeron waits.
     pub keys: List<Object>,
@@ -325,16 +327,32 @@ impl Marker<'_> {
     /// Returns how many words that was.
     #[inline(never)]
     fn scan_words(&mut self, object: Object, start: usize) -> usize {
+        if !self.plan.is_exact && object.is_traced() {
+            self.lists.ephemerons.push(object);
+            return 1;
+        }
         let (header, end) = (object.header(), object.header().words().min(start + SLICE_WORDS));
         if end < header.words() {
             self.lists.slices.push((object, end));
         }
-        if header.is_references() {
-            (start..end).for_each(|index| self.visit(object.slot(index)));
-        } else {
-            object.for_each_slot(start..end, |slot| self.visit(slot));
-        }
+        self.visit_part(object, start..end);
         end - start
+    }
+
+    /// Shades what an object refers to from some of its words, which may reach past its end.
+    #[inline(never)]
+    pub fn visit_part(&mut self, object: Object, words: Range<usize>) {
+        let header = object.header();
+        if !header.is_references() {
+            return object.for_each_slot(words, |slot| self.visit(slot));
+        }
+        for index in words.start..words.end.min(header.words()) {
+            let (slot, word) = (object.slot(index), object.slot(index).get());
+            // Null and small numbers lie below every area.
+            if word >= CHUNK {
+                self.visit_word(Some(slot), word);
+            }
+        }
     }
 
     /// The references of an ephemeron among them count as strong, which delays it by one marking.

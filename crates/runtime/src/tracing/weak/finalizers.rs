@@ -137,6 +137,13 @@ impl Finalizers {
         self.young = entries;
     }
 
+    /// Notes that all objects have become old.
+    pub fn age_all(&mut self) {
+        (self.young_index, self.young_indexed) = Default::default();
+        let young = std::mem::take(&mut self.young).into_iter().filter(|(_, entry)| entry.function.is_some());
+        young.for_each(|(number, entry)| self.add(number, entry, false));
+    }
+
     fn queue(&mut self, entry: Finalizer) {
         entry.object.clear_flag(flag::FINALIZABLE);
         self.due.push_back(entry);

@@ -2,8 +2,12 @@
 //! keeps the same order, spread over several pauses.
 
 mod finalizers;
+mod links;
+mod ordered;
 
 pub use self::finalizers::Finalizers;
+pub use self::links::{Links, Strength};
+pub use self::ordered::{Entry, IS_DUE, Order, Ordered};
 use super::object::Object;
 use super::tracer::minor::Minor;
 

@@ -1,0 +1,5 @@
+; options: --references=all --threads
+define ptr @callback(ptr %node) {
+  %next = load ptr, ptr %node
+  ret ptr %next
+}

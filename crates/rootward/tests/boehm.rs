@@ -1,0 +1,165 @@
+//! Programs for Boehm's collector run unchanged with `--references=all`, under every kind of stress.
+
+mod support;
+
+use std::path::Path;
+
+use support::{AARCH64, MARKING_STRESS, MINOR_STRESS, PARALLEL_STRESS, STRESS, Scratch};
+
+const ALL: &str = "--references=all";
+const DONE: &str = "done\n";
+const LOG: &[(&str, &str)] = &[("ROOTWARD_LOG", "1")];
+const ONLY_FULL: &str = "all collections are full ones";
+const SETTINGS: [&[(&str, &str)]; 5] = [&[], STRESS, MINOR_STRESS, MARKING_STRESS, PARALLEL_STRESS];
+
+fn source(name: &str) -> String {
+    support::checkout(&format!("crates/rootward/tests/boehm/{name}"))
+}
+
+/// A folder to work in, if Boehm's headers are installed.
+fn scratch() -> Option<Scratch> {
+    if !Path::new("/usr/include/gc/gc.h").exists() {
+        support::skip("libgc-dev is not installed");
+        return None;
+    }
+    Some(Scratch::new())
+}
+
+/// Builds a program at `-O0` and `-O2`, and runs each in every way.
+fn runs_everywhere(scratch: &Scratch, inputs: &[&str], arguments: &[&str]) {
+    for level in ["-O0", "-O2"] {
+        scratch.rootward(&[&["build", ALL, level, "-o", "program"], inputs].concat()).ok();
+        for settings in SETTINGS {
+            assert_eq!(scratch.run("program", arguments, settings).ok(), DONE);
+        }
+    }
+}
+
+fn runs_on_boehm(scratch: &Scratch, name: &str, arguments: &[&str]) {
+    scratch.tool("clang-22", &["-w", "-O1", &source(name), "-lgc", "-o", "on-boehm"]).ok();
+    assert_eq!(scratch.run("on-boehm", arguments, &[("ON_BOEHM", "1")]).ok(), DONE);
+}
+
+#[test]
+fn any_word_keeps_its_object_alive_and_in_place() {
+    let Some(scratch) = scratch() else { return };
+    runs_on_boehm(&scratch, "words.c", &[]);
+    runs_everywhere(&scratch, &[&source("words.c")], &[]);
+    // The C library is known to write only what it is given.
+    assert!(!scratch.run("program", &[], LOG).exits(0).stderr.contains(ONLY_FULL));
+    scratch.rootward(&["build", ALL, "--threads", &source("words.c"), "-o", "program"]).ok();
+    assert_eq!(scratch.run("program", &[], MINOR_STRESS).ok(), DONE);
+    assert_eq!(scratch.jit(&[ALL, &source("words.c")], MINOR_STRESS).ok(), DONE);
+}
+
+#[test]
+fn on_aarch64() {
+    let Some(scratch) = scratch().filter(|_| support::has_aarch64()) else { return };
+    std::os::unix::fs::symlink("/usr/include/gc", scratch.path("gc")).unwrap();
+    let library = scratch.native_c(source("library.c"), &["--target=aarch64-linux-gnu"]);
+    for name in ["words.c", "native.c"] {
+        let inputs = [&source(name), &*library, "-I", "gc"];
+        scratch.rootward(&[&["build", ALL, "--target", AARCH64, "-o", "program"], &inputs[..]].concat()).ok();
+        assert_eq!(scratch.emulate("program", &[], MINOR_STRESS).ok(), DONE);
+    }
+}
+
+#[test]
+fn allocation_roots_and_limits() {
+    let Some(scratch) = scratch() else { return };
+    runs_on_boehm(&scratch, "calls.c", &[]);
+    runs_everywhere(&scratch, &[&source("calls.c")], &[]);
+}
+
+#[test]
+fn finalizers_and_links() {
+    let Some(scratch) = scratch() else { return };
+    runs_everywhere(&scratch, &[&source("finalizers.c")], &[]);
+    runs_everywhere(&scratch, &[&source("finalizers.c"), "-DGC_DEBUG"], &[]);
+}
+
+#[test]
+fn threads() {
+    let Some(scratch) = scratch() else { return };
+    runs_on_boehm(&scratch, "threads.c", &["1000"]);
+    runs_everywhere(&scratch, &[&source("threads.c"), "--threads"], &["200"]);
+    assert_eq!(scratch.run("program", &["300000"], &[]).ok(), DONE);
+    scratch.rootward(&["build", ALL, &source("threads.c")]).refused(&["needs-threads", "--threads"]);
+}
+
+#[test]
+fn a_heap_under_load() {
+    let Some(scratch) = scratch() else { return };
+    scratch.rootward(&["build", ALL, &source("load.c"), "-o", "program"]).ok();
+    for settings in
+        [&[][..], &[("ROOTWARD_PAUSE_TARGET", "100us")], &[("ROOTWARD_STRESS", "marking,parallel,5000")]]
+    {
+        assert_eq!(scratch.run("program", &[], settings).ok(), DONE);
+    }
+}
+
+#[test]
+fn native_code_may_keep_and_link_objects() {
+    let Some(scratch) = scratch() else { return };
+    let library = scratch.native_c(source("library.c"), &[]);
+    runs_everywhere(&scratch, &[&source("native.c"), &library], &[]);
+    assert!(scratch.run("program", &[], LOG).exits(0).stderr.contains(ONLY_FULL));
+    for settings in SETTINGS {
+        assert_eq!(scratch.run("program", &["vouched"], settings).ok(), DONE);
+    }
+    assert!(!scratch.run("program", &["vouched"], LOG).exits(0).stderr.contains(ONLY_FULL));
+    let ended = scratch.run("program", &["hidden"], MINOR_STRESS).exits(134);
+    assert!(ended.stderr.contains("missed write barrier") && ended.stderr.contains("GC_end_stubborn_change"));
+}
+
+#[test]
+fn cxx_containers_and_exceptions() {
+    let Some(scratch) = scratch() else { return };
+    runs_everywhere(&scratch, &[&source("containers.cc")], &[]);
+}
+
+#[test]
+fn plain_modules_link_with_typed_ones_and_may_be_loaded_later() {
+    let Some(scratch) = scratch() else { return };
+    scratch.rootward(&["compile", &source("typed.c"), "-o", "typed.o"]).ok();
+    runs_everywhere(&scratch, &[&source("mixed.c"), &source("host.c"), "typed.o"], &[]);
+
+    scratch.rootward(&["build", ALL, "--shared", &source("mixed.c"), "-o", "mixed.so"]).ok();
+    scratch.rootward(&["build", &source("host.c"), "typed.o", "-o", "host", "-rdynamic"]).ok();
+    for settings in SETTINGS {
+        assert_eq!(scratch.run("host", &["./mixed.so"], settings).ok(), DONE);
+    }
+}
+
+#[test]
+fn what_cannot_be_honoured_is_reported_with_a_remedy() {
+    let Some(scratch) = scratch() else { return };
+    let program = |body: &str| {
+        let headers = "#include <gc.h>\n#include <gc/gc_mark.h>\n#include <ucontext.h>\n";
+        scratch.write(
+            "program.c",
+            format!("{headers}void use(void *(*)(size_t));\nint main(void) {{ {body}; }}"),
+        );
+    };
+    program("GC_set_push_other_roots(0); return GC_gc_no");
+    let message = scratch.rootward(&["build", ALL, "program.c"]).refused(&["[boehm-call]"]);
+    let linker = &message[message.find("undefined").expect("the linker objects")..];
+    assert!(
+        linker.contains("GC_set_push_other_roots is not supplied by Rootward: use rootward_fiber_switch")
+    );
+    assert!(linker.contains("GC_gc_no is not supplied by Rootward: use GC_get_gc_no"));
+
+    for (body, code) in [("use(GC_malloc)", "[native-allocator]"), ("makecontext(0, 0, 0)", "[other-stack]")]
+    {
+        program(body);
+        scratch.rootward(&["check", ALL, "--threads", "--strict", "program.c"]).refused(&[code]);
+    }
+    // Code without maps and barriers must not get at the heap.
+    program("GC_malloc(1)");
+    scratch.rootward(&["build", "program.c"]).refused(&["GC_malloc"]);
+    for flag in ["--gc=rc", "--tags=low:1", "--deopt", "--lower-first"] {
+        scratch
+            .rootward(&["compile", ALL, flag, "program.c"])
+            .refused(&["--references=all does not go with"]);
+    }
+}

@@ -1,0 +1,69 @@
+//! The card table, which is the write barrier of a heap in which nothing moves.
+//!
+//! Its layout is in [`rootward_map::abi::cards`]. A card stands for all the addresses that agree in their low
+//! 32 bits, so a store outside the heap needs no test, and at worst has a card read for nothing.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rootward_map::abi::cards::{BYTES, COUNT, HAS_TYPED_MODULES};
+use rootward_platform::os::memory;
+
+pub const CARD: usize = BYTES as usize;
+/// So many cards are tested at once, since most are clean.
+const STRIDE: usize = 64;
+
+static TABLE: LazyLock<usize> = LazyLock::new(|| {
+    let table = memory::map(COUNT as usize + memory::PAGE, memory::PAGE);
+    table.unwrap_or_else(|| give_up!("out of memory: cannot map the card table")).start
+});
+
+#[inline(always)]
+pub fn table() -> usize {
+    *TABLE
+}
+
+/// Has plain modules treat all others like native code.
+pub fn note_typed_module() {
+    // SAFETY: the byte is mapped with the table.
+    unsafe { AtomicU8::from_ptr((table() + HAS_TYPED_MODULES as usize) as *mut u8) }.store(1, Relaxed);
+}
+
+#[inline(always)]
+fn card(table: usize, address: usize) -> &'static AtomicU8 {
+    // SAFETY: the table has a byte for each such index, and is never unmapped.
+    unsafe { AtomicU8::from_ptr((table + address / CARD % COUNT as usize) as *mut u8) }
+}
+
+#[inline]
+pub fn dirty(bytes: Range<usize>) {
+    let (table, mut address) = (table(), bytes.start / CARD * CARD);
+    while address < bytes.end {
+        card(table, address).store(1, Relaxed);
+        address += CARD;
+    }
+}
+
+pub fn is_dirty(address: usize) -> bool {
+    card(table(), address).load(Relaxed) != 0
+}
+
+/// Cleans the cards of some areas, and returns the first address of each that was dirty. The world is stopped.
+pub fn take_dirty(areas: impl Iterator<Item = Range<usize>>) -> Vec<usize> {
+    let (table, mut found) = (table(), Vec::new());
+    for area in areas {
+        for first in area.clone().step_by(STRIDE * CARD) {
+            // SAFETY: an area is aligned to far more than a stride, and no thread is storing.
+            let cards = unsafe { *card(table, first).as_ptr().cast::<[u64; STRIDE / 8]>() };
+            if cards.iter().fold(0, |any, eight| any | eight) != 0 {
+                let addresses = (first..area.end.min(first + STRIDE * CARD)).step_by(CARD);
+                found.extend(addresses.filter(|&address| card(table, address).load(Relaxed) != 0));
+            }
+        }
+    }
+    // Areas may share cards, so none is cleaned before all have been read.
+    found.iter().for_each(|&address| card(table, address).store(0, Relaxed));
+    found
+}
