@@ -79,6 +79,12 @@ impl<'a> Workbench<'a> {
         Ok(std::os::unix::fs::symlink(programs, self.path("programs"))?)
     }
 
+    /// Links to a folder of `examples`.
+    pub fn add_example(&self, name: &str) -> Result<()> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name);
+        Ok(std::os::unix::fs::symlink(folder, self.path(name))?)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -6,6 +6,7 @@ mod instructions;
 mod latency;
 mod machine;
 mod mmtk;
+mod plain;
 mod rewriting;
 mod running;
 mod scaling;
@@ -31,6 +32,10 @@ pub enum Suite {
     Latency,
     /// Programs whose data mostly survives, against Chez Scheme and on two cores
     Surviving,
+    /// The same workloads with plain pointers and Boehm's calls, against Boehm
+    Plain,
+    /// The Crystal example against its build on Boehm
+    Crystal,
     /// Instruction counts of calls, stack walks and minor collections
     Instructions,
     /// Instruction counts with `--roots=linked`, against GC maps
@@ -62,6 +67,8 @@ impl Suite {
             Self::Running => running::measure(bench),
             Self::Latency => latency::measure(bench),
             Self::Surviving => surviving::measure(bench),
+            Self::Plain => plain::measure(bench),
+            Self::Crystal => plain::measure_crystal(bench),
             Self::Instructions => instructions::measure(bench),
             Self::Linked => Ok(vec![instructions::linked_frames(bench)?]),
             Self::Compiling if has_modules => compiling::measure(bench),

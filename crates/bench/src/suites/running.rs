@@ -12,7 +12,7 @@ pub struct Workload {
     /// Its argument in a full and in a quick run.
     pub sizes: (u32, u32),
     java: Option<&'static str>,
-    allocates: bool,
+    pub allocates: bool,
 }
 
 pub const WORKLOADS: &[Workload] = &[
