@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use rootward::{Emit, Heap, Input, Result, References, Roots};
+use rootward::{Emit, Heap, Input, References, Result, Roots};
 
 use crate::arguments::{given, misuse, text};
 use crate::report::{Report, reporting};

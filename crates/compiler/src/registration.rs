@@ -12,7 +12,7 @@
 //! +@llvm.global_ctors = appending global [{ i32 0, ptr @rootward.register, ptr null }]
 //! ```
 
-use rootward_map::abi::{self, flag, symbol};
+use rootward_map::abi::{self, WORD, flag, symbol};
 
 use crate::diagnostic::Fallible;
 use crate::fast_paths::cards;

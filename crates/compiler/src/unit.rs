@@ -73,7 +73,7 @@ impl Unit {
             }
             wasm32::admit(&module);
         }
-        admit_plain(&options, tags)?;
+        admit_plain(&options, tags, target)?;
         // Every module of a program may define this variable, so it must not reach the linker.
         module
             .variable(TAGS)
@@ -138,10 +138,13 @@ fn links_frames(options: &Options, target: Target) -> Fallible<bool> {
 }
 
 /// Refuses the options that `--references=all` cannot go with.
-fn admit_plain(options: &Options, tags: Tags) -> Fallible {
+fn admit_plain(options: &Options, tags: Tags, target: Target) -> Fallible {
     let (other, remedy) = match () {
         () if !options.is_plain() => return Ok(()),
         () if options.heap != Heap::Tracing => ("another heap than the tracing one", "drop --gc"),
+        () if target.is_portable() || options.roots == Some(Roots::Linked) => {
+            ("linked frames", "use --roots=maps on x86-64 or AArch64 Linux with glibc")
+        }
         () if tags.is_declared() => {
             ("tags", "drop them: a word with a low tag keeps its object alive without")
         }

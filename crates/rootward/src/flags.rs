@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Heap, Input, Options, Result, References, Roots, Stage, Tags};
+use crate::{Heap, Input, Options, References, Result, Roots, Stage, Tags};
 
 #[derive(Args)]
 #[command(next_help_heading = "Code")]

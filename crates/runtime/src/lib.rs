@@ -6,7 +6,12 @@
 
 #![cfg_attr(
     portable,
-    allow(dead_code, unused_macros, reason = "much is only for libraries that share a heap")
+    allow(
+        dead_code,
+        unused_imports,
+        unused_macros,
+        reason = "much is only for shared heaps and plain modules"
+    )
 )]
 
 #[macro_use]
@@ -18,6 +23,7 @@ mod tracing;
 
 mod abi;
 mod api;
+#[cfg(not(portable))]
 mod boehm;
 mod callbacks;
 mod counted;

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
-use rootward_map::abi::{HEADER_BYTES, MAX_REFILL_BYTES, Thread, symbol};
+use rootward_map::abi::{HEADER_BYTES, MAX_REFILL_BYTES, Thread, WORD, symbol};
 
 use super::hooks;
 use super::thread_state::{self, State};

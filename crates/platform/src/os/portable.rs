@@ -26,6 +26,17 @@ pub mod images {
 }
 
 pub mod loader {
+    use std::ops::Range;
+
+    // Only plain modules need these two, and the compiler refuses those for portable targets.
+    pub fn visit_variables(_: &mut dyn FnMut(Range<usize>)) {
+        unreachable!("no module is plain")
+    }
+
+    pub fn system_code() -> Vec<Range<usize>> {
+        unreachable!("no module is plain")
+    }
+
     #[macro_export]
     macro_rules! at_unload {
         ($function:path) => {};

@@ -51,7 +51,7 @@ pub fn run(unit: &Unit) -> Fallible<Lowered> {
     }
     let mut thunks = Thunks::new(module);
     if has_threads {
-        threads::run(unit, &Model::new(module), &functions, &mut thunks);
+        threads::run(unit, &Model::new(module), &functions, &mut thunks)?;
         unit.pass("held-results").run(|| native::hold_results(module));
     }
 

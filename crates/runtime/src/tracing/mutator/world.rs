@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::MutexGuard;
 
-use rootward_platform::arch;
 use rootward_platform::os::signals;
 
 use super::{enter, leave, poll, publish};
@@ -35,7 +34,8 @@ pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
         let Some(mut heap) = stop(thread) else { return false };
         // SAFETY: the world is stopped.
         unsafe { thread.private() }.stack.suspension.anchor = thread.anchor();
-        arch::save_registers();
+        #[cfg(not(portable))]
+        rootward_platform::arch::save_registers();
         heap.collect(cause);
         drop(heap);
         HANDSHAKE.restart(HANDSHAKE.gate());

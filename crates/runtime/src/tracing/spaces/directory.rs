@@ -12,7 +12,7 @@ use rootward_platform::os::memory;
 
 use super::bitmap::GROUP;
 use super::chunk::{CHUNK, Chunk, HEAD_BYTES};
-use crate::tracing::object::{Object, WORD};
+use crate::tracing::object::{HEADER, Object, WORD};
 
 /// A leaf covers 32 GB, and so many leaves cover 48 bits.
 const ENTRIES: usize = 1 << 13;

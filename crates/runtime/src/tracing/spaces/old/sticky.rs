@@ -49,7 +49,7 @@ impl Young {
 impl Old {
     #[inline(always)]
     pub fn is_sticky(&self) -> bool {
-        self.young.is_some()
+        !cfg!(portable) && self.young.is_some()
     }
 
     pub fn young_bytes(&self) -> usize {
