@@ -40,7 +40,7 @@ const RISCV64: Target = Target {
     triple: "riscv64-linux-gnu",
     platform: Platform::RiscV64,
     runners: &[&["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"]],
-    lacks: &["x86_fp80"],
+    lacks: &["x86_fp80", "swifterror"],
     scenes: &[
         ("runtime/objects.c", &[], OBJECTS),
         ("runtime/threads.c", &["--threads"], THREADS),
@@ -201,6 +201,28 @@ impl Target {
             }
         });
     }
+}
+
+#[test]
+fn windows_calls_tailcc_from_a_realigned_frame() {
+    let scratch = Scratch::new();
+    let module = "declare void @rootward_collect()
+        declare ptr addrspace(1) @rootward_alloc_bytes(i64)
+        define tailcc void @collects() noinline { call void @rootward_collect()  ret void }
+        define i32 @main() {
+          %aligned = alloca i32, align 256
+          store volatile i32 7, ptr %aligned
+          %box = call ptr addrspace(1) @rootward_alloc_bytes(i64 4)
+          store i32 7, ptr addrspace(1) %box
+          call tailcc void @collects()
+          call tailcc void @collects()
+          %one = load volatile i32, ptr %aligned
+          %other = load i32, ptr addrspace(1) %box
+          %status = sub i32 %one, %other
+          ret i32 %status
+        }";
+    WINDOWS.build(scratch.write("frame.ll", module), &["frame.ll", "-O0"]).ok();
+    WINDOWS.run(&scratch, &[], STRESS);
 }
 
 /// It has `__CxxFrameHandler3`.

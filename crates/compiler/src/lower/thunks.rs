@@ -112,8 +112,7 @@ impl<'m> Thunks<'m> {
     /// Replaces a call by one of a thunk, and returns that. An invoke has a normal edge of its own.
     pub fn wrap(&mut self, call: Value, purpose: Purpose) -> Value {
         let (module, mut original) = (self.module, Call::of(call));
-        // Deoptimization state describes the caller's frame, so it stays there.
-        let bundles = Vec::from_iter(original.take_bundle("deopt").map(|state| Bundle::new("deopt", state)));
+        let bundles = take_callers_bundles(&mut original);
         let (before, after) = (Builder::before(module, call), Builder::after(module, call));
         let scratch = |ty| Builder::at_entry(module, call.function()).alloca(ty);
         let mut arguments = operands(&original);
@@ -169,6 +168,14 @@ impl<'m> Thunks<'m> {
     }
 }
 
+/// These describe the caller's frame, so they stay there.
+fn take_callers_bundles(call: &mut Call) -> Vec<Bundle> {
+    ["deopt", "funclet"]
+        .into_iter()
+        .filter_map(|tag| Some(Bundle::new(tag, call.take_bundle(tag)?)))
+        .collect()
+}
+
 /// The arguments, the callee and the operands of the bundles.
 fn operands(call: &Call) -> Vec<Value> {
     call.arguments
@@ -184,7 +191,7 @@ fn define(module: &Module, thunk: Value, like: Value, constants: &[Option<Value>
     let builder = Builder::at_end(module, thunk.add_block());
     let mut parameters = thunk.parameters().into_iter();
     let mut call = Call { edges: None, ..Call::of(like) };
-    call.take_bundle("deopt");
+    take_callers_bundles(&mut call);
     let places = call
         .arguments
         .iter_mut()

@@ -22,6 +22,7 @@ use crate::unit::Unit;
 
 /// `uwtable(async)`.
 const UNWIND_TABLE: u64 = 2;
+const STACK_ALIGNMENT: u32 = 16;
 
 /// Whether a call may return with the stack pointer where the walker cannot follow it: a `tailcc`
 /// callee may jump on to a function with more arguments on the stack.
@@ -70,8 +71,12 @@ pub fn keep_registers(unit: &Unit) {
     for function in module.emitted_functions().into_iter().filter(|&function| !thunks::is_thunk(function)) {
         let instructions = function.instructions();
         let mut losing = Vec::from_iter(instructions.iter().copied().filter(is_losing));
-        // Only a function with a dynamic alloca uses the base register.
-        if !losing.is_empty() && !instructions.iter().any(|at| at.is(op::Alloca) && !at.is_static_alloca()) {
+        // Only a function with a dynamic alloca uses the base register, or one with funclets that is realigned.
+        let needs_base = |at: &Value| {
+            at.is(op::Alloca)
+                && (!at.is_static_alloca() || at.alignment() > STACK_ALIGNMENT && function.uses_funclets())
+        };
+        if !losing.is_empty() && !instructions.iter().any(needs_base) {
             losing.retain(|&call| calls::may_lose_frame_register(call));
         }
         edges::isolate_returns(module, &losing);
