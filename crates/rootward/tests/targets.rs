@@ -14,6 +14,17 @@ const HEAPS: [&str; 2] = ["--gc=tracing", "--gc=rc"];
 /// These need another processor, or have a test of their own.
 const FOREIGN_CASES: [&str; 4] = ["funclet_", "_scalable", "bundle_ptrauth", "target_"];
 
+/// What the cases must say where nothing unwinds, and a word has 32 bits.
+const FOR_WASM32: [(&str, &str); 7] = [
+    ("declare i32 @_Unwind_ForcedUnwind(ptr, ptr, ptr)", ""),
+    ("call i32 @_Unwind_ForcedUnwind(ptr @exception, ptr @keep_unwinding, ptr null)", "add i32 0, 0"),
+    ("@rootward_alloc_refs(i64 32)", "@rootward_alloc_refs(i64 64)"),
+    ("i64 @llvm.coro.size.i64", "i32 @llvm.coro.size.i32"),
+    ("@malloc(i64", "@malloc(i32"),
+    ("@qsort(ptr, i64, i64", "@qsort(ptr, i32, i32"),
+    ("@qsort(ptr @items, i64 2, i64 8", "@qsort(ptr @items, i32 2, i32 8"),
+];
+
 struct Target {
     triple: &'static str,
     platform: Platform,
@@ -55,7 +66,7 @@ const WASM32: Target = Target {
     triple: "wasm32-wasip1",
     platform: Platform::Wasm32,
     runners: &[&["python3", ".ci/run-wasi.py"], &["node", "--no-warnings", "examples/browser/node.mjs"]],
-    lacks: &["x86_fp80", "setjmp", "landingpad_", "invoke_"],
+    lacks: &["x86_fp80", "setjmp", "landingpad_", "invoke_", "ptrmask"],
     scenes: &[("runtime/objects.c", &[], OBJECTS)],
 };
 const WINDOWS: Target = Target {
@@ -146,10 +157,7 @@ impl Target {
     fn adapt(&self, case: String) -> String {
         match self.platform {
             Platform::Windows => case.replace("personality_v0", "personality_seh0"),
-            Platform::Wasm32 => case.replace("declare i32 @_Unwind_ForcedUnwind(ptr, ptr, ptr)", "").replace(
-                "call i32 @_Unwind_ForcedUnwind(ptr @exception, ptr @keep_unwinding, ptr null)",
-                "add i32 0, 0",
-            ),
+            Platform::Wasm32 => FOR_WASM32.iter().fold(case, |case, (old, new)| case.replace(old, new)),
             _ => case,
         }
     }

@@ -15,8 +15,8 @@
   (set! %escapes (last-pair %escapes))
   (%escape (car %escapes) status))
 
-;; Rootward links these programs with 8 MB of stack.
-(define (%grow-stack) 8000000)
+;; The stack's size is set as a program is linked: by `main.rs` on Windows, and by Rootward in WebAssembly.
+(define (%grow-stack) (if (%< 32 %fixnum-bits) 100000000 8000000))
 
 (define (current-second) (error "there is no clock on this target"))
 (define (current-jiffy) (current-second))

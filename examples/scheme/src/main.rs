@@ -89,11 +89,9 @@ fn run(Arguments { command, gc, level }: Arguments) -> Result<u8> {
             let platform = target.as_deref().map_or(Platform::HOST, Platform::of);
             let options = target.into_iter().fold(options.executable_only(true), Options::target);
             let object = rootward::compile(translate(&file, platform)?, &options)?;
-            Linker::new(&options)
-                .object(object)
-                .link(output)?
-                .iter()
-                .for_each(|warning| eprintln!("{warning}"));
+            let stack = (!platform.is_linux && platform.word_bits == 64).then_some("-Wl,--stack,104857600");
+            let linker = stack.into_iter().fold(Linker::new(&options).object(object), Linker::argument);
+            linker.link(output)?.iter().for_each(|warning| eprintln!("{warning}"));
         }
         Command::Bitcode { file, output } => {
             std::fs::write(&output, translate(&file, Platform::HOST)?.bytes())

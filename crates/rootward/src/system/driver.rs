@@ -48,7 +48,8 @@ pub fn link(
         (System::Wasi, _) => &WASI_FLAGS,
         (System::Darwin, _) => &["--target=arm64-apple-macosx13.0.0", "-fuse-ld=lld"],
         (System::MinGw, Image::SharedLibrary) => &["-shared", "-static"],
-        (System::Musl | System::MinGw, _) | (_, Image::StaticExecutable) => &["-static"],
+        (System::MinGw, _) => &["-static", "-Wl,--stack,8388608"],
+        (System::Musl, _) | (_, Image::StaticExecutable) => &["-static"],
         (_, Image::SharedLibrary) => &["-shared"],
         // Libraries that are loaded later call the program's runtime by name.
         (_, Image::Executable) => &["-pie", "-Wl,--export-dynamic-symbol=rootward_*"],
@@ -65,9 +66,7 @@ pub fn link(
         System::Musl => &["-Wl,-u,pthread_once,-u,pthread_mutex_lock,-u,pthread_mutex_unlock"],
         System::Wasi => &["-lm"],
         System::Darwin => &[],
-        System::MinGw => {
-            &["-Wl,--stack,8388608", "-lpthread", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"]
-        }
+        System::MinGw => &["-lpthread", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp"],
     });
     command
 }
