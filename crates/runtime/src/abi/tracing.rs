@@ -131,7 +131,8 @@ pub unsafe extern "C" fn register(module: *const Module) {
         heap.has_old_barriers = true;
         heap.narrow_barrier();
     }
-    let stops_moving = heap.roots.registry.flags() & flag::ALL_REFERENCES != 0;
+    // A portable target has no such modules, and a program that never allocates links no collector there.
+    let stops_moving = !cfg!(portable) && heap.roots.registry.flags() & flag::ALL_REFERENCES != 0;
     if stops_moving && heap.has_old_barriers {
         give_up!(
             "a module with --references=all was loaded beside one of ABI 1; compile the older one again"
