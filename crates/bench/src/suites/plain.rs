@@ -32,7 +32,7 @@ pub fn measure(bench: &Workbench) -> Result<Vec<Table>> {
         let commands = build(bench, workload.name)?.map(|program| format!("{program} {size}"));
         rows.push((workload.name, bench.race(&commands, RUNS)?));
     }
-    let arguments = bench.size("300 1000000", "10 10000");
+    let arguments = bench.size("300 200000", "10 10000");
     let servers = build(bench, "server")?.map(|program| format!("{program} {arguments}"));
     Ok(vec![
         costs("Plain pointers: C", &rows),
