@@ -34,7 +34,7 @@ pub(crate) enum Cause {
     #[error(
         "its function has a GC map, but this call was compiled as one that cannot collect; \
          if the callee is marked \"gc-leaf-function\", remove that; if it is the program's own version of a C library \
-         function, rename it, or define all that it calls in its module"
+         function, rename it, or define all that it calls in its module; a handler that stdio calls must not allocate"
     )]
     NoSafepoint,
     #[error("{0}; compile and link the program again with one release of Rootward")]

@@ -156,7 +156,7 @@ fn what_cannot_be_honoured_is_reported_with_a_remedy() {
     }
     // Code without maps and barriers must not get at the heap.
     program("GC_malloc(1)");
-    scratch.rootward(&["build", "program.c"]).refused(&["GC_malloc"]);
+    scratch.rootward(&["build", "program.c"]).refused(&["GC_malloc", "--references=all"]);
     for flag in ["--gc=rc", "--tags=low:1", "--deopt", "--lower-first", "--roots=linked"] {
         scratch
             .rootward(&["compile", ALL, flag, "program.c"])

@@ -122,6 +122,8 @@ pub fn failure(said: &str) -> Diagnostic {
         "define `i32 @main()` in one input, or make a library with --shared"
     } else if says(&["reference to `rootward_", "undefined symbol: rootward_"]) {
         "see rootward.h for the runtime's calls; with --gc=external, add the collector that defines them"
+    } else if says(&["reference to `GC_", "undefined symbol: GC_"]) && !says(&["is not supplied by"]) {
+        "compile the code that calls Boehm's functions with --references=all, and do not add -lgc"
     } else if says(&["signature mismatch"]) {
         "declare the function as its header does; on this target, `size_t` and pointers are `i32`"
     } else if says(&[

@@ -1,7 +1,9 @@
 // Wherever and however a pointer is kept, its object lives, stays in place, and the word is never changed.
+#define _GNU_SOURCE
 #include <alloca.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 #include "common.h"
 
@@ -177,6 +179,30 @@ static void stores(void) {
   for (int i = 0; i < SORTED; i++) CHECK(holds(array[i], i));
 }
 
+static ssize_t keep_text(void *cookie, const char *bytes, size_t count) {
+  *(char **)cookie = GC_STRNDUP(bytes, count), churn();
+  return count;
+}
+
+// An address may come back from a pipe, a file or text. A stream's own functions may allocate.
+static void streams(void) {
+  enum { APART = 100 };
+  Node **old[] = {GC_MALLOC(8 * APART), GC_MALLOC(8 * APART), GC_MALLOC(8 * APART)}, *young;
+  char text[32], **kept = GC_MALLOC(8);
+  int ends[2];
+  FILE *file = tmpfile(), *port = fopencookie(kept, "w", (cookie_io_functions_t){.write = keep_text});
+  CHECK(file && port && !pipe(ends));
+  age();
+  young = node(0, 0);
+  CHECK(write(ends[1], &young, 8) == 8 && read(ends[0], old[0], 8) == 8);
+  young = node(1, 0), fwrite(&young, 8, 1, file), rewind(file);
+  CHECK(fread(old[1], 8, 1, file) == 1);
+  young = node(2, 0), sprintf(text, "%p", (void *)young), sscanf(text, "%p", (void **)old[2]);
+  young = node(3, 0), fputs("port", port), fclose(port), churn();
+  for (int i = 0; i < 3; i++) CHECK(holds(*old[i], i));
+  CHECK(holds(young, 3) && !strcmp(*kept, "port"));
+}
+
 // Addresses serve as hashes, and numbers that look like addresses stay what they are.
 static void addresses(void) {
   Node *list = 0;
@@ -193,6 +219,6 @@ static void addresses(void) {
 
 int main(void) {
   GC_INIT();
-  globals(), locals(), computed(), jumps(), stores(), addresses();
+  globals(), locals(), computed(), jumps(), stores(), streams(), addresses();
   puts("done");
 }

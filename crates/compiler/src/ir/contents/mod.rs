@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::alias_tags::{AliasTag, number_tag, untyped_tag};
 pub use self::declared::{arguments_for, by_layout, by_layout_or_use, word_at};
-pub use self::stack::may_write_through;
+pub use self::stack::{is_only_read, may_write_through};
 pub use self::words::{Form, Words, has_short_lanes, is_wide};
 use super::place::Place;
 use crate::llvm::{Kind, Module, Type, Value, word_bytes};

@@ -323,7 +323,8 @@ pub fn may_write_through(call: Value, index: usize) -> bool {
     !is_only_read(call, index) && library::may_write_through(call, index)
 }
 
-fn is_only_read(call: Value, index: usize) -> bool {
+/// Whether a call's attributes say that it writes nothing through an argument.
+pub fn is_only_read(call: Value, index: usize) -> bool {
     let has = |name: &&str| call.attribute(Position::Parameter(index), name).is_some();
     ["readonly", "readnone", "byval"].iter().any(has) || !call.may_write_arguments()
 }

@@ -20,7 +20,7 @@ use super::{Lowered, sites, threads, walking};
 use crate::diagnostic::Fallible;
 use crate::ir::calls::Calls;
 use crate::ir::contents::Model;
-use crate::llvm::Value;
+use crate::llvm::{Module, Value};
 use crate::maps::Maps;
 use crate::options::Step;
 use crate::transform::{attributes, edges, placeholders, tail_calls};
@@ -41,7 +41,7 @@ pub fn run(unit: &Unit) -> Fallible<Lowered> {
     }
 
     // Calls of native code are told apart while they are still in their functions, and not in thunks.
-    let (functions, calls) = (module.emitted_functions(), Calls::inferred(module, has_threads));
+    let (functions, calls) = (module.emitted_functions(), effects_of_calls(module));
     let mut marks = Vec::new();
     for &function in &functions {
         tail_calls::secure(module, function, unit.options.level > 0 && !has_threads);
@@ -55,7 +55,7 @@ pub fn run(unit: &Unit) -> Fallible<Lowered> {
         unit.pass("held-results").run(|| native::hold_results(module));
     }
 
-    let calls = Calls::inferred(module, has_threads);
+    let calls = effects_of_calls(module);
     attributes::strip_from_signatures(module, &calls);
     let mut lowered = Lowered { flags: flag::ALL_REFERENCES | flag::INTERIOR_POINTERS, ..Lowered::default() };
     for (function, mark) in functions.into_iter().zip(marks) {
@@ -63,6 +63,11 @@ pub fn run(unit: &Unit) -> Fallible<Lowered> {
     }
     walking::make_all_walkable(unit);
     Ok(lowered)
+}
+
+/// A call on a stream may collect with or without threads, since `fopencookie` lets the program implement one.
+fn effects_of_calls(module: &Module) -> Calls {
+    Calls::inferred(module, true)
 }
 
 /// The passes over one function. `mark` is the word by which it tells of its calls of native code.

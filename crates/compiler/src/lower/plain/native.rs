@@ -56,8 +56,9 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Option<Value> {
     let mut mark = None;
     for call in foreign {
         let written = |&(index, argument): &(usize, Value)| {
+            // Even text and numbers may be an address here, as when `read` takes one from a pipe.
             is_pointer(argument)
-                && contents::may_write_through(call, index)
+                && !contents::is_only_read(call, index)
                 && barriers::may_be_scanned(module, argument)
         };
         let written = Vec::from_iter(call.arguments().enumerate().filter(written).map(|it| it.1));
