@@ -13,9 +13,11 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 use package::{CRATES, CROSS_RUST, Result};
 
-/// Each target, with the machine code of a function that does nothing.
-const TARGETS: [(&str, &[u8]); 2] =
-    [("x86_64-unknown-linux-gnu", &[0xc3]), ("aarch64-unknown-linux-gnu", &[0xc0, 0x03, 0x5f, 0xd6])];
+/// Each target, with the machine code of a function that returns zero.
+const TARGETS: [(&str, &[u8]); 2] = [
+    ("x86_64-unknown-linux-gnu", &[0x31, 0xc0, 0xc3]),
+    ("aarch64-unknown-linux-gnu", &[0x00, 0x00, 0x80, 0x52, 0xc0, 0x03, 0x5f, 0xd6]),
+];
 /// Each is a variant of `Library`, and in lower case a feature of the package.
 const LIBRARIES: [&str; 3] = ["Tracing", "Counted", "Roots"];
 
@@ -82,9 +84,9 @@ fn toolchain(triple: &str) -> Result<Option<PathBuf>> {
     }
 }
 
-/// Half of the runtime would be the standard library's reader of DWARF, which names the frames of a panic and
-/// which stable Rust cannot leave out. One function leads to all of it. This empties that function, so it
-/// finds no names and the linker drops the rest. If the function is not found, programs are merely larger.
+/// Half of the runtime would be the standard library's reader of DWARF and its demangler, which print the frames
+/// of a panic and which stable Rust cannot leave out. One function leads to all of it. This has that function return
+/// `Ok` at once, so the linker drops the rest. If the function is not found, programs are merely larger.
 fn drop_symbolizer(path: &Path, empty_function: &[u8]) -> Result<()> {
     let original = fs::read(path)?;
     let (mut changed, position) =
@@ -93,7 +95,7 @@ fn drop_symbolizer(path: &Path, empty_function: &[u8]) -> Result<()> {
         let Ok(file) = ElfFile64::<LittleEndian>::parse(member?.data(&*original)?) else { continue };
         for section in file.sections() {
             let name = section.name()?;
-            if !["backtrace_rs", "with_global", "resolve"].iter().all(|part| name.contains(part)) {
+            if !name.contains("DisplayBacktrace") {
                 continue;
             }
             if name.starts_with(".text.") {
