@@ -2,8 +2,8 @@
 //! says of their return addresses; a frame costs one probe of the cache.
 
 use crate::cache::Cache;
-use crate::site::{Kind, RootKind};
-use crate::{Anchor, WalkError, check, linked};
+use crate::site::{Kind, RootKind, Site};
+use crate::{Anchor, WalkError, check, linked, watermarks};
 
 /// Walks stacks, and remembers what it learns of each return address. Keep one for many walks.
 #[derive(Debug)]
@@ -12,6 +12,25 @@ pub struct Walker {
     /// `None` until the environment has been read.
     checked: Option<bool>,
     pub(crate) watermark_interval: usize,
+}
+
+/// A frame during [`Walker::frames`].
+#[doc(hidden)]
+pub struct Frame<'a> {
+    site: &'a Site,
+    at: &'a Anchor,
+}
+
+impl Frame<'_> {
+    #[inline(always)]
+    pub fn return_address(&self) -> usize {
+        if self.site.is_watermark { watermarks::target(self.at.pc).unwrap_or(0) } else { self.at.pc }
+    }
+
+    pub fn for_each_root(&self, visit: &mut dyn FnMut(*mut usize, RootKind)) {
+        // SAFETY: the walk is at this frame.
+        unsafe { self.site.visit(*self.at, &mut |word, kind| visit(word, kind.into())) }
+    }
 }
 
 impl Default for Walker {
@@ -81,6 +100,31 @@ impl Walker {
             }
         }
         Ok(frames)
+    }
+
+    /// Visits the frame `from` and its callers, while `visit` returns true. It does not stand for linked frames.
+    ///
+    /// # Safety
+    /// As for [`Self::walk`].
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn frames(
+        &mut self,
+        from: Anchor,
+        mut visit: impl FnMut(Frame) -> bool,
+    ) -> Result<(), WalkError> {
+        let (cache, mut at) = (self.prepare()?, from);
+        while at.pc != 0 {
+            // SAFETY: the first frame is live by the caller's word, and each next one is its caller.
+            unsafe {
+                let site = cache.site(at)?;
+                if !visit(Frame { site, at: &at }) || site.is_outermost {
+                    break;
+                }
+                if site.is_plain { site.step.take_plain(&mut at) } else { at = site.step.caller(&at) }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn prepare(&mut self) -> Result<&mut Cache, WalkError> {

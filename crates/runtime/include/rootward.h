@@ -203,6 +203,17 @@ typedef enum {
 } rootward_stat_id;
 uint64_t rootward_stat(rootward_stat_id which);
 
+/* ---- Heap snapshots. See docs/heap-tools.md. ---- */
+
+/* Writes all reachable objects to a .heapsnapshot file. Returns 0, or prints why it cannot and
+ * returns -1. Can collect, but runs no finalizer. */
+int rootward_write_snapshot(const char *path);
+/* Gives the name of an object's type, which is copied at once, or null to go by its layout. It gets
+ * a tagged reference to the object's start, whose fields may still be zero. It may read objects, but
+ * must not allocate, write a reference, take a lock or unwind, and may run on a stack of 200 KB. */
+typedef const char *(*rootward_type_namer)(rootward_ref object, void *data);
+void rootward_set_type_namer(rootward_type_namer namer, void *data);
+
 #ifdef __cplusplus
 }
 

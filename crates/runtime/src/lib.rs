@@ -32,10 +32,12 @@ mod counted;
 pub mod hosted;
 mod limit;
 pub mod native;
+mod observe;
 mod settings;
 mod shape;
 #[cfg(not(portable))]
 mod sharing;
+mod stack;
 mod stat;
 mod tagging;
 

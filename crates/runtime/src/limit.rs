@@ -71,6 +71,10 @@ pub fn set_oom_hook(hook: Option<OomHook>, data: *mut c_void) {
     *HOOK.lock().unwrap_or_else(PoisonError::into_inner) = hook.map(|hook| (hook, data as usize));
 }
 
+pub fn has_oom_hook() -> bool {
+    HOOK.lock().unwrap_or_else(PoisonError::into_inner).is_some()
+}
+
 /// Calls the language's hook, if there is one. It may unwind or `longjmp`, so the heap must be in
 /// order, and no caller may hold a lock or anything else that needs dropping.
 #[cold]
@@ -85,8 +89,9 @@ pub fn call_oom_hook(bytes: usize) {
 #[cold]
 pub fn out_of_memory(bytes: usize) -> ! {
     give_up!(
-        "out of memory: no room for {bytes} more bytes in a heap of at most {} KiB (see ROOTWARD_MAX_HEAP)",
-        max_heap() >> 10
+        "out of memory: no room for {bytes} more bytes in a heap of at most {} KiB (see ROOTWARD_MAX_HEAP{})",
+        max_heap() >> 10,
+        if settings().snapshot.is_none() { "; ROOTWARD_SNAPSHOT=FILE shows what fills it" } else { "" }
     )
 }
 

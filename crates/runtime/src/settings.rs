@@ -1,11 +1,17 @@
 //! The `ROOTWARD_*` environment variables, read once. A bad value ends the program, and an unknown
 //! name is reported.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
-const PREFIX: &str = "ROOTWARD_";
-const NAMES: &str = "STRESS, VERIFY, CHECK_WALK, STATS, LOG, MAX_HEAP, SOFT_LIMIT, GROWTH, PAUSE_TARGET, GC_THREADS and NURSERY";
+use rootward_platform::os::process;
 
+const PREFIX: &str = "ROOTWARD_";
+const NAMES: &str = "STRESS, VERIFY, CHECK_WALK, STATS, LOG, SNAPSHOT, PROFILE, PROFILE_INTERVAL, TRACE, \
+    MAX_HEAP, SOFT_LIMIT, GROWTH, PAUSE_TARGET, GC_THREADS and NURSERY";
+
+const MAX_PROFILE_INTERVAL: usize = 1 << 30;
 const STRESS_VALUES: &str =
     "0, 1, minor, marking, parallel or an interval such as 1000, or several with commas between";
 
@@ -22,6 +28,43 @@ pub enum Stress {
     Full,
 }
 
+/// A file that the runtime is to write. `%p` in its name stands for the number of the process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destination {
+    /// The folder and the process in which the program started.
+    folder: PathBuf,
+    process: u32,
+    name: PathBuf,
+}
+
+impl Destination {
+    /// There is none in a program that could overwrite files which its user may not.
+    fn new(name: &OsStr) -> Option<Self> {
+        (!process::is_privileged()).then(|| Self {
+            folder: std::env::current_dir().unwrap_or_default(),
+            process: process::id(),
+            name: name.into(),
+        })
+    }
+
+    fn around_number(&self) -> Option<(&str, &str)> {
+        let name = self.name.to_str()?;
+        let start = name.as_bytes().windows(2).position(|pair| pair == b"%p")?;
+        Some((name.get(..start)?, name.get(start + 2..)?))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        let numbered =
+            self.around_number().map(|(before, after)| format!("{before}{}{after}", process::id()));
+        self.folder.join(numbered.map_or_else(|| self.name.clone(), PathBuf::from))
+    }
+
+    /// Whether it is this process's own, and not that of the parent from which it was forked.
+    pub fn is_own(&self) -> bool {
+        self.process == process::id() || self.around_number().is_some()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub stress: Stress,
@@ -35,6 +78,11 @@ pub struct Settings {
     pub stats: bool,
     /// Print a line for each collection.
     pub log: bool,
+    pub snapshot: Option<Destination>,
+    pub profile: Option<Destination>,
+    /// In bytes.
+    pub profile_interval: Option<usize>,
+    pub trace: Option<Destination>,
     pub max_heap: Option<usize>,
     pub soft_limit: Option<usize>,
     /// In percent.
@@ -57,24 +105,29 @@ impl Settings {
     fn from_environment() -> Self {
         let mut settings = Self::default();
         for (name, value) in std::env::vars_os() {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let name = name.to_string_lossy();
             let Some(setting) = name.strip_prefix(PREFIX).filter(|_| !value.is_empty()) else { continue };
             match settings.set(setting, &value) {
                 Ok(true) => {}
                 Ok(false) => say!("{name} is not a setting; those that start with {PREFIX} are {NAMES}"),
-                Err(expected) => give_up!("{name} is {value:?}, but must be {expected}"),
+                Err(expected) => give_up!("{name} is {:?}, but must be {expected}", value.to_string_lossy()),
             }
         }
         settings
     }
 
     /// Returns whether the name is known, or what its value should have been.
-    fn set(&mut self, name: &str, value: &str) -> Result<bool, &'static str> {
+    fn set(&mut self, name: &str, raw: &OsStr) -> Result<bool, &'static str> {
+        let value = &*raw.to_string_lossy();
         match name {
             "STRESS" => self.set_stress(value).ok_or(STRESS_VALUES)?,
             "VERIFY" => self.verify = switch(value)?,
             "STATS" => self.stats = switch(value)?,
             "LOG" => self.log = switch(value)?,
+            "SNAPSHOT" => self.snapshot = Destination::new(raw),
+            "PROFILE" => self.profile = Destination::new(raw),
+            "PROFILE_INTERVAL" => self.profile_interval = Some(size(value)?.min(MAX_PROFILE_INTERVAL)),
+            "TRACE" => self.trace = Destination::new(raw),
             "MAX_HEAP" => self.max_heap = Some(size(value)?),
             "SOFT_LIMIT" => self.soft_limit = Some(size(value)?),
             "GROWTH" => {
@@ -163,8 +216,8 @@ mod tests {
     #[test]
     fn mistyped_names_and_values_are_noticed() {
         let mut settings = Settings::default();
-        assert_eq!(settings.set("STRES", "1"), Ok(false));
-        assert_eq!(settings.set("STRESS", "yes"), Err(STRESS_VALUES));
+        assert_eq!(settings.set("STRES", "1".as_ref()), Ok(false));
+        assert_eq!(settings.set("STRESS", "yes".as_ref()), Err(STRESS_VALUES));
         assert_eq!(settings, Settings::default());
     }
 }

@@ -14,7 +14,7 @@ use rootward_roots::visit_region;
 use crate::callbacks::Tracer;
 use crate::limit::payload_words;
 
-const WORD: usize = size_of::<usize>();
+pub const WORD: usize = size_of::<usize>();
 /// The most words in a head or an element.
 const MAX_PART_WORDS: usize = u32::MAX as usize;
 

@@ -122,6 +122,10 @@ pub fn run(unit: &Unit, explains: bool) -> Fallible<Lowered> {
 
 /// The passes whose work the optimizer would undo, so that they wait until it has run for the last time.
 pub fn after_optimizer(unit: &Unit) {
+    // The counted heap walks stacks only for profiles and snapshots, but those need no special build.
+    unit.pass(Step::UnwindTables)
+        .when(unit.options.heap == Heap::Counted && !unit.target.is_portable())
+        .run(|| walking::make_all_walkable(unit));
     unit.pass(Step::Markers).when(!unit.links_frames).run(|| sites::add_markers(&unit.module));
     let has_markers = (unit.options.threads || unit.options.is_plain()) && unit.target.system().is_elf();
     unit.pass("managed-markers").when(has_markers).run(|| threads::markers::add(&unit.module));

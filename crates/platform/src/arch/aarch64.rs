@@ -7,6 +7,8 @@ use super::Callback;
 
 /// The DWARF numbers of the stack, frame and base registers: `sp`, `x29` and `x19`.
 pub const DWARF_REGISTERS: [u16; 3] = [31, 29, 19];
+/// Those of the general registers that a call preserves.
+pub const CALLEE_SAVED: [u16; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29];
 /// Whether unwind tables may use AArch64's rules for signed return addresses.
 pub const SIGNS_RETURN_ADDRESSES: bool = true;
 /// The type of the ELF relocation that gives a variable's distance from the thread pointer.

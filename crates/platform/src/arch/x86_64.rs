@@ -7,6 +7,8 @@ use super::Callback;
 
 /// The DWARF numbers of the stack, frame and base registers: `rsp`, `rbp` and `rbx`.
 pub const DWARF_REGISTERS: [u16; 3] = [7, 6, 3];
+/// Those of the general registers that a call preserves.
+pub const CALLEE_SAVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
 /// Whether unwind tables may use AArch64's rules for signed return addresses.
 pub const SIGNS_RETURN_ADDRESSES: bool = false;
 /// The type of the ELF relocation that gives a variable's distance from the thread pointer.

@@ -74,6 +74,10 @@ pub mod threads {
             Self(unsafe { libc::pthread_mach_thread_np(libc::pthread_self()) })
         }
 
+        pub fn number(self) -> u64 {
+            self.0.into()
+        }
+
         pub fn has_ended(self) -> bool {
             pthread_from_mach_thread_np(self.0) == 0
         }

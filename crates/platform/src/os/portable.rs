@@ -79,6 +79,47 @@ pub mod longjmp {
     }
 }
 
+#[cfg(not(target_os = "linux"))]
+pub mod output {
+    use std::fs::{File, OpenOptions};
+    use std::io::{self, Write};
+    use std::path::{Path, PathBuf};
+
+    pub fn path_of(name: &std::ffi::CStr) -> PathBuf {
+        name.to_string_lossy().into_owned().into()
+    }
+
+    pub fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+        options.open(path)
+    }
+
+    pub fn write(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+        file.write_all(bytes)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub mod symbols {
+    use std::ops::Range;
+
+    pub struct LoadedFile {
+        pub path: std::path::PathBuf,
+        pub range: Range<usize>,
+        pub code: Range<usize>,
+        pub code_offset: u64,
+        pub bias: usize,
+        pub thread_locals: Range<usize>,
+    }
+
+    impl LoadedFile {
+        pub fn for_each_symbol(&self, _visit: &mut dyn FnMut(Range<usize>, &[u8])) {}
+    }
+
+    pub fn loaded_files() -> Vec<LoadedFile> {
+        Vec::new()
+    }
+}
+
 /// A system with no asynchronous signals has none to hold back.
 #[cfg(not(unix))]
 pub mod signals {
@@ -104,6 +145,8 @@ pub mod unwind {
     }
 
     pub fn backtrace(_visit: &mut dyn FnMut([usize; 4]) -> bool) {}
+
+    pub fn saved_registers(_visit: &mut dyn FnMut(usize, usize, &[usize])) {}
 
     pub unsafe fn pass_thunk(_: c_int, _: usize, _: *mut Context, _: impl FnOnce(usize) -> usize) -> c_int {
         unreachable!("there are no thunks")

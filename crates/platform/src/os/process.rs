@@ -41,6 +41,31 @@ pub fn write_error(text: &str) {
     }
 }
 
+/// Whether the program has rights that the user who started it lacks, as a set-user-ID one does.
+pub fn is_privileged() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: `getauxval` takes any number.
+    return unsafe { libc::getauxval(libc::AT_SECURE) != 0 };
+    #[cfg(target_os = "macos")]
+    // SAFETY: this has no preconditions.
+    return unsafe { libc::issetugid() != 0 };
+    #[cfg(not(unix))]
+    false
+}
+
+/// How many threads of the process can run at once.
+pub fn cores() -> usize {
+    #[cfg(target_os = "linux")]
+    return super::limits::cores();
+    #[cfg(not(target_os = "linux"))]
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The number of the process, which is never zero. WASI has none.
+pub fn id() -> u32 {
+    if cfg!(target_os = "wasi") { 1 } else { std::process::id() }
+}
+
 /// Has `handler` called at exit, on any thread. Returns whether there was room to register it.
 #[must_use]
 pub fn at_exit(handler: extern "C" fn()) -> bool {

@@ -99,6 +99,10 @@ pub mod threads {
             Self
         }
 
+        pub fn number(self) -> u64 {
+            1
+        }
+
         pub fn has_ended(self) -> bool {
             false
         }

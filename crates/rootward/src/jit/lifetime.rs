@@ -2,9 +2,11 @@
 //! destructors, so that those also run if the program calls `exit`.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rootward_roots::Registry;
+use rootward_runtime::hosted;
 
 use crate::system::object::{Phase, Table};
 use crate::system::process::{self, Arguments};
@@ -44,6 +46,11 @@ impl Lifetime {
         Ok(Self { heap, tables: objects.into_iter().map(|(_, table)| table).collect() })
     }
 
+    /// The functions and variables of all objects, unless the collector is the user's.
+    fn names(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
+        self.tables.iter().filter(|_| self.heap != Heap::External).flat_map(Table::names)
+    }
+
     /// The constructors and destructors of all objects, in the order in which the linker lays them out.
     fn functions(&self) -> Vec<(Phase, usize)> {
         let (mut arrays, mut comdats) = (Vec::new(), HashMap::new());
@@ -64,6 +71,7 @@ impl Lifetime {
     /// [`Self::end`] or at exit.
     pub unsafe fn begin(&self, arguments: Arguments) {
         let Some(first) = self.tables.first() else { return };
+        self.names().for_each(|(range, name)| hosted::add_name(range, name));
         let (destructors, constructors): (Vec<_>, Vec<_>) =
             self.functions().into_iter().partition(|&(phase, _)| phase == Phase::Destructors);
         // SAFETY: the caller's obligation.
@@ -80,6 +88,7 @@ impl Lifetime {
     pub unsafe fn end(self) {
         // SAFETY: the caller's obligation.
         self.tables.iter().rev().for_each(|table| unsafe { process::run_exit_handlers(table.handle()) });
+        self.names().for_each(|(range, _)| hosted::remove_name(range));
         let mut registry = admitted(self.heap);
         self.tables.iter().filter_map(Table::module).for_each(|module| registry.unregister(module));
     }

@@ -14,6 +14,7 @@ use crate::Shape;
 use crate::Stat;
 use crate::counted::mutator::{Mutator, owner, with_unlisted};
 use crate::counted::roots::modules::modules;
+use crate::observe::{profile, timeline};
 use crate::settings::settings;
 
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -24,6 +25,13 @@ extern "C" fn at_exit() {
         // SAFETY: the program has called `exit`.
         Stat::print_all(|stat| unsafe { Mutator::new() }.heap().stat(stat));
     }
+    if !owner::is_another_thread() {
+        // SAFETY: the program has called `exit`.
+        unsafe { Mutator::new() }.finish_records();
+    } else if profile::is_due() {
+        say!("there is no profile, since the program exits while another thread has the counted heap");
+    }
+    timeline::finish();
 }
 
 /// Serves `rootward_abi_register`, once `sharing` has chosen this heap.
@@ -38,6 +46,7 @@ pub unsafe extern "C" fn register(module: *const Module) {
     ONCE.call_once(|| {
         // Bad settings are better reported before the program starts.
         settings();
+        timeline::start();
         if !process::at_exit(at_exit) {
             give_up!("out of memory: cannot register an exit handler");
         }

@@ -116,6 +116,8 @@ pub unsafe fn admits(module: *const Module, is_related: bool) -> bool {
 pub unsafe extern "C" fn register(module: *const Module) {
     #[cfg(portable)]
     super::claim_process(c"rootward.tracing");
+    #[cfg(not(portable))]
+    mutator::inspect::start();
     let mut heap = heap();
     let registry = &mut heap.roots.registry;
     // SAFETY: the caller's obligation.

@@ -1,5 +1,7 @@
 //! The calls of `rootward.h` on the counted heap.
 
+use std::ffi::{c_char, c_int};
+
 use rootward_map::abi::Region;
 
 use super::{Address, Api, ConstHandle, Data, Fiber, Handle, Ref};
@@ -10,6 +12,7 @@ use crate::counted::object::{Layout, Object, WORD, flag};
 use crate::counted::weak::destructors::Destructor;
 use crate::counted::weak::ephemerons::{KEY, VALUE};
 use crate::limit::payload_words;
+use crate::observe::snapshot;
 use crate::{Shape, Stat};
 
 /// What a `rootward_fiber` holds while it is switched away from: the regions of its stack.
@@ -172,7 +175,8 @@ impl Api for Mutator {
     }
 
     fn handle_new(&mut self, value: Ref) -> Handle {
-        Box::into_raw(Box::new(self.heap().retain(value)))
+        let word = self.heap().retain(value);
+        self.heap().roots.handles.allocate(word)
     }
 
     unsafe fn handle_get(&mut self, handle: ConstHandle) -> Ref {
@@ -189,7 +193,8 @@ impl Api for Mutator {
     unsafe fn handle_free(&mut self, handle: Handle) {
         if !handle.is_null() {
             // SAFETY: the program passes a live handle.
-            self.count_down(*unsafe { Box::from_raw(handle) });
+            let word = unsafe { self.heap().roots.handles.free(handle) };
+            self.count_down(word);
         }
     }
 
@@ -274,6 +279,11 @@ impl Api for Mutator {
             // SAFETY: `fiber_new` made the box.
             self.heap().roots.abandon(*unsafe { Box::from_raw(fiber.cast::<Regions>()) });
         }
+    }
+
+    unsafe fn write_snapshot(&mut self, path: *const c_char) -> c_int {
+        // SAFETY: the program passes a string.
+        c_int::from(self.snapshot(&unsafe { snapshot::path_from_c(path) })) - 1
     }
 
     fn report_external_memory(&mut self, change: i64) {

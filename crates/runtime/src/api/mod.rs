@@ -7,9 +7,10 @@
 mod counted;
 mod tracing;
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_int, c_void};
 
-use crate::callbacks::{Callback, Finalizer, OomHook, Tracer};
+use crate::callbacks::{Callback, Finalizer, OomHook, Tracer, TypeNamer};
+use crate::observe::snapshot;
 use crate::{Shape, Stat, limit};
 
 // The header's name for each type is in the test at the end of this file.
@@ -194,6 +195,9 @@ table! {
     "C" fn stat(&mut self, which: u32) -> u64 {
         Stat::from_id(which).and_then(|stat| self.figure(stat)).unwrap_or(0)
     };
+
+    "C" unsafe fn write_snapshot(&mut self, path: *const c_char) -> c_int;
+    "C" unsafe fn set_type_namer(&mut self, namer: Option<TypeNamer>, data: Data) { snapshot::set_namer(namer, data) };
 }
 
 #[cfg(test)]
@@ -205,6 +209,8 @@ mod tests {
         let ty = match ty {
             "Callback" => return format!("void (*{name})(void *)"),
             "" => "void ",
+            "c_int" => "int ",
+            "*const c_char" => "const char *",
             "usize" => "size_t ",
             "u64" => "uint64_t ",
             "i64" => "int64_t ",
@@ -221,6 +227,7 @@ mod tests {
             "*const Entry" => "const rootward_entry *",
             "Option<Finalizer>" => "rootward_finalizer ",
             "Tracer" => "rootward_tracer ",
+            "Option<TypeNamer>" => "rootward_type_namer ",
             "Option<OomHook>" => "rootward_oom_hook ",
             _ => panic!("this test has no C name for the type {ty}"),
         };

@@ -1,5 +1,6 @@
 //! The calls of `rootward.h` on the tracing heap.
 
+use std::ffi::{c_char, c_int};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,10 +12,11 @@ use rootward_platform::os::longjmp::{self, Cleanup};
 use super::{Address, Api, ConstHandle, Data, Entry, Fiber, Handle, Ref};
 use crate::callbacks::{Callback, Finalizer, Tracer};
 use crate::limit::payload_words;
+use crate::observe::snapshot;
 use crate::tracing::collector::{Cause, FINALIZER_BYTES, Heap, IS_CLEARING, heap};
 use crate::tracing::decoder::tagging;
 use crate::tracing::mutator::lookup::running_heap;
-use crate::tracing::mutator::{self, allocate, barrier, foreign, running, world};
+use crate::tracing::mutator::{self, allocate, barrier, foreign, inspect, running, world};
 use crate::tracing::object::{self, Header, Object, WORD};
 use crate::tracing::roots;
 use crate::tracing::spaces::old;
@@ -391,6 +393,14 @@ impl Api for Tracing {
             // SAFETY: `fiber_new` made the box, and no collection can find it now.
             drop(unsafe { Box::from_raw(fiber.cast::<roots::Fiber>()) });
         }
+    }
+
+    unsafe fn write_snapshot(&mut self, path: *const c_char) -> c_int {
+        mutator::while_running(|thread| {
+            // SAFETY: the program passes a string.
+            let path = thread.in_runtime(|| unsafe { snapshot::path_from_c(path) });
+            c_int::from(inspect::write_snapshot(thread, &path)) - 1
+        })
     }
 
     fn report_external_memory(&mut self, change: i64) {

@@ -22,6 +22,8 @@ pub mod flag {
     pub const DESTRUCTOR: u32 = 1 << 3;
     /// It is the key of an ephemeron.
     pub const KEY: u32 = 1 << 4;
+    /// The profile has a sample of it. One bit serves both, since it only has a table searched when the object dies.
+    pub const SAMPLED: u32 = KEY;
     /// It is an ephemeron.
     pub const EPHEMERON: u32 = 1 << 5;
     /// With any of these it is in a table, and freeing it takes more than its cell.
@@ -189,6 +191,11 @@ impl Object {
     #[inline(always)]
     pub fn set_count(self, count: u32) {
         self.edit(|header| header.count = count);
+    }
+
+    /// Unlike the count, this is right while references are subtracted, since every layout has a bit.
+    pub fn is_allocated(self) -> bool {
+        self.has(u32::MAX)
     }
 
     /// Counts one more, unless the object is free or the count would overflow. Returns whether it did.

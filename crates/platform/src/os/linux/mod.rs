@@ -10,6 +10,8 @@ pub mod longjmp;
 pub mod memory;
 #[cfg(target_env = "musl")]
 mod musl;
+pub mod output;
+pub mod symbols;
 pub mod threads;
 #[cfg(not(portable))]
 pub mod unwind;

@@ -87,6 +87,11 @@ impl ThreadId {
         Self(unsafe { libc::syscall(libc::SYS_gettid) })
     }
 
+    /// What a debugger or a profiler shows for it.
+    pub fn number(self) -> u64 {
+        self.0 as u64
+    }
+
     /// Whether the thread is certainly gone.
     pub fn has_ended(self) -> bool {
         // SAFETY: signal 0 is not delivered.

@@ -41,20 +41,31 @@ pub fn find_fde(pc: usize) -> Option<(*const u8, Bases)> {
 
 /// Visits the calling thread's frames outwards, while `visit` returns true. It gets the return address
 /// and the stack, frame and base registers of each.
-pub fn backtrace(mut visit: &mut dyn FnMut([usize; 4]) -> bool) {
+pub fn backtrace(visit: &mut dyn FnMut([usize; 4]) -> bool) {
+    // SAFETY: the context is that of a live frame.
+    for_each_context(&mut |context| unsafe {
+        let [frame, base] = [1, 2].map(|index| _Unwind_GetGR(context, DWARF_REGISTERS[index].into()));
+        visit([_Unwind_GetIP(context), _Unwind_GetCFA(context), frame, base])
+    });
+}
+
+/// Visits the return address, the stack pointer and the callee-saved registers of each of those frames.
+pub fn saved_registers(visit: &mut dyn FnMut(usize, usize, &[usize])) {
+    // SAFETY: the context is that of a live frame.
+    for_each_context(&mut |context| unsafe {
+        let registers = arch::CALLEE_SAVED.map(|register| _Unwind_GetGR(context, register.into()));
+        visit(_Unwind_GetIP(context), _Unwind_GetCFA(context), &registers);
+        true
+    });
+}
+
+fn for_each_context(mut visit: &mut dyn FnMut(*mut Context) -> bool) {
     unsafe extern "C" fn frame(context: *mut Context, visit: *mut c_void) -> c_int {
         const CONTINUE: c_int = 0;
         const STOP: c_int = 4;
-        // SAFETY: the unwinder passes our argument, and the context of a live frame.
-        unsafe {
-            let visit = &mut *visit.cast::<&mut dyn FnMut([usize; 4]) -> bool>();
-            let [frame, base] = [1, 2].map(|index| _Unwind_GetGR(context, DWARF_REGISTERS[index].into()));
-            if visit([_Unwind_GetIP(context), _Unwind_GetCFA(context), frame, base]) {
-                CONTINUE
-            } else {
-                STOP
-            }
-        }
+        // SAFETY: the unwinder passes our argument.
+        let visit = unsafe { &mut *visit.cast::<&mut dyn FnMut(*mut Context) -> bool>() };
+        if visit(context) { CONTINUE } else { STOP }
     }
     // SAFETY: `frame` gets the argument that it expects.
     unsafe { _Unwind_Backtrace(frame, (&raw mut visit).cast()) };

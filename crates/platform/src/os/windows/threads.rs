@@ -17,6 +17,10 @@ impl ThreadId {
         Self(GetCurrentThreadId())
     }
 
+    pub fn number(self) -> u64 {
+        self.0.into()
+    }
+
     pub fn has_ended(self) -> bool {
         const SYNCHRONIZE: u32 = 0x0010_0000;
         let handle = OpenThread(SYNCHRONIZE, 0, self.0);

@@ -8,9 +8,12 @@
 //! word 1          the module's descriptor, or null in a native object
 //! for each ifunc  the target of its stub, at first the resolver; the stub; the definition that won
 //! for each array  the start of the section, such as .init_array.101
+//! for each name   the address of that function or variable, for snapshots and profiles
 //! ```
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use object::read::elf::ElfFile64;
 use object::{
@@ -72,6 +75,8 @@ impl Array {
 pub struct Layout {
     ifuncs: usize,
     arrays: Vec<Array>,
+    /// Each with its size.
+    names: Arc<[(String, usize)]>,
 }
 
 impl Layout {
@@ -82,7 +87,8 @@ impl Layout {
             Some((symbol.index(), (symbol.section_index().filter(|_| is_ifunc)?, symbol.address())))
         }));
         let arrays = take_arrays(file, editor);
-        let words = HEAD_WORDS + IFUNC_WORDS * ifuncs.len() + arrays.len();
+        let (named, names): (Vec<_>, Vec<_>) = functions_and_variables(file).unzip();
+        let words = HEAD_WORDS + IFUNC_WORDS * ifuncs.len() + arrays.len() + names.len();
         let table = editor.add_section("rootward.table", elf::SHF_WRITE, &vec![0; words * WORD as usize]);
         let table_symbol = editor.add_symbol(table_name, elf::STB_GLOBAL, (table, 0));
 
@@ -103,15 +109,29 @@ impl Layout {
         addresses.extend(
             arrays.iter().map(|&(section, _)| Some(editor.add_symbol("", elf::STB_LOCAL, (section, 0)))),
         );
+        addresses.extend(named.into_iter().map(Some));
         let relocations =
             (0..).zip(addresses).filter_map(|(word, symbol)| Some((word * WORD, ADDRESS, symbol?, 0)));
         editor.relocate(table, &Vec::from_iter(relocations));
-        Self { ifuncs: ifuncs.len(), arrays: arrays.into_iter().map(|(_, array)| array).collect() }
+        let arrays = arrays.into_iter().map(|(_, array)| array).collect();
+        Self { ifuncs: ifuncs.len(), arrays, names: names.into() }
     }
 
     pub fn runs_nothing(&self) -> bool {
         self.ifuncs == 0 && self.arrays.is_empty()
     }
+}
+
+/// The symbols of the functions and variables that are loaded, each with its name and its size.
+fn functions_and_variables(file: &ElfFile64<LE>) -> impl Iterator<Item = (SymbolIndex, (String, usize))> {
+    file.symbols().filter_map(|symbol| {
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        let is_loaded = section.elf_section_header().sh_flags.get(LE).contains(elf::SHF_ALLOC);
+        let is_named =
+            matches!(symbol.elf_symbol().st_type(), elf::STT_FUNC | elf::STT_OBJECT) && symbol.size() > 0;
+        let name = String::from_utf8_lossy(symbol.name_bytes().ok().filter(|_| is_loaded && is_named)?);
+        Some((symbol.index(), (name.into_owned(), symbol.size() as usize)))
+    })
 }
 
 /// Finds the arrays, and renames their sections so that ORC treats them as plain data.
@@ -197,6 +217,16 @@ impl Table {
                 }
             }
         }
+    }
+
+    /// The addresses and the name of each function and variable.
+    pub fn names(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
+        let first = HEAD_WORDS + IFUNC_WORDS * self.layout.ifuncs + self.layout.arrays.len();
+        self.layout.names.iter().zip(first..).map(|((name, bytes), word)| {
+            // SAFETY: the table has this word.
+            let start = unsafe { self.words.add(word).read() };
+            (start..start.saturating_add(*bytes), name.as_str())
+        })
     }
 
     /// Each array, with its functions in the order in which the linker would lay them out.

@@ -13,6 +13,7 @@ use super::{Glance, Heap};
 use crate::Stat;
 use crate::counted::object::{HEADER, Object, flag};
 use crate::counted::weak::ephemerons::VALUE;
+use crate::observe::timeline;
 
 /// The threshold at first, and the lowest.
 const MIN_THRESHOLD: usize = 10_000;
@@ -203,6 +204,7 @@ impl Heap {
     /// If the objects that one suspect adds to the trial are held only by one another, and none is
     /// in a table, they are freed at once, while they are still in the cache.
     pub fn try_suspects(&mut self, trial: &mut Trial) {
+        let _phase = timeline::phase("trial deletion");
         let is_plain_garbage = |object: &Object| object.count() == 0 && !object.has(flag::IN_TABLE);
         let mut tried = Vec::new();
         self.acquit_what_variables_hold();
@@ -336,13 +338,17 @@ impl Heap {
     }
 
     pub fn free_garbage(&mut self, garbage: &[Object]) {
+        let _phase = timeline::phase("freeing");
         if !self.ephemerons.is_empty() {
             for &object in garbage {
                 self.ephemerons.forget(object);
                 while self.ephemerons.clear_one_of(object).is_some() {}
             }
         }
-        garbage.iter().for_each(|&object| self.free(object));
+        for &object in garbage {
+            self.samples.forget(object);
+            self.free(object);
+        }
     }
 
     pub fn finish_run(&mut self, freed: usize, live_words: usize, pause: Duration) {

@@ -2,18 +2,22 @@
 //! more of the machine's stack than one object does.
 
 pub mod cycles;
+mod samples;
 mod slots;
+mod snapshot;
 
 use std::collections::VecDeque;
 
 use rootward_platform::arch::thread_pointer;
 
 use self::cycles::Cycles;
+use self::samples::Samples;
 use super::object::{Fields, HEADER, Layout, Object, WORD, flag};
 use super::roots::Roots;
-use super::space::Cells;
+use super::space::{Cells, Unlisted};
 use super::weak::destructors::Destructors;
 use super::weak::ephemerons::Ephemerons;
+use crate::observe::timeline;
 use crate::tagging::Tagging;
 use crate::{Stat, limit};
 
@@ -38,10 +42,13 @@ pub struct Heap {
     /// The autorelease pool, oldest first.
     pub pool: VecDeque<Object>,
     pub roots: Roots,
+    pub samples: Samples,
     pub tags: Tagging,
     pub stress: bool,
     pub peak_bytes: usize,
     pub external_bytes: usize,
+    /// The size that the timeline has last been given.
+    shown_bytes: usize,
     /// Objects that lost their last reference, and still hold theirs.
     dying: Vec<Object>,
     quarantine: VecDeque<Object>,
@@ -57,10 +64,12 @@ impl Heap {
             ephemerons: Ephemerons::new(),
             pool: VecDeque::new(),
             roots: Roots::new(),
+            samples: Samples::new(),
             tags: Tagging::NONE,
             stress: false,
             peak_bytes: 0,
             external_bytes: 0,
+            shown_bytes: 0,
             dying: Vec::new(),
             quarantine: VecDeque::new(),
             quarantined_words: 0,
@@ -82,8 +91,18 @@ impl Heap {
             self.cells.open(thread_pointer())
         }
         let object = self.cells.take(words, limit::max_heap());
-        self.peak_bytes = self.peak_bytes.max(self.cells.arena.used_bytes());
+        let bytes = self.cells.arena.used_bytes();
+        self.peak_bytes = self.peak_bytes.max(bytes);
+        if timeline::is_on() && bytes.abs_diff(self.shown_bytes) > self.shown_bytes / 32 {
+            self.show_size();
+        }
         object
+    }
+
+    /// Adds the heap's size to the timeline.
+    pub fn show_size(&mut self) {
+        self.shown_bytes = self.cells.arena.used_bytes();
+        timeline::heap_size(self.shown_bytes);
     }
 
     /// The object that an address points to, into or one past.
@@ -263,7 +282,7 @@ impl Heap {
             }
         }
         self.cycles.remove_suspect(object);
-        if !self.stress && self.cells.try_free(object) { Ok(()) } else { Err(fields) }
+        self.cells.try_free(object).map_err(|_| fields)
     }
 
     /// Frees one object of any layout, and lists the children that die with it.
@@ -284,6 +303,7 @@ impl Heap {
             return false;
         }
         self.cycles.remove_suspect(object);
+        self.samples.forget(object);
         self.ephemerons.forget(object);
         while let Some(value) = self.ephemerons.clear_one_of(object) {
             if let Some(value) = self.referent(value) {
@@ -296,7 +316,17 @@ impl Heap {
     /// Gives back the cell of an object that holds no counts.
     #[inline(always)]
     pub fn free(&mut self, object: Object) {
-        if self.stress { self.poison(object) } else { self.cells.free(object) }
+        match self.cells.try_free(object) {
+            Ok(()) => {}
+            Err(Unlisted::NoRoom) if !self.stress => self.cells.free(object),
+            Err(_) => self.free_unusually(object),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn free_unusually(&mut self, object: Object) {
+        if self.stress { self.poison(object) } else { self.cells.free_beyond_ration(object) }
     }
 
     #[cold]

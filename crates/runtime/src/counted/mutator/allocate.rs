@@ -8,6 +8,7 @@ use rootward_platform::os::memory::PAGE;
 use super::Mutator;
 use crate::counted::object::{HEADER, Layout, Object, WORD};
 use crate::limit::{self, payload_words};
+use crate::observe::{snapshot, timeline};
 
 impl Mutator {
     /// The payload of a zeroed object of `count` elements, with one reference to it. `layout` is a function
@@ -58,26 +59,32 @@ impl Mutator {
         }
         let object = self.heap().take(words).unwrap_or_else(|| self.take_at_limit(words));
         self.heap().initialize(object, layout);
+        self.heap().count_for_profile(object);
         object
     }
 
     #[cold]
     fn take_at_limit(&mut self, words: usize) -> Object {
-        let mut collect_and_take = || {
-            self.collect_garbage_cycles();
-            self.heap().shrink_quarantine(0);
-            self.heap().cells.flush();
-            self.heap().take(words)
-        };
-        let object = collect_and_take().or_else(|| {
+        let object = self.collect_and_take(words).or_else(|| {
+            snapshot::before_hook().inspect(|path| _ = self.snapshot(path));
             limit::call_oom_hook(words * HEADER);
-            collect_and_take()
+            self.collect_and_take(words)
         });
         object.unwrap_or_else(|| self.out_of_memory(words * HEADER))
     }
 
+    fn collect_and_take(&mut self, words: usize) -> Option<Object> {
+        self.collect_garbage_cycles();
+        self.heap().shrink_quarantine(0);
+        self.heap().cells.flush();
+        self.heap().take(words)
+    }
+
     #[cold]
     fn out_of_memory(&mut self, bytes: usize) -> ! {
+        snapshot::at_out_of_memory().inspect(|path| _ = self.snapshot(path));
+        self.finish_records();
+        timeline::finish();
         if self.heap().cells.arena.used_bytes() + bytes.next_multiple_of(PAGE) > limit::max_heap() {
             limit::out_of_memory(bytes)
         }

@@ -7,6 +7,7 @@ mod allocate;
 mod autorelease;
 mod collect;
 mod count;
+mod inspect;
 pub mod owner;
 mod stores;
 
@@ -80,6 +81,9 @@ impl Mutator {
         }
         let heap = self.heap();
         heap.stress = settings().stress != Stress::Off;
+        if heap.stress {
+            heap.cells.stop_listing();
+        }
         heap.tags = modules().tags;
         heap.roots.forget_variables();
         with_unlisted(|unlisted| unlisted.drain(..).for_each(|region| heap.roots.push(region)));

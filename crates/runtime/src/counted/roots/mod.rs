@@ -2,6 +2,7 @@
 //! whose address escapes. Nothing scans it. It is listed so that a store or a copy through a pointer
 //! of unknown origin can tell a reference from bytes that merely look like one.
 
+mod handles;
 pub mod modules;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rootward_map::abi::{Region, Run};
 use rootward_roots::visit_region;
 
+use self::handles::Handles;
 use self::modules::{CHANGED, modules};
 use super::object::{Object, WORD};
 
@@ -26,6 +28,7 @@ pub struct Roots {
     has_ambiguous: bool,
     /// What each word of the ambiguous regions has a count of.
     pub held: BTreeMap<usize, Object>,
+    pub handles: Handles,
     /// An empty list, kept for its capacity.
     pub scratch: Vec<usize>,
 }
@@ -39,6 +42,7 @@ impl Roots {
             indexed: 0,
             has_ambiguous: false,
             held: BTreeMap::new(),
+            handles: Handles::new(),
             scratch: Vec::new(),
         }
     }

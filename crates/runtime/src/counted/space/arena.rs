@@ -92,6 +92,11 @@ impl Arena {
         self.used_pages * PAGE
     }
 
+    /// All of its pages, free or not.
+    pub fn addresses(&self) -> Range<usize> {
+        self.start..self.start + self.extent
+    }
+
     #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
         address.wrapping_sub(self.start) < self.extent

@@ -5,10 +5,12 @@
 //! of its size reuses it. Any other goes to its own page, so a page that empties can serve any class.
 
 mod arena;
+mod rations;
 
 use rootward_map::abi::counted::{Allocator, EXACT_WORDS, FreeList, View};
 
 use self::arena::{Arena, PAGE, Page};
+pub use self::rations::Rations;
 use super::object::{HEADER, Object, WORD};
 
 /// A freed cell joins its class's list if that has fewer than this. Each may keep its page from being reused.
@@ -32,12 +34,23 @@ const fn words_of(class: usize) -> usize {
     }
 }
 
+/// Why a freed cell has not joined a list.
+pub enum Unlisted {
+    /// The list is full, or the cell is too large for one.
+    NoRoom,
+    /// The list has had all the cells that come before a profile's next sample, or there is stress.
+    Rationed,
+}
+
 pub struct Cells {
     pub arena: Arena,
     /// Large objects have a list too, which only counts them.
     allocator: Allocator<{ LARGE + 1 }>,
     /// For each class, the pages with cells on their lists.
     reusable: [Vec<usize>; LARGE],
+    /// For each class, the most that its list's `listed` may be, and the cells kept off the list for that.
+    most_listed: [u64; LARGE],
+    held_back: [Option<(usize, u64)>; LARGE],
     large_bytes: u64,
     freed_large_bytes: u64,
 }
@@ -49,6 +62,8 @@ impl Cells {
             arena: Arena::new(),
             allocator: Allocator { user: 0, lists },
             reusable: [const { Vec::new() }; _],
+            most_listed: [u64::MAX; _],
+            held_back: [None; _],
             large_bytes: 0,
             freed_large_bytes: 0,
         }
@@ -122,7 +137,8 @@ impl Cells {
         }
         let class = class_of(words);
         if self.allocator.lists[class].next == 0 {
-            let (first, count) = self.reuse_page(class).or_else(|| self.divide_page(class, limit))?;
+            let chain = self.held_back[class].take().or_else(|| self.reuse_page(class));
+            let (first, count) = chain.or_else(|| self.divide_page(class, limit))?;
             let list = &mut self.allocator.lists[class];
             (list.next, list.listed, list.lent) = (first, list.listed + count, list.lent + count);
         }
@@ -158,24 +174,31 @@ impl Cells {
         Some((first, (PAGE / bytes) as u64))
     }
 
-    /// Puts a cell on its class's list if it belongs there, and returns whether it did.
+    /// Puts a cell on its class's list if it belongs there.
     #[inline(always)]
-    pub fn try_free(&mut self, object: Object) -> bool {
+    pub fn try_free(&mut self, object: Object) -> Result<(), Unlisted> {
         let class = usize::from(self.arena.page(object.address()).class);
         let list = self.allocator.lists[..=EXACT_WORDS].get_mut(class);
-        let Some(list) = list.filter(|list| list.listed < list.taken + MAX_KEPT) else { return false };
+        let list = list.filter(|list| list.listed - list.taken < MAX_KEPT).ok_or(Unlisted::NoRoom)?;
+        if list.listed >= self.most_listed[class] {
+            return Err(Unlisted::Rationed);
+        }
         object.mark_free();
         object.set(0, std::mem::replace(&mut list.next, object.address()));
         list.listed += 1;
-        true
+        Ok(())
     }
 
+    /// Has [`Self::try_free`] fail from now on.
+    pub fn stop_listing(&mut self) {
+        self.most_listed.fill(0);
+    }
+
+    /// Frees a cell that does not belong on its class's list.
     #[inline(always)]
     pub fn free(&mut self, object: Object) {
-        if !self.try_free(object) {
-            self.withhold(object);
-            self.recycle(object);
-        }
+        self.withhold(object);
+        self.recycle(object);
     }
 
     /// Counts an object as freed. The caller will [`Self::recycle`] its cell.
@@ -193,6 +216,7 @@ impl Cells {
 
     /// Sends the cells of the small classes' lists back to their pages, which may then be empty.
     pub fn flush(&mut self) {
+        self.recycle_held_back();
         for class in 0..=EXACT_WORDS {
             // SAFETY: the list holds free cells.
             while let Some(cell) = unsafe { Object::at(self.allocator.lists[class].next) } {
@@ -227,6 +251,20 @@ impl Cells {
             }
         }
         self.arena.give_back(first_cell, cell_bytes.div_ceil(PAGE));
+    }
+
+    /// Every object. None is allocated or freed while the result is in use.
+    pub fn objects(&mut self) -> impl Iterator<Item = Object> + use<> {
+        let mut pages = Vec::new();
+        for start in self.arena.addresses().step_by(PAGE) {
+            let Page { first_cell, cell_bytes, capacity, .. } = *self.arena.page(start);
+            pages.extend((first_cell == start).then_some([start, cell_bytes, capacity as usize]));
+        }
+        let cells = pages
+            .into_iter()
+            .flat_map(|[start, bytes, count]| (0..count).map(move |index| start + index * bytes));
+        // SAFETY: the pages are divided at these addresses.
+        cells.filter_map(|cell| unsafe { Object::at(cell) }).filter(|cell| cell.is_allocated())
     }
 
     /// The words after an object's header, to the end of its cell.

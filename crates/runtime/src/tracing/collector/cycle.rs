@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::evacuation::Evacuation;
 use super::{Heap, verify};
+use crate::observe::timeline;
 use crate::tracing::object::{Object, WORD};
 use crate::tracing::roots::Scope;
 use crate::tracing::spaces::old;
@@ -169,6 +170,7 @@ impl Heap {
             return self.shade_in_place(Scope::Unshaded);
         }
         let Some(mut marker) = self.cycle.marker() else { return 0 };
+        let _phase = timeline::phase("marking roots");
         let frames_before = self.roots.stacks.scanned_frames;
         let pinned =
             self.roots.ambiguous(&mut self.spaces, Scope::Unshaded, |root| marker.visit_root(root.get()));
@@ -371,6 +373,7 @@ impl Heap {
                 }
                 !alive.is_empty()
             });
+            self.samples.after_marking(&self.spaces);
             // An exposed object that has died, or moved, is no longer found.
             self.spaces.exposed.retain(|object| old::find(object.address()).is_some());
         }
@@ -386,6 +389,7 @@ impl Heap {
     /// Sweeps so many more areas, if a sweep is under way.
     pub fn sweep(&mut self, areas: usize) {
         if self.cycle.phase == Phase::Sweeping {
+            let _phase = timeline::phase("sweeping");
             self.spaces.old.sweep(areas);
             if self.spaces.old.is_swept() {
                 self.cycle.phase = Phase::Idle;

@@ -7,6 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Heap, traced};
+use crate::observe::timeline;
 use crate::tracing::list::List;
 use crate::tracing::object::{Object, Slot, flag};
 use crate::tracing::roots::Scope;
@@ -129,6 +130,7 @@ fn update(spaces: &Spaces, slot: Slot) {
 impl Heap {
     /// No object is grey, and every slot that has been recorded is in its round.
     pub(super) fn evacuate_round(&mut self, evacuation: &mut Evacuation, moves_finalizable: bool) {
+        let _phase = timeline::phase("evacuation");
         let number = evacuation.rounds.len() as u8;
         let Round { blocks, slots } = evacuation.rounds.pop().expect("a round is left");
         let mut pinned = self.roots.ambiguous(&mut self.spaces, Scope::All, drop);
@@ -179,6 +181,7 @@ impl Heap {
         }
         spaces.nursery.for_each_survivor(|object| object.for_all_slots(&mut |slot| update(spaces, slot)));
         self.finalizers.follow(moves_finalizable);
+        self.samples.after_evacuation();
         self.roots.visit(Scope::All, |root, _| {
             update(spaces, root);
             spaces.is_young(root.get())

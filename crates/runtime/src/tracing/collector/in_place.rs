@@ -50,6 +50,7 @@ impl Heap {
         let (bytes, roots) = self.mark_young(&freed);
         // SAFETY: they have just been marked, in a pause.
         unsafe { self.spaces.old.sweep_young() };
+        self.samples.after_marking(&self.spaces);
         self.spaces.exposed.retain(|object| old::find(object.address()).is_some());
         if self.taken_bytes >= self.nursery_bytes {
             let survival = Survival { bytes, work: bytes + roots * WORD, threads: self.running_threads };

@@ -4,17 +4,20 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rootward_platform::os::process;
 
 use super::Heap;
 use crate::Stat;
+use crate::observe::{snapshot, timeline};
 use crate::settings::settings;
 use crate::tracing::threads::Thread;
 use crate::tracing::tracer::marker;
 
 static EXITING: AtomicBool = AtomicBool::new(false);
+/// What the layers above have to do as the process exits.
+pub static BEFORE_EXIT: OnceLock<fn()> = OnceLock::new();
 
 static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| {
     extern "C" fn at_exit() {
@@ -24,6 +27,8 @@ static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| {
         if settings().stats {
             Stat::print_all(|stat| heap().stat(stat));
         }
+        BEFORE_EXIT.get().into_iter().for_each(|work| work());
+        timeline::finish();
     }
     if !process::at_exit(at_exit) {
         give_up!("out of memory: cannot register an exit handler");
@@ -54,6 +59,9 @@ impl Claim {
     #[inline(always)]
     pub fn take() -> Self {
         Self::new().unwrap_or_else(|| {
+            if snapshot::is_naming() {
+                fatal!("the function given to rootward_set_type_namer allocates or calls the runtime; it may only read");
+            }
             fatal!(
                 "a signal handler allocates or calls the runtime, and has interrupted the runtime; \
                  set a flag in the handler and do the work outside it"

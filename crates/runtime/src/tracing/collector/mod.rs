@@ -6,6 +6,8 @@ mod in_place;
 mod lock;
 mod logs;
 mod pause;
+mod samples;
+mod snapshot;
 mod supply;
 mod traced;
 pub mod trust;
@@ -16,8 +18,9 @@ use rootward_platform::os::{limits, memory};
 
 pub use self::cycle::IS_CLEARING;
 use self::cycle::{Cycle, Phase};
-pub use self::lock::{Claim, LockedHeap, heap, is_process_exiting, try_heap};
+pub use self::lock::{BEFORE_EXIT, Claim, LockedHeap, heap, is_process_exiting, try_heap};
 pub use self::pause::Cause;
+use self::samples::Samples;
 pub use self::supply::FINALIZER_BYTES;
 use super::decoder::Decoder;
 use super::list::List;
@@ -37,9 +40,7 @@ use super::weak::{Finalizers, Links, Ordered};
 use crate::Stat;
 use crate::limit::max_heap;
 use crate::settings::{Settings, Stress, settings};
-
-/// The stack on which pauses run. They need about a tenth of it.
-const STACK_BYTES: usize = 4 * memory::PAGE;
+use crate::stack::Stack;
 
 #[derive(Default)]
 pub struct Figures {
@@ -105,7 +106,9 @@ pub struct Heap {
     pub exhausted: bool,
     /// What may be allocated even so, for the out-of-memory hook and the code that it unwinds to.
     pub grace_bytes: usize,
-    stack_top: usize,
+    pub samples: Samples,
+    /// Pauses run on it, and take it meanwhile.
+    stack: Option<Stack>,
     /// What the last check of a heap in which nothing moves saw.
     verified: verify::Seen,
 }
@@ -127,11 +130,6 @@ impl Heap {
                 None => give_up!("out of memory: cannot map {} MiB for the nursery", young_size >> 20),
             }
         };
-        // The page below the stack is not committed, so an overflow faults.
-        let stack = memory::reserve(memory::PAGE + STACK_BYTES, memory::PAGE)
-            // SAFETY: the range has just been reserved.
-            .filter(|stack| unsafe { memory::commit(stack.end - STACK_BYTES..stack.end) })
-            .unwrap_or_else(|| give_up!("out of memory: cannot map a stack for the collector"));
         let policy = Policy::new(settings.nursery, young_size);
         Self {
             finalizers: Finalizers::default(),
@@ -143,7 +141,8 @@ impl Heap {
             verified: verify::Seen::default(),
             nursery_bytes: policy.nursery_bytes(max_heap()),
             spaces: Spaces::new(nursery, Old::new(poison, quarantine)),
-            stack_top: stack.end,
+            samples: Samples::new(),
+            stack: Some(Stack::new()),
             roots: Roots::new(settings),
             policy,
             figures: Figures::default(),
@@ -237,11 +236,11 @@ impl Heap {
     pub fn allocated_bytes(&self) -> usize {
         let thread = Thread::current();
         match self.is_pretenuring {
-            false => self.figures.allocated_bytes - thread.buffer().len(),
+            false => self.figures.allocated_bytes - thread.whole_buffer().len(),
             true if thread.state.is(Status::Running) => {
                 // SAFETY: the thread is the caller, and running.
                 let allocator = unsafe { &thread.private().allocator };
-                self.figures.allocated_bytes + allocator.unreported_bytes(thread.buffer())
+                self.figures.allocated_bytes + allocator.unreported_bytes(thread.whole_buffer())
             }
             true => self.figures.allocated_bytes,
         }

@@ -1,15 +1,13 @@
 //! A pause: a minor collection, and then a step of the old generation's cycle. Only if the program asks for it,
 //! or memory runs out, is that step a whole collection.
 
-use std::ffi::c_void;
 use std::time::Instant;
-
-use rootward_platform::arch;
 
 use super::cycle::Phase;
 use super::evacuation::{self, Evacuation};
 use super::{Heap, trust, verify};
 use crate::limit::max_heap;
+use crate::observe::timeline;
 use crate::settings::Stress;
 use crate::tracing::object::WORD;
 use crate::tracing::policy::{Survival, pause_budget};
@@ -47,23 +45,41 @@ pub enum Cause {
     StopMoving,
     /// A thread looks for an object that another may have just allocated.
     Lookup,
+    /// A snapshot or a profile needs to know what is alive.
+    Inspection,
+}
+
+impl Cause {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Allocation(_) => "allocation",
+            Self::LastThreadEnds => "the last thread ends",
+            Self::Request => "rootward_collect",
+            Self::OutOfMemory => "out of memory",
+            Self::StopMoving | Self::Lookup => unreachable!("that is no pause"),
+            Self::Inspection => "snapshot or profile",
+        }
+    }
 }
 
 impl Heap {
-    /// Collects, on a stack of its own, since the caller may be a fiber with very little. The world is stopped.
+    /// The world is stopped.
     pub fn collect(&mut self, cause: Cause) {
-        unsafe extern "C-unwind" fn start(arguments: *mut c_void) {
-            // SAFETY: these are the arguments below.
-            let (heap, cause) = unsafe { &mut *arguments.cast::<(&mut Heap, Cause)>() };
-            match *cause {
-                Cause::StopMoving => heap.stop_moving(),
-                Cause::Lookup => heap.retire_thread_allocators(),
-                cause => heap.pause_unless_disabled(cause),
+        self.on_own_stack(&mut |heap| match cause {
+            Cause::StopMoving => heap.stop_moving(),
+            Cause::Lookup => heap.retire_thread_allocators(),
+            Cause::Inspection if heap.disabled > 0 => {
+                heap.retire_thread_allocators();
+                heap.samples.find_objects(&heap.spaces);
             }
-        }
-        let top = self.stack_top;
-        // SAFETY: only the holder of the heap's lock uses that stack. A panic cannot leave the runtime.
-        unsafe { arch::call_on_stack(std::ptr::from_mut(&mut (self, cause)).cast(), start, top) };
+            cause => heap.pause_unless_disabled(cause),
+        });
+    }
+
+    pub fn on_own_stack(&mut self, work: &mut dyn FnMut(&mut Self)) {
+        let mut stack = self.stack.take().expect("no pause is under way");
+        stack.run(&mut || work(self));
+        self.stack = Some(stack);
     }
 
     fn pause_unless_disabled(&mut self, cause: Cause) {
@@ -103,12 +119,15 @@ impl Heap {
         let moved_before = self.figures.moved_bytes;
         let (stress, was_full) = (self.settings.stress, self.taken_bytes >= self.nursery_bytes);
         self.running_threads = self.roots.threads.iter().filter(|thread| thread.take_has_allocated()).count();
+        timeline::heap_size(bytes_before);
         self.gather_from_threads();
+        self.samples.find_objects(&self.spaces);
         self.note_peak();
 
         let wanted = if let Cause::Allocation(bytes) = cause { bytes } else { 0 };
-        let mut is_whole =
-            matches!(cause, Cause::Request | Cause::OutOfMemory) || stress == Stress::Full || self.exhausted;
+        let mut is_whole = matches!(cause, Cause::Request | Cause::OutOfMemory | Cause::Inspection)
+            || stress == Stress::Full
+            || self.exhausted;
         let has_barriers = !self.has_old_barriers && trust::has_cards();
         is_whole |= self.cycle.is_marking() && !trust::has_cards();
         if is_whole || cause == Cause::LastThreadEnds {
@@ -155,14 +174,22 @@ impl Heap {
         figures.full_collections += usize::from(markings > 0);
         figures.pause_nanoseconds += pause.as_nanos() as usize;
         figures.longest_pause_nanoseconds = figures.longest_pause_nanoseconds.max(pause.as_nanos() as usize);
+        let (kind, moved) =
+            (["minor", "full", "compacting"][markings.min(2)], figures.moved_bytes - moved_before);
+        timeline::heap_size(bytes);
+        let cause = cause.name();
+        timeline::slice(
+            "pause",
+            began,
+            format_args!(r#""kind":"{kind}","cause":"{cause}","moved bytes":{moved}"#),
+        );
         if self.settings.log {
             say!(
-                "collection {} ({}): {} KiB -> {} KiB, moved {} KiB, nursery {} KiB, {} us{}{}",
+                "collection {} ({kind}): {} KiB -> {} KiB, moved {} KiB, nursery {} KiB, {} us{}{}",
                 figures.pauses,
-                ["minor", "full", "compacting"][markings.min(2)],
                 bytes_before >> 10,
                 bytes >> 10,
-                (figures.moved_bytes - moved_before) >> 10,
+                moved >> 10,
                 self.nursery_bytes >> 10,
                 pause.as_micros() as usize,
                 match self.cycle.phase {
@@ -225,6 +252,7 @@ impl Heap {
     }
 
     fn collect_young(&mut self, ages: bool, full_follows: bool) -> Survival {
+        let _phase = timeline::phase("minor collection");
         if self.is_in_place() {
             self.collect_young_in_place(full_follows);
             return Survival { bytes: 0, work: 0, threads: self.running_threads };
@@ -253,6 +281,7 @@ impl Heap {
                 self.finalizers.reach_young(minor);
             }
             survivors = weak::complete(minor, &mut self.finalizers);
+            self.samples.after_minor(minor);
         });
         // Code may go on writing a pinned object through its raw address.
         pinned.iter().for_each(|&object| self.spaces.expose(object));
@@ -305,6 +334,7 @@ impl Heap {
         let live = self.figures.live.bytes;
         let (max_waste, worthwhile) = match cause {
             Cause::OutOfMemory => (0, max_heap() / 128),
+            Cause::Inspection => return,
             Cause::Request => (live / 4, MIN_WASTE.max(live / 16)),
             _ => ((live / 2).min(max_heap() / 8), MIN_WASTE.max(live / 8).min(max_heap() / 16)),
         };

@@ -123,6 +123,8 @@ impl Heap {
 
     /// Takes back the rest of a thread's allocation buffer. It is the caller, or the world is stopped.
     pub fn retire_buffer(&mut self, thread: &Thread) {
+        // SAFETY: the caller's obligation.
+        unsafe { thread.restore_limit() };
         if self.is_pretenuring {
             // SAFETY: the caller's obligation.
             thread.return_buffer(unsafe { &mut thread.private().allocator });

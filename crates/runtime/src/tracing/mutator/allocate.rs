@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use rootward_platform::os::allocator;
 use rootward_platform::os::process::keeping_errno;
 
-use super::{running, world};
+use super::{inspect, running, world};
 use crate::limit::{call_oom_hook, out_of_memory};
+use crate::observe::snapshot;
 use crate::settings::{Stress, settings};
 use crate::tracing::collector::{Cause, Claim, Heap, heap};
 use crate::tracing::object::{self, Header, Object, WORD, flag};
@@ -53,6 +54,7 @@ pub fn fixed_object(header: Header) -> Object {
         // SAFETY: the object is new.
         unsafe { object::fill(object.payload()..object.address() + bytes, 0) };
     }
+    count_for_profile(running(), object.address(), bytes);
     object
 }
 
@@ -75,8 +77,12 @@ fn padded_object(thread: &'static Thread, header: Header) -> Option<Object> {
     // The spare word goes before the object or after it, as an object with no payload.
     let bytes = header.bytes() + WORD;
     if header.bytes() >= HUGE_BYTES {
-        return retry(thread, bytes, bytes, OnFailure::Return, |heap| heap.take_fixed(header));
+        let object = retry(thread, bytes, bytes, OnFailure::Return, |heap| heap.take_fixed(header))?;
+        count_for_profile(thread, object.address(), header.bytes());
+        return Some(object);
     }
+    // SAFETY: the thread is the caller, and running.
+    unsafe { thread.restore_limit() };
     let start = (thread.take(bytes))
         .or_else(|| next_hole(thread, bytes))
         .or_else(|| refill_from_heap(thread, bytes, OnFailure::Return))?;
@@ -85,6 +91,7 @@ fn padded_object(thread: &'static Thread, header: Header) -> Option<Object> {
     let [filler, object] = [filler, start | WORD].map(|address| unsafe { Object::at(address) });
     filler.set_header(Header::record(0, 0));
     object.set_header(header);
+    count_for_profile(thread, object.address(), header.bytes());
     Some(object)
 }
 
@@ -92,6 +99,35 @@ fn padded_object(thread: &'static Thread, header: Header) -> Option<Object> {
 #[inline(never)]
 pub extern "C-unwind" fn refill(bytes: usize) -> usize {
     let thread = running();
+    // SAFETY: the thread is the caller, and running.
+    if unsafe { thread.private() }.sampler.is_some() {
+        refill_for_profile(thread, bytes)
+    } else {
+        refill_plainly(thread, bytes)
+    }
+}
+
+/// The buffer may not be used up at all, but have had its limit lowered to the next byte that is to be sampled.
+#[inline(never)]
+fn refill_for_profile(thread: &'static Thread, bytes: usize) -> usize {
+    // SAFETY: the thread is the caller, and running.
+    unsafe { thread.restore_limit() };
+    let start = thread.take(bytes).unwrap_or_else(|| refill_plainly(thread, bytes));
+    count_for_profile(thread, start, bytes);
+    start
+}
+
+/// Counts an allocation that did not come from within the buffer's limit, and may sample it.
+fn count_for_profile(thread: &Thread, start: usize, bytes: usize) {
+    // SAFETY: the thread is the caller, and running.
+    let weight = unsafe { thread.count_for_profile(bytes) };
+    if weight > 0 {
+        thread.in_runtime(|| heap().samples.add(start..start + bytes, weight));
+    }
+}
+
+#[inline(always)]
+fn refill_plainly(thread: &'static Thread, bytes: usize) -> usize {
     let start = next_hole(thread, bytes).or_else(|| refill_from_heap(thread, bytes, OnFailure::Exit));
     start.expect("a failure exits")
 }
@@ -161,6 +197,8 @@ fn retry<T>(
     on_failure: OnFailure,
     mut attempt: impl FnMut(&mut Heap) -> Option<T>,
 ) -> Option<T> {
+    #[cfg(portable)]
+    thread.in_runtime(inspect::start);
     keeping_errno(|| {
         let mut failures = 0;
         if settings().stress != Stress::Off && is_stress_due(thread) && heap().disabled == 0 {
@@ -185,15 +223,26 @@ fn retry<T>(
                 0 if !world::try_collect(thread, Cause::Allocation(old_bytes)) => continue,
                 0 => {}
                 1 => world::collect(thread, Cause::OutOfMemory),
-                2 if on_failure == OnFailure::Return => return None,
+                2 if on_failure == OnFailure::Return => {
+                    thread
+                        .in_runtime(snapshot::at_first_failure)
+                        .inspect(|path| _ = inspect::write_snapshot(thread, path));
+                    return None;
+                }
                 2 => {
+                    thread
+                        .in_runtime(snapshot::before_hook)
+                        .inspect(|path| _ = inspect::write_snapshot(thread, path));
                     heap().grace_bytes = GRACE_BYTES;
                     call_oom_hook(bytes);
                     heap().grace_bytes = 0;
                     world::collect(running(), Cause::OutOfMemory);
                 }
-                _ if heap().is_at_limit(bytes) => out_of_memory(bytes),
-                _ => allocator::refused(bytes),
+                _ => {
+                    let is_at_limit = heap().is_at_limit(bytes);
+                    inspect::before_giving_up(thread);
+                    if is_at_limit { out_of_memory(bytes) } else { allocator::refused(bytes) }
+                }
             }
             failures += 1;
         }

@@ -8,8 +8,10 @@ use rootward_platform::os::threads::{ExitHook, on_fork, stay_loaded};
 
 use super::running;
 use super::world::{self, after_fork, before_fork};
+use crate::observe::timeline;
 use crate::tracing::collector::{Cause, heap};
 use crate::tracing::threads::handshake::Status;
+use crate::tracing::threads::sampler::Sampler;
 use crate::tracing::threads::{HANDSHAKE, Private, Thread};
 
 /// The arguments of [`thread_exits`].
@@ -54,7 +56,8 @@ pub(super) fn attach(thread: &'static Thread) {
             "a second thread uses the heap of a program that was built for one; build it with --threads"
         );
     }
-    let mut private = Private::default();
+    timeline::name_thread("program");
+    let mut private = Private { sampler: Sampler::new(), ..Private::default() };
     if thread.is_exiting.load(Relaxed) {
         heap.roots.exited.restore(&heap.roots.registry);
         private.thread_locals.update(&heap.roots.registry);
@@ -72,6 +75,7 @@ pub(super) fn detach(thread: &Thread) -> bool {
         let _held = signals::hold();
         let has_saved = {
             let heap = &mut *heap();
+            timeline::note_stop();
             heap.detach(thread);
             thread.is_exiting.load(Relaxed) && heap.roots.exited.save(&heap.roots.registry)
         };

@@ -3,6 +3,7 @@
 pub mod allocate;
 pub mod barrier;
 pub mod foreign;
+pub mod inspect;
 pub mod lifecycle;
 pub mod lookup;
 pub mod world;
@@ -15,6 +16,7 @@ use rootward_platform::os::signals;
 use super::collector::heap;
 use super::threads::handshake::Status;
 use super::threads::{HANDSHAKE, Suspension, Thread};
+use crate::observe::timeline;
 
 /// How many modules have been loaded.
 pub static MODULES_LOADED: AtomicUsize = AtomicUsize::new(0);
@@ -47,7 +49,10 @@ fn publish(thread: &Thread, suspension: Suspension) {
 pub fn suspend(thread: &Thread, suspension: Suspension) {
     publish(thread, suspension);
     if HANDSHAKE.suspend(&thread.state) {
-        thread.in_runtime(|| HANDSHAKE.wake_collector());
+        thread.in_runtime(|| {
+            timeline::note_stop();
+            HANDSHAKE.wake_collector();
+        });
     }
 }
 
@@ -78,6 +83,8 @@ pub fn poll(thread: &'static Thread) {
 fn wait_for_restart(thread: &Thread) {
     thread.in_runtime(|| {
         let _held = signals::hold();
+        let _phase = timeline::phase("stopped");
+        timeline::note_stop();
         HANDSHAKE.wait_for_restart(&thread.state);
     });
 }

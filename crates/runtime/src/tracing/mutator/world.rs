@@ -6,7 +6,8 @@ use std::sync::MutexGuard;
 use rootward_platform::os::signals;
 
 use super::{enter, leave, poll, publish};
-use crate::tracing::collector::{Cause, LockedHeap, heap};
+use crate::observe::timeline::Stopping;
+use crate::tracing::collector::{Cause, Heap, LockedHeap, heap};
 use crate::tracing::threads::handshake::Gate;
 use crate::tracing::threads::{HANDSHAKE, Suspension, Thread};
 use crate::tracing::tracer::helpers::{self, Board};
@@ -15,11 +16,14 @@ use crate::tracing::tracer::marker::{self, Pool};
 /// Stops every other thread. If another thread was first, waits for its restart and fails.
 fn stop(thread: &'static Thread) -> Option<LockedHeap> {
     publish(thread, Suspension::default());
+    let mut stopping = None;
     let stopped = HANDSHAKE.stop(|| {
+        stopping.get_or_insert_with(Stopping::begin);
         let heap = heap();
         let others = heap.roots.threads.iter().filter(|&&other| !std::ptr::eq(other, thread));
         (others.filter(|other| !other.state.request_stop()).count() == 0).then_some(heap)
     });
+    stopping.into_iter().for_each(Stopping::end);
     if stopped.is_none() {
         poll(thread);
     }
@@ -27,8 +31,13 @@ fn stop(thread: &'static Thread) -> Option<LockedHeap> {
 }
 
 /// Collects, or returns false after waiting for another thread's collection. The caller is running.
-#[inline(never)]
 pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
+    try_stopped(thread, &mut |heap| heap.collect(cause))
+}
+
+/// The same for any work that needs the world stopped.
+#[inline(never)]
+pub fn try_stopped(thread: &'static Thread, work: &mut dyn FnMut(&mut Heap)) -> bool {
     thread.in_runtime(|| {
         let _held = signals::hold();
         let Some(mut heap) = stop(thread) else { return false };
@@ -36,7 +45,7 @@ pub fn try_collect(thread: &'static Thread, cause: Cause) -> bool {
         unsafe { thread.private() }.stack.suspension.anchor = thread.anchor();
         #[cfg(not(portable))]
         rootward_platform::arch::save_registers();
-        heap.collect(cause);
+        work(&mut heap);
         drop(heap);
         HANDSHAKE.restart(HANDSHAKE.gate());
         helpers::start_wanted();

@@ -54,6 +54,12 @@ impl Stacks {
         self.active.insert(fiber);
     }
 
+    /// Where the stack of each fiber was left. The world is stopped.
+    pub fn fiber_anchors(&self) -> impl Iterator<Item = Anchor> {
+        // SAFETY: a listed fiber has not been freed.
+        self.fibers.iter().map(|&fiber| unsafe { (*fiber).stack.suspension.anchor })
+    }
+
     pub fn start_marking(&mut self) {
         self.marking += 1;
         self.unshaded = Vec::from_iter(self.fibers.iter().copied());

@@ -6,6 +6,7 @@
 pub mod handshake;
 pub mod log;
 mod overflow;
+pub mod sampler;
 
 use std::cell::Cell;
 use std::mem::offset_of;
@@ -19,6 +20,7 @@ use rootward_roots::{Anchor, StackRoots, ThreadLocals};
 
 use self::handshake::{Handshake, State};
 use self::log::Log;
+use self::sampler::Sampler;
 use super::spaces::allocator::Allocator;
 use super::spaces::nursery::Window;
 use super::tracer::marker::Lists;
@@ -127,6 +129,8 @@ pub struct Private {
     pub marking: Lists,
     /// Under stress, how many more allocations go without a collection.
     pub unstressed: usize,
+    /// Only if there is to be a profile.
+    pub sampler: Option<Sampler>,
 }
 
 impl Thread {

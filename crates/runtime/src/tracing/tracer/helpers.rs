@@ -9,8 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use rootward_platform::os::process;
 use rootward_platform::os::threads::Worker;
 
+use crate::observe::timeline;
 use crate::settings::{Stress, settings};
 
 /// By default no more threads collect than this, since they share their work through one lock.
@@ -61,7 +63,7 @@ pub fn max_threads() -> usize {
         Some(threads) => threads,
         None if settings().forces_helpers => 3,
         None if settings().stress != Stress::Off => 1,
-        None => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS)),
+        None => process::cores().min(MAX_DEFAULT_THREADS),
     });
     *THREADS
 }
@@ -117,6 +119,7 @@ pub fn alongside(task: &(dyn Fn() + Sync), own: impl FnOnce()) {
 }
 
 fn serve() {
+    timeline::name_thread("collector");
     let mut board = board();
     while !board.is_closed {
         let urgent = board.urgent;

@@ -14,6 +14,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use rootward_platform::os::threads::Worker;
 
 use super::{batch, helpers};
+use crate::observe::timeline;
 use crate::tracing::decoder::Decoder;
 use crate::tracing::list::List;
 use crate::tracing::object::{Header, Object, Slot, WORD, flag};
@@ -198,7 +199,7 @@ pub fn share(lists: &mut Lists) {
 /// empty, and returns the work that it did.
 #[inline(never)]
 pub fn work(lists: &mut Lists, budget: usize, is_helper: bool) -> usize {
-    let (mut done, mut pool) = (0, pool());
+    let (mut phase, mut done, mut pool) = (None, 0, pool());
     let Some(plan) = pool.plan else { return 0 };
     pool.busy += 1;
     let mut marker = Marker { lists, plan };
@@ -228,6 +229,7 @@ pub fn work(lists: &mut Lists, budget: usize, is_helper: bool) -> usize {
             pool.batches = 0;
         }
         drop(pool);
+        phase.get_or_insert_with(|| timeline::phase("marking"));
         done += marker.some_batches(budget - done);
         pool = self::pool();
     }

@@ -12,6 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rootward_platform::arch;
 
 use super::{Ephemerons, batch, helpers};
+use crate::observe::timeline;
 use crate::tracing::decoder::Decoder;
 use crate::tracing::list::List;
 use crate::tracing::object::{Header, Object, Slot, flag, ones};
@@ -206,6 +207,7 @@ impl<'s, 'a> Minor<'s, 'a> {
             if self.moved_bytes >= self.helpers_from && helpers::max_threads() > 1 {
                 let shared = self.shared;
                 let help = || {
+                    let _phase = timeline::phase("minor collection");
                     let mut minor = Self::join(shared, 0);
                     minor.drain_with_others(PATIENCE);
                     minor.leave();
