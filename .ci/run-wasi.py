@@ -20,6 +20,7 @@ def run(arguments: list[str]) -> int:
 
     wasi = wasmtime.WasiConfig()
     wasi.argv = arguments
+    wasi.preopen_dir(".", "/")
     wasi.inherit_env()
     wasi.inherit_stdin()
     wasi.inherit_stdout()

@@ -1,12 +1,14 @@
-//! Reports for people: the GC maps of a file ([`map`]), how two objects differ ([`objects`]) and
-//! what is live where ([`explain`]). Internal to Rootward: any release may change this interface.
+//! Reports for people: the GC maps of a file ([`map`]), how two objects differ ([`objects`]),
+//! what is live where ([`explain`]) and what fills a heap ([`heap`]). Internal to Rootward: any release may change
+//! this interface.
 //!
-//! Files are not trusted: whatever their bytes, the result is a report or an [`Error`].
+//! Files are not trusted: whatever their bytes, the result is a report or an error.
 
 #![forbid(unsafe_code)]
 
 mod elf;
 pub mod explain;
+pub mod heap;
 pub mod map;
 pub mod objects;
 mod printable;

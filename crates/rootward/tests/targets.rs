@@ -174,6 +174,25 @@ impl Target {
         }
     }
 
+    fn heap_tools(&self) {
+        // Only the first runner of WebAssembly grants a folder.
+        let target = Self { runners: &self.runners[..1], ..*self };
+        for heap in HEAPS {
+            let scratch = Scratch::new();
+            self.build(&scratch, &[&source("heap_tools.c"), heap]).ok();
+            let files = [("ROOTWARD_TRACE", "trace"), ("ROOTWARD_PROFILE", "profile")];
+            target.run(&scratch, &[], &[&files[..], &[("ROOTWARD_PROFILE_INTERVAL", "1")], STRESS].concat());
+            let report = scratch.rootward(&["heap", "snapshot"]).ok();
+            assert!(report.ends_with("11.7 KiB   100%          500  cell\n"), "{report}");
+            let events: Vec<serde_json::Value> = serde_json::from_slice(&scratch.read("trace")).unwrap();
+            let count = |name: &str| events.iter().filter(|event| event["name"] == name).count();
+            assert!(count("snapshot") == 1 && (heap == "--gc=rc" || count("pause") >= 500), "{heap}");
+            // The values of the one sample: 500 objects and 12,000 bytes were allocated, and 300 and 7,200 are in use.
+            let values = [0xf4, 0x03, 0xe0, 0x5d, 0xac, 0x02, 0xa0, 0x38];
+            assert!(scratch.read("profile").windows(values.len()).any(|part| part == values), "{heap}");
+        }
+    }
+
     fn scheme_programs(&self) {
         let scheme = &scheme();
         let mut runs = support::files_in(&checkout("examples/scheme/tests/expected"), ".txt");
@@ -371,6 +390,11 @@ macro_rules! suites {
             #[test]
             fn runtime_scenes() {
                 $target.runtime_scenes();
+            }
+
+            #[test]
+            fn heap_tools() {
+                $target.heap_tools();
             }
 
             #[test]

@@ -46,6 +46,8 @@ pub enum Command {
     Map(Map),
     /// Show what is live at each call, and why it is or is not a safepoint
     Explain(Explain),
+    /// Show what holds the memory in a heap snapshot, or what grew between two
+    Heap(Snapshots),
     /// Write the runtime's C headers and static libraries to a folder
     Runtime(Runtime),
     /// Build the runtime for a further target, such as wasm32-wasip1, with Cargo
@@ -224,6 +226,23 @@ pub struct Explain {
     pub code: Code,
     #[command(flatten)]
     pub clang: Clang,
+}
+
+#[derive(Args)]
+pub struct Snapshots {
+    /// A file of ROOTWARD_SNAPSHOT or rootward_write_snapshot
+    pub file: PathBuf,
+    /// A later snapshot, to show what has grown since FILE
+    pub later: Option<PathBuf>,
+    /// How many rows each list has
+    #[arg(long, value_name = "N", default_value = "5")]
+    pub top: NonZeroUsize,
+    /// JSON always has every root and every type
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// The same as --format=json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod build;
 mod files;
+mod heap;
 mod inspect;
 mod limits;
 mod progress;
@@ -35,6 +36,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Diff(arguments) => return inspect::diff(&arguments),
         Command::Map(arguments) => inspect::map(&arguments)?,
         Command::Explain(arguments) => inspect::explain(&arguments)?,
+        Command::Heap(arguments) => heap::heap(&arguments)?,
         Command::Runtime(arguments) => build::runtime(&arguments)?,
         Command::AddTarget { triples } => {
             triples.iter().try_for_each(|it| rootward::internal::add_target(it))?
