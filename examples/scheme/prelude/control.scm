@@ -93,6 +93,7 @@
 
 ;; Gives the exit status.
 (define (%run program)
+  (%make-c-buffer)
   (set! %stack-limit (- (%stack-pointer) (* (quotient (%grow-stack) 8) 7)))
   (let ((status (call/cc (lambda (abort) (program) 0))))
     (flush-output-port)

@@ -16,7 +16,7 @@ use crate::tree::{Definition, Expr, Global, Lambda, Local, Program};
 const CORE_FORMS: [&str; 8] =
     ["quote", "if", "set!", "lambda", "begin", "%define", "%inline", "define-syntax"];
 
-const PRELUDE_FILES: [(&str, &str); 9] = [
+const PRELUDE_FILES: [(&str, &str); 10] = [
     ("syntax.scm", include_str!("../prelude/syntax.scm")),
     ("objects.scm", include_str!("../prelude/objects.scm")),
     ("control.scm", include_str!("../prelude/control.scm")),
@@ -26,6 +26,7 @@ const PRELUDE_FILES: [(&str, &str); 9] = [
     ("text.scm", include_str!("../prelude/text.scm")),
     ("output.scm", include_str!("../prelude/output.scm")),
     ("input.scm", include_str!("../prelude/input.scm")),
+    ("heap.scm", include_str!("../prelude/heap.scm")),
 ];
 
 /// A form of a body, with the variable that it defines.

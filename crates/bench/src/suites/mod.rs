@@ -2,6 +2,7 @@
 
 mod compiling;
 mod counting;
+mod inspecting;
 mod instructions;
 mod latency;
 mod machine;
@@ -48,6 +49,8 @@ pub enum Suite {
     Rewriting,
     /// The counted heap against the tracing heap, Nim, Rust, PHP and malloc
     Counting,
+    /// What profiles, timelines and snapshots cost
+    Inspecting,
     /// An empty program against C's
     Startup,
     /// The `running` workloads in Wasmtime, against native code
@@ -77,6 +80,7 @@ impl Suite {
             Self::Rewriting if has_modules => rewriting::measure(bench),
             Self::Rewriting => skipped("Rewriting"),
             Self::Counting => counting::measure(bench),
+            Self::Inspecting => inspecting::measure(bench),
             Self::Startup => startup::measure(bench),
             Self::Webassembly => webassembly::measure(bench),
         }

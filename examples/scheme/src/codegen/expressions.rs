@@ -4,11 +4,11 @@ use anyhow::Result;
 use inkwell::values::IntValue;
 
 use super::{Binding, Flow, Generator, Value};
-use crate::layout::{FALSE, RECORD, UNBOUND, UNSPECIFIED};
+use crate::layout::{CLOSURE, FALSE, UNBOUND, UNSPECIFIED};
 use crate::tree::{Expr, Global, Lambda, Local};
 
-/// No program sees a box, so any tag of references will do.
-const BOX: i64 = RECORD;
+/// No program sees a box. With this tag, a heap snapshot counts it among the procedures that hold it.
+const BOX: i64 = CLOSURE;
 
 /// The value of a [`Flow`], or else an early return that says there is none.
 macro_rules! reached {

@@ -114,7 +114,7 @@ pub fn generate(
 
 impl<'a> Generator<'a, '_> {
     fn run(&mut self, thunk: &'a Lambda) -> Result<()> {
-        self.builder.position_at_end(self.initializer);
+        self.name_types()?;
         let thunk = self.closures(&[(None, "program", thunk)])?[0];
         // All quoted data must be known, and made, before the program starts.
         self.finish_pending()?;
@@ -123,6 +123,26 @@ impl<'a> Generator<'a, '_> {
         let status = self.builder.build_int_truncate(self.untag(status)?, self.context.i32_type(), "")?;
         self.builder.build_return(Some(&status))?;
         self.finish_pending()
+    }
+
+    /// Gives Rootward a C function that calls the prelude's `%type-name`, for heap snapshots.
+    fn name_types(&mut self) -> Result<()> {
+        let raw = self.raw_pointer_type();
+        let signature = raw.fn_type(&[self.value_type().into(), raw.into()], false);
+        let namer = self.module.add_function("scheme.namer", signature, Some(Linkage::Internal));
+        self.builder.position_at_end(self.context.append_basic_block(namer, ""));
+        let name = self.call_prelude("%type-name", &[namer.get_params()[0].into_pointer_value()])?;
+        self.builder.build_return(Some(&self.builder.build_int_to_ptr(self.untag(name)?, raw, "")?))?;
+
+        self.builder.position_at_end(self.initializer);
+        let signature = self.context.void_type().fn_type(&[raw.into(), raw.into()], false);
+        let set = self.module.add_function("rootward_set_type_namer", signature, None);
+        self.builder.build_call(
+            set,
+            &[namer.as_global_value().as_pointer_value().into(), raw.const_null().into()],
+            "",
+        )?;
+        Ok(())
     }
 
     fn symbol_of(&self, global: Global) -> String {

@@ -107,6 +107,8 @@ pub const PRIMITIVES: &[(&str, Operation, &[Kind], Kind)] = &[
     ("%putchar", C, &[CInt], CInt),
     ("%fflush", C, &[Word], CInt),
     ("%write", C, &[CInt, Word, Word], Word),
+    ("%malloc", C, &[Word], Word),
+    ("%rootward_write_snapshot", C, &[Word], CInt),
     ("%exit", C, &[CInt], CInt),
     ("%clock", C, &[], Integer),
     ("%clock_gettime", C, &[CInt, Integer], CInt),

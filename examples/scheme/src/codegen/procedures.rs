@@ -58,7 +58,9 @@ impl<'a> Generator<'a, '_> {
 
     /// The address of a new entry, which passes for a fixnum.
     fn entry(&mut self, procedure: Procedure<'a>) -> Value<'a> {
-        let entry = self.declare("scheme.entry", IN_REGISTERS + 3, Some(Linkage::Private));
+        // The code is often inlined here, so a profile should have a name for it.
+        let symbol = format!("scheme.{}.entry", procedure.name.escape_default());
+        let entry = self.declare(&symbol, IN_REGISTERS + 3, Some(Linkage::Internal));
         entry.as_global_value().set_alignment(8);
         self.pending.push(Pending::Entry(procedure, entry));
         entry.as_global_value().as_pointer_value()
