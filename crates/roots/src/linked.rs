@@ -1,5 +1,6 @@
 //! The walk over [linked](rootward_map::abi::linked) frames, which needs no unwind table.
 
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,29 +11,29 @@ use crate::WalkError;
 use crate::error::Cause;
 use crate::site::{Kind, visit_memory};
 
-/// A frame that is on a list.
+/// A frame that is on a list. A reference to its link would promise that no watermark is written there.
 #[derive(Clone, Copy)]
-pub struct Frame<'a>(&'a Link);
+pub struct Frame(NonNull<Link>);
 
-impl Frame<'_> {
+impl Frame {
     /// # Safety
     /// The address is zero, or that of a frame which stays linked while the result is used.
     #[inline(always)]
     pub unsafe fn at(address: usize) -> Option<Self> {
-        // SAFETY: the caller's obligation.
-        unsafe { (address as *const Link).as_ref() }.map(Self)
+        NonNull::new(address as *mut Link).map(Self)
     }
 
     #[inline(always)]
     pub fn address(self) -> usize {
-        std::ptr::from_ref(self.0) as usize
+        self.0.as_ptr() as usize
     }
 
     /// The nearest caller's frame. Frames that were left without being unlinked usually break the order of
     /// addresses, since the next frame to be linked takes the place of one of them.
     #[inline(always)]
     pub fn next(self) -> Result<Option<Self>, WalkError> {
-        let next = self.0.next as usize;
+        // SAFETY: the frame is linked.
+        let next = unsafe { (*self.0.as_ptr()).next } as usize;
         if next.wrapping_sub(1) < self.address() {
             return Err(WalkError { pc: 0, cause: Cause::DeadFrame });
         }
@@ -43,7 +44,7 @@ impl Frame<'_> {
     #[inline(always)]
     fn site(&self) -> &AtomicUsize {
         // SAFETY: the word lies in a live frame.
-        unsafe { AtomicUsize::from_ptr((self.address() as *mut usize).add(1)) }
+        unsafe { AtomicUsize::from_ptr(&raw mut (*self.0.as_ptr()).site) }
     }
 
     #[inline(always)]
