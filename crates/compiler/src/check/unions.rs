@@ -18,7 +18,7 @@ use crate::llvm::{Kind, Type, Value, op};
 
 const GLOBAL: Rule = Rule {
     code: "untyped-memory",
-    remedy: "make the reference the union's first member, or keep the variable in an object",
+    remedy: "make the reference the union's first member and no other wider, or keep the variable in an object",
 };
 const NATIVE: Rule = Rule {
     code: "untyped-memory",

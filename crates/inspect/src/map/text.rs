@@ -14,8 +14,8 @@ impl Maps {
     pub fn to_text(&self, all_safepoints: bool) -> String {
         let (functions, safepoints, bytes) = (self.functions.len(), self.safepoints(), self.bytes());
         if functions == 0 {
-            return "no GC maps: Rootward did not compile this file, or none of its functions keeps a \
-                    reference over a call\n"
+            return "no GC maps: Rootward did not compile this file, its frames are linked, or none of its \
+                    functions keeps a reference over a call\n"
                 .to_owned();
         }
         let mut text =

@@ -138,6 +138,8 @@ pub fn failure(said: &str) -> Diagnostic {
         "add the input or the library (-l) that defines the symbol"
     } else if says(&["multiple definition", "duplicate symbol"]) {
         "define the symbol in one input only, or give it internal linkage"
+    } else if says(&["unable to find library -lc++abi"]) {
+        "install libc++ (for WebAssembly on Debian: apt install libc++-22-dev-wasm32 libc++abi-22-dev-wasm32)"
     } else if says(&["cannot find -l", "unable to find library"]) {
         "install the library, or name its folder with -L"
     } else if says(&["No space left", "File too large", "File size limit", "quota exceeded"]) {
