@@ -42,7 +42,8 @@ static void *work(void *argument) {
     }
   }
   for (long i = rounds - 1; own; own = own->next) CHECK(holds(own, i--));
-  if (number == 0) pthread_exit(node(100, 0));
+  // Boehm's own collector may free the argument of pthread_exit before the thread is joined.
+  if (number == 0 && !getenv("ON_BOEHM")) pthread_exit(node(100, 0));
   return node(100 + number, 0);
 }
 
