@@ -16,8 +16,10 @@ use rootward_map::abi::{self, WORD, flag, symbol};
 
 use crate::diagnostic::Fallible;
 use crate::fast_paths::cards;
-use crate::llvm::{Builder, Linkage, NE, Odds, Type, Value, word_bytes};
+use crate::ir::calls::LEAF;
+use crate::llvm::{Builder, Linkage, NE, Odds, Position, Type, Value, word_bytes};
 use crate::options::{Destination, Heap, Step};
+use crate::system::System;
 use crate::transform::regions;
 use crate::unit::Unit;
 
@@ -58,11 +60,21 @@ pub fn add(unit: &Unit, flags: u32) -> Fallible {
         module.usize(thread_locals.len() as u64),
     ]);
     let descriptor = module.add_constant("rootward.module", descriptor);
-    for (list, name) in [("llvm.global_ctors", symbol::REGISTER), ("llvm.global_dtors", symbol::UNREGISTER)] {
-        let entry =
-            module.record(&[module.i32(0), caller_of(unit, name, descriptor), module.pointer().zero()]);
+    let add_first = |list, function| {
+        let entry = module.record(&[module.i32(0), function, module.pointer().zero()]);
         let others = module.take_array(list);
         module.append_to_array(list, &[&[entry], &others[..]].concat());
+    };
+    let register = caller_of(unit, symbol::REGISTER, descriptor);
+    add_first("llvm.global_ctors", register);
+    let unregister = caller_of(unit, symbol::UNREGISTER, descriptor);
+    if unit.target.system() == System::MinGw {
+        // MinGW runs that list of destructors before the exit handlers of constructors, which need the roots.
+        let end = register.blocks()[0].terminator();
+        let call = Builder::before(module, end).call_named("atexit", module.int(32), &[unregister]);
+        call.add_attribute(Position::Function, module.text_attribute(LEAF, ""));
+    } else {
+        add_first("llvm.global_dtors", unregister);
     }
     // Elsewhere the runtime finds a mismatch as the modules register.
     let has_guard = unit.target.system().is_elf() && !matches!(options.destination, Destination::Jit { .. });

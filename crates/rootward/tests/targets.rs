@@ -174,6 +174,15 @@ impl Target {
         }
     }
 
+    fn globals_are_roots_in_exit_handlers(&self) {
+        for heap in HEAPS {
+            let scratch = Scratch::new();
+            scratch.write("main.c", "int run_alone(void); int main(void) { return !run_alone(); }");
+            self.build(&scratch, &["main.c", &source("library.c"), heap]).ok();
+            self.run(&scratch, &[], STRESS);
+        }
+    }
+
     fn heap_tools(&self) {
         // Only the first runner of WebAssembly grants a folder.
         let target = Self { runners: &self.runners[..1], ..*self };
@@ -390,6 +399,11 @@ macro_rules! suites {
             #[test]
             fn runtime_scenes() {
                 $target.runtime_scenes();
+            }
+
+            #[test]
+            fn globals_are_roots_in_exit_handlers() {
+                $target.globals_are_roots_in_exit_handlers();
             }
 
             #[test]

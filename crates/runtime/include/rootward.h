@@ -216,7 +216,10 @@ void rootward_set_type_namer(rootward_type_namer namer, void *data);
 
 #ifdef __cplusplus
 }
+#endif
 
+/* A program need not have the C++ library's headers. */
+#if defined(__cplusplus) && __has_include(<new>)
 #include <new>
 
 namespace rootward {

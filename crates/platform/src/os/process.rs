@@ -73,6 +73,16 @@ pub fn at_exit(handler: extern "C" fn()) -> bool {
     unsafe { libc::atexit(handler) == 0 }
 }
 
+/// Whether the module at an address must stay registered, since it is never unloaded but unregisters itself
+/// before the runtime's own exit handler has run.
+#[inline]
+pub fn outlives_its_destructor(_module: usize) -> bool {
+    #[cfg(windows)]
+    return super::windows::is_in_executable(_module);
+    #[cfg(not(windows))]
+    cfg!(target_os = "macos")
+}
+
 /// Flushes C's streams and exits, without running exit handlers.
 pub fn exit_at_once(status: i32) -> ! {
     // SAFETY: null stands for every stream.

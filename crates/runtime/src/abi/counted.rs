@@ -62,7 +62,7 @@ exports! {
     feature = "export-counted", prefix = "rootward_abi_";
 
     extern "C" fn unregister(module: *const Module) {
-        if EXITING.load(Relaxed) {
+        if EXITING.load(Relaxed) || process::outlives_its_destructor(module.addr()) {
             return;
         }
         let words = modules().remove(module);

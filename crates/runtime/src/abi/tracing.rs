@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rootward_map::abi::{Module, Region, flag};
+use rootward_platform::os::process;
 use rootward_platform::os::threads::is_main_thread;
 
 use crate::Shape;
@@ -160,6 +161,9 @@ exports! {
     feature = "export-tracing", prefix = "rootward_abi_";
 
     extern "C" fn unregister(module: *const Module) {
+        if process::outlives_its_destructor(module.addr()) {
+            return;
+        }
         let mut heap = heap();
         // At exit the module stays mapped, and other threads may still be using its globals.
         if !is_process_exiting() || heap.is_single_threaded() {

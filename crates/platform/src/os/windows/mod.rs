@@ -27,3 +27,15 @@ pub(super) fn claim_process(name: &std::ffi::CStr) -> bool {
         FindAtomA(name.as_ptr()) == 0 && AddAtomA(name.as_ptr()) != 0
     }
 }
+
+pub(super) fn is_in_executable(address: usize) -> bool {
+    const UNCOUNTED: u32 = 2;
+    const BY_ADDRESS: u32 = 4;
+    let (mut image, mut executable) = (0, 0);
+    // SAFETY: each call only writes its result. With no name, it gives the executable.
+    unsafe {
+        GetModuleHandleExA(UNCOUNTED | BY_ADDRESS, address, &mut image) != 0
+            && GetModuleHandleExA(UNCOUNTED, 0, &mut executable) != 0
+            && image == executable
+    }
+}
