@@ -52,12 +52,14 @@ pub struct Thread {
     pub logged_size: usize,
     /// From version 2, the innermost [`linked::Link`] of the running stack, or zero.
     pub frames: usize,
+    /// From version 2, the address of the heads of the thread's free lists of [`cells`], or zero.
+    pub free_lists: usize,
 }
 
 /// From version 2, the size of the whole of a thread's state. A shared library's [`symbol::THREAD`] may be an
 /// array of states, so that libraries which the loader binds to the same one can still have a heap each.
 /// The last word of the first state says how many more there are.
-pub const THREAD_BYTES: usize = 120;
+pub const THREAD_BYTES: usize = 128;
 
 /// The 64 bits before the payload of an object that compiled code allocated on the tracing heap.
 ///
@@ -91,6 +93,25 @@ pub mod header {
     #[inline]
     pub const fn array(kind: u64, words: u64) -> u64 {
         FRESH | kind << KIND_SHIFT | words << BODY_SHIFT
+    }
+}
+
+/// Where a module with [`flag::ALL_REFERENCES`] gets small objects. The head of a free list is zero, or the address
+/// of the payload of an object that is complete. That is zeroed but for its first word, which is the next head.
+pub mod cells {
+    use super::{HEADER_BYTES, header};
+
+    /// What payloads are aligned to, and the step from one size of cell to the next.
+    pub const GRANULE: u64 = 16;
+    /// How many free lists there are.
+    pub const CLASSES: usize = 64;
+    /// The longest payload.
+    pub const MAX_BYTES: u64 = CLASSES as u64 / 2 * GRANULE - HEADER_BYTES;
+
+    /// The index of the list for a payload of [`header::KIND_REFS`] or [`header::KIND_BYTES`].
+    #[inline]
+    pub const fn class(bytes: u64, kind: u64) -> u64 {
+        (bytes + HEADER_BYTES - 1) / GRANULE * 2 + (kind == header::KIND_BYTES) as u64
     }
 }
 

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use rootward_map::abi::header::{self, MAX_RECORD_WORDS};
-use rootward_map::abi::{HEADER_BYTES, MAX_REFILL_BYTES, Thread, WORD, symbol};
+use rootward_map::abi::{HEADER_BYTES, MAX_REFILL_BYTES, Thread, WORD, cells, symbol};
 
 use super::hooks;
 use super::thread_state::{self, State};
@@ -13,9 +13,6 @@ use crate::unit::Unit;
 
 /// The most bytes that [`inline_group`] can take at once.
 pub const MAX_GROUP_BYTES: u64 = MAX_REFILL_BYTES;
-
-/// The largest payload that [`inline_aligned`] takes.
-pub const MAX_ALIGNED_BYTES: u64 = 2048;
 
 /// An allocation whose header is known.
 #[derive(Clone, Copy)]
@@ -176,39 +173,29 @@ fn merge(builder: &Builder, fast: Value, call: Value, slow_end: Block, join: Blo
     object.add_incoming(call, slow_end);
 }
 
-/// Puts a fast path in front of `call`, whose first argument is a size in bytes, for an array of this kind whose
-/// payload is aligned to two words. Its size is then a multiple of that, so only typed objects leave a gap to fill.
-pub fn inline_aligned(unit: &Unit, call: Value, kind: u64) {
+/// Puts a fast path in front of `call`, whose first argument is a size in bytes, which takes an array of this kind from
+/// the thread's free list. If the size is constant, it fits a cell.
+pub fn inline_cell(unit: &Unit, call: Value, kind: u64) {
     let (module, pointer) = (&unit.module, unit.module.pointer());
     let (builder, slow_end, join) = set_apart(module, call);
     let (slow, bytes) = (call.block(), call.operand(0));
+    let give_up_if = |condition| {
+        let next = slow.add_before();
+        builder.branch(condition, Odds::Rare, slow, next);
+        builder.go_to(next);
+    };
     if !bytes.is_constant() {
-        let small = slow.add_before();
-        builder.branch(builder.compare(UGT, bytes, module.i64(MAX_ALIGNED_BYTES)), Odds::Rare, slow, small);
-        builder.go_to(small);
+        give_up_if(builder.compare(UGT, bytes, module.i64(cells::MAX_BYTES)));
     }
-    let rounded = builder.binary(op::Add, bytes, module.i64(3 * WORD - 1));
-    let size = builder.binary(op::And, rounded, module.i64((2 * WORD).wrapping_neg()));
-    let count = builder.binary(op::Shl, size, module.i64((header::BODY_SHIFT - WORD.ilog2()).into()));
-    let header = builder.binary(
-        op::Add,
-        count,
-        module.i64(header::array(kind, 0).wrapping_sub(1 << header::BODY_SHIFT)),
-    );
-
-    let state = State::new(unit, &builder);
-    let cursor = state.load(pointer, offset_of!(Thread, cursor));
-    let start = builder.convert(builder.binary(op::Or, builder.bits(cursor), module.i64(WORD)), pointer);
-    let (end, fast) = (builder.advance(start, size), join.add_before());
-    builder.branch(
-        builder.compare(UGT, end, state.load(pointer, offset_of!(Thread, limit))),
-        Odds::Rare,
-        slow,
-        fast,
-    );
-    builder.go_to(fast);
-    builder.store(end, state.field(offset_of!(Thread, cursor)));
-    builder.store(module.i64(header::FRESH), cursor);
-    builder.store(header, start);
-    merge(&builder, builder.offset(start, WORD), call, slow_end, join);
+    let lists = State::new(unit, &builder).load(pointer, offset_of!(Thread, free_lists));
+    give_up_if(builder.compare(EQ, lists, pointer.zero()));
+    // This is `cells::class` in bytes, since the two heads of a size are as long as a granule.
+    let rounded = builder.binary(op::Add, bytes, module.i64(HEADER_BYTES - 1));
+    let heads = builder.advance(lists, builder.binary(op::And, rounded, module.i64(cells::GRANULE.wrapping_neg())));
+    let head = builder.offset(heads, cells::class(0, kind) * WORD);
+    let object = builder.load(pointer, head);
+    give_up_if(builder.compare(EQ, object, pointer.zero()));
+    builder.store(builder.load(module.word(), object), head);
+    builder.store(module.word().zero(), object);
+    merge(&builder, object, call, slow_end, join);
 }

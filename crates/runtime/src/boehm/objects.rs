@@ -10,6 +10,7 @@ use crate::limit::{MAX_OBJECT_BYTES, out_of_memory};
 use crate::tracing::collector::heap;
 use crate::tracing::mutator::{allocate, lookup, running};
 use crate::tracing::object::{self, Header, Object, WORD, flag};
+use crate::tracing::spaces::chunk::Class;
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::{LONG_HOLE, cards};
 
@@ -32,6 +33,11 @@ enum Layout {
 #[inline(always)]
 fn new_object(layout: Layout, bytes: usize) -> Option<Object> {
     finalization::run_automatically();
+    if !matches!(layout, Layout::Typed(_))
+        && let Some(class) = Class::of(bytes, matches!(layout, Layout::Atomic))
+    {
+        return allocate::cell(class);
+    }
     // With its header, an object is a whole number of granules.
     let words = Some(bytes).filter(|&bytes| bytes <= MAX_OBJECT_BYTES)?.div_ceil(WORD);
     match layout {

@@ -51,6 +51,13 @@ impl<T: Copy> List<T> {
         self.length += 1;
     }
 
+    /// Takes no branch on the condition.
+    #[inline(always)]
+    pub fn push_if(&mut self, item: T, condition: bool) {
+        self.push(item);
+        self.length -= usize::from(!condition);
+    }
+
     #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
         self.length = self.length.checked_sub(1)?;

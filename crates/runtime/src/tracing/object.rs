@@ -200,6 +200,13 @@ impl Header {
         (low == FRESH | KIND_REFS << KIND_SHIFT && body < 64).then(|| (bytes, (1 << body) - 1))
     }
 
+    /// The length of an ordinary array of fewer than 64 references.
+    #[inline(always)]
+    pub fn short_references(self) -> Option<usize> {
+        let others = self.0 & !(63 << BODY_SHIFT | flag::FINALIZABLE);
+        (others == FRESH | KIND_REFS << KIND_SHIFT).then_some((self.0 >> BODY_SHIFT) as usize)
+    }
+
     /// The payload's length.
     #[inline(always)]
     pub fn words(self) -> usize {

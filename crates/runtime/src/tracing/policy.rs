@@ -18,6 +18,8 @@ const AGING_SURVIVAL: f32 = 0.25;
 const PRETENURING_SURVIVAL: f32 = 0.65;
 /// After at most so many nurseries' worth of pretenured objects, a minor collection measures survival again.
 const MAX_PRETENURED: usize = 16;
+/// A minor collection whose work is one in so many parts of the nursery pays for itself by keeping that in the cache.
+const CHEAP_MINOR_PARTS: f32 = 16.0;
 /// A small heap grows as if this much more were live, since memory is cheap there and each marking has a fixed cost.
 const ALLOWANCE: RangeInclusive<usize> = 8 << 20..=18 << 20;
 /// All that is promoted during a marking survives it, so the marking takes only one in so many parts of a cycle.
@@ -67,6 +69,8 @@ pub struct Policy {
     /// For so many more pauses objects are pretenured, and for so many the next time.
     pretenured: usize,
     next_pretenured: usize,
+    /// Where nothing moves, there is no minor collection until those pauses are over and a marking has ended.
+    skips_minors: bool,
     /// What the last marking found, and its work.
     live: usize,
     work: usize,
@@ -111,7 +115,27 @@ impl Policy {
     /// Doubles the nursery when a collection's work is over 1/64 of it, and halves it when that has long
     /// been far less. It stays a small part of the heap, and so small that its survivors fit in a pause.
     /// If most survive even so, copying them is wasted, and for a while objects are old from the start.
-    pub fn after_minor(&mut self, Survival { bytes, work, threads }: Survival, old_bytes: usize) {
+    pub fn after_minor(&mut self, survival: Survival, old_bytes: usize) {
+        let is_settled = self.resize_nursery(survival, old_bytes);
+        self.pretenure(is_settled && self.survival > PRETENURING_SURVIVAL);
+    }
+
+    /// The same for a minor collection by sticky marks, whose `effort` is in the marker's unit. It only spares markings
+    /// the part of the nursery that has died, so it is wasted if it costs more than that part's share of one.
+    pub fn after_sticky_minor(&mut self, survival: Survival, effort: usize, old_bytes: usize) {
+        let (size, growth) = (self.nursery as f32, self.growth() as f32);
+        let is_settled = self.resize_nursery(survival, old_bytes);
+        let spared = (self.work + self.root_bytes / 8) as f32 * size * (1.0 / (growth + size) - self.survival / growth);
+        self.skips_minors = is_settled && effort as f32 > spared.max(size / CHEAP_MINOR_PARTS);
+        self.pretenure(self.skips_minors);
+    }
+
+    pub fn skips_minors(&self) -> bool {
+        self.skips_minors
+    }
+
+    /// Returns whether it is free to change, and has stopped growing.
+    fn resize_nursery(&mut self, Survival { bytes, work, threads }: Survival, old_bytes: usize) -> bool {
         let size = self.fixed_nursery.unwrap_or(self.nursery);
         self.survival = (bytes as f32 / size as f32).min(1.0);
         self.quiet = if work < size / 1024 { self.quiet + 1 } else { 0 };
@@ -129,9 +153,10 @@ impl Policy {
         let most =
             for_memory.max(FIRST_NURSERY * threads * threads).min(for_pause).min(MAX_NURSERY * threads);
         self.nursery = self.nursery.max(FIRST_NURSERY * threads * threads).min(most).max(BLOCK);
+        self.nursery < 2 * size && self.fixed_nursery.is_none()
+    }
 
-        let is_wasted =
-            self.survival > PRETENURING_SURVIVAL && self.nursery < 2 * size && self.fixed_nursery.is_none();
+    fn pretenure(&mut self, is_wasted: bool) {
         self.pretenured = if is_wasted { self.next_pretenured } else { 0 };
         self.next_pretenured =
             if is_wasted { (2 * self.next_pretenured).clamp(1, MAX_PRETENURED) } else { 0 };
@@ -146,7 +171,7 @@ impl Policy {
 
     /// What the next minor collection will promote.
     pub fn promotion_ahead(&self) -> usize {
-        if self.pretenured > 0 { 0 } else { (self.nursery as f32 * self.survival) as usize }
+        if self.pretenured > 0 || self.skips_minors { 0 } else { (self.nursery as f32 * self.survival) as usize }
     }
 
     /// The program says that the heap will be this large, which counts as if it lately had been.
@@ -156,7 +181,7 @@ impl Policy {
 
     /// After the program has asked for a collection, or has run out of memory, the past is no guide.
     pub fn forget_history(&mut self) {
-        self.recent_peak = 0;
+        (self.recent_peak, self.skips_minors) = (0, false);
         (self.nursery, self.pretenured, self.next_pretenured, self.survival) = (FIRST_NURSERY, 0, 0, 0.0);
     }
 
@@ -182,7 +207,7 @@ impl Policy {
     /// enough that marking does not take all the time.
     fn goal(&self) -> usize {
         let limit = limit::soft_limit().min(max_heap() / 16 * 15).saturating_sub(self.nursery);
-        let growth = self.growth();
+        let growth = self.growth() + if self.skips_minors { self.nursery } else { 0 };
         let least = if self.live + growth > limit {
             (self.live / 16).max(FIRST_NURSERY).min(growth)
         } else {
@@ -216,6 +241,7 @@ impl Policy {
     /// `roots` is the work for them, which makes a marking as dear as a larger heap would.
     pub fn after_marking(&mut self, live: usize, work: usize, roots: usize, used: usize) {
         (self.live, self.work, self.root_bytes) = (live + roots, work, roots);
+        self.skips_minors &= self.pretenured > 0;
         self.recent_peak = (self.recent_peak / 20 * 19).max(used.min(self.live + self.growth_for(self.live)));
     }
 

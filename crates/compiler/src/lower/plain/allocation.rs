@@ -5,16 +5,17 @@
 //!
 //! ```diff
 //! -%object = call ptr @rootward_gc_malloc(i64 16)
-//! +; if the buffer has 32 bytes from its next odd word on, write a header there, and otherwise:
+//! +; take the head of the free list of 32-byte cells, or if there is none:
 //! +%slow = call ptr @rootward_gc_malloc(i64 16)
 //! ```
 
+use rootward_map::abi::cells;
 use rootward_map::abi::header::{KIND_BYTES, KIND_REFS};
 use rootward_map::abi::symbol::BOEHM_PREFIX;
 use rustc_hash::FxHashSet;
 
 use crate::fast_paths::MAX_PER_BLOCK;
-use crate::fast_paths::allocation::{self, MAX_ALIGNED_BYTES, Object};
+use crate::fast_paths::allocation::{self, Object};
 use crate::ir::calls::{self, Allocation, Calls};
 use crate::ir::timeline::Timeline;
 use crate::llvm::{Kind, Tail, Value};
@@ -24,7 +25,7 @@ use crate::unit::Unit;
 #[derive(Clone, Copy)]
 enum Request {
     /// Boehm's, with the kind of its header.
-    Aligned(u64),
+    Cell(u64),
     Typed(Allocation),
 }
 
@@ -41,22 +42,22 @@ fn request(call: Value) -> Option<Request> {
         return None;
     }
     match callee.name().strip_prefix(BOEHM_PREFIX) {
-        Some("malloc") => Some(Request::Aligned(KIND_REFS)),
-        Some("malloc_atomic") => Some(Request::Aligned(KIND_BYTES)),
+        Some("malloc") => Some(Request::Cell(KIND_REFS)),
+        Some("malloc_atomic") => Some(Request::Cell(KIND_BYTES)),
         _ => Allocation::of_any_type(call).map(Request::Typed),
     }
 }
 
 /// Whether a value is a new object whose words are never read by the collector.
 pub fn is_atomic(value: Value) -> bool {
-    matches!(request(value), Some(Request::Aligned(KIND_BYTES) | Request::Typed(Allocation::Bytes { .. })))
+    matches!(request(value), Some(Request::Cell(KIND_BYTES) | Request::Typed(Allocation::Bytes { .. })))
 }
 
-/// Whether a value is a new object that comes from an allocation buffer, on the slow path too.
+/// Whether a value is a new object that comes from a free list or an allocation buffer, on the slow path too.
 fn is_small(value: Value) -> bool {
     match request(value) {
-        Some(Request::Aligned(_)) => {
-            value.operand(0).integer().is_some_and(|bytes| bytes as u64 <= MAX_ALIGNED_BYTES)
+        Some(Request::Cell(_)) => {
+            value.operand(0).integer().is_some_and(|bytes| bytes as u64 <= cells::MAX_BYTES)
         }
         Some(Request::Typed(allocation)) => Object::of(value, allocation).is_some(),
         None => false,
@@ -67,7 +68,7 @@ impl Plan {
     pub fn new(unit: &Unit, calls: &Calls, function: Value) -> Self {
         let is_inlinable = |&(call, request): &(Value, Request)| {
             let may_fit = match request {
-                Request::Aligned(_) => !call.operand(0).is_constant(),
+                Request::Cell(_) => !call.operand(0).is_constant(),
                 Request::Typed(allocation) => allocation::has_dynamic_length(allocation),
             };
             call.tail() != Tail::Must && unit.options.level > 0 && (may_fit || is_small(call))
@@ -95,7 +96,7 @@ impl Plan {
         edges::isolate_returns(&unit.module, &slow_paths);
         for (call, request) in self.inlined {
             match request {
-                Request::Aligned(kind) => allocation::inline_aligned(unit, call, kind),
+                Request::Cell(kind) => allocation::inline_cell(unit, call, kind),
                 Request::Typed(what) => allocation::inline_with_fallback(unit, call, what),
             }
         }

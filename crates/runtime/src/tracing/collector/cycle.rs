@@ -121,7 +121,7 @@ impl Heap {
     }
 
     fn plain_plan(&self) -> Plan {
-        Plan { decoder: self.spaces.decoder, marks: true, max_referrers: 0, is_exact: false, is_alone: true }
+        Plan { decoder: self.spaces.decoder, marks: true, max_referrers: 0, is_exact: false, is_alone: true, is_ambiguous: self.is_in_place() }
     }
 
     /// Marks the young objects that are reachable, by [sticky marks](super::in_place), but for those that are

@@ -5,6 +5,8 @@
 //! Stores dirty [`cards`], and each pause reads the black objects there, for a minor collection and a marking
 //! alike.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use rootward_map::abi::native_call_mark;
 use rootward_platform::os::loader;
 use rootward_roots::RootKind;
@@ -15,10 +17,13 @@ use crate::tracing::policy::Survival;
 use crate::tracing::roots::Scope;
 use crate::tracing::spaces::cards::{self, CARD};
 use crate::tracing::spaces::chunk::Piece;
-use crate::tracing::spaces::directory::Area;
+use crate::tracing::spaces::directory::{self, Area};
 use crate::tracing::spaces::exposed_address;
 use crate::tracing::spaces::old::{self, referent};
-use crate::tracing::tracer::marker::Marker;
+use crate::tracing::tracer::marker::PROGRESS;
+
+/// The marker's work for a root.
+const ROOT_EFFORT: usize = 4;
 
 impl Heap {
     #[inline(always)]
@@ -41,12 +46,18 @@ impl Heap {
         self.set_barrier(false);
     }
 
+    /// Whether young objects will be collected before the next marking.
+    pub(super) fn has_minors(&self) -> bool {
+        trust::has_cards() && !self.policy.skips_minors()
+    }
+
     /// A minor collection, unless a marking does its work.
     pub(super) fn collect_young_in_place(&mut self, full_follows: bool) {
-        if full_follows || self.cycle.is_marking() || !trust::has_cards() {
+        if full_follows || self.cycle.is_marking() || !self.has_minors() {
             return;
         }
         let freed = Vec::from_iter(self.freed.extract_if(.., |&mut object| old::is_white(object)));
+        PROGRESS.store(0, Relaxed);
         let (bytes, roots) = self.mark_young(&freed);
         // SAFETY: they have just been marked, in a pause.
         unsafe { self.spaces.old.sweep_young() };
@@ -54,7 +65,8 @@ impl Heap {
         self.spaces.exposed.retain(|object| old::find(object.address()).is_some());
         if self.taken_bytes >= self.nursery_bytes {
             let survival = Survival { bytes, work: bytes + roots * WORD, threads: self.running_threads };
-            self.policy.after_minor(survival, self.spaces.old.used_bytes());
+            let effort = PROGRESS.load(Relaxed) + roots * ROOT_EFFORT;
+            self.policy.after_sticky_minor(survival, effort, self.spaces.old.used_bytes());
         }
     }
 
@@ -62,7 +74,7 @@ impl Heap {
     /// objects there, as `strtok` does.
     pub(super) fn static_roots(&self) -> (Vec<usize>, usize) {
         let own = std::ptr::from_ref(self) as usize;
-        let (own, hull) = (own..own + size_of::<Self>(), &self.spaces.old.hull);
+        let (own, hull) = (own..own + size_of::<Self>(), directory::hull());
         let is_root = |at: &usize| !self.roots.excluded.iter().chain([&own]).any(|range| range.contains(at));
         let (mut roots, mut words) = (Vec::new(), 0);
         loader::visit_variables(&mut |range| {
@@ -83,8 +95,12 @@ impl Heap {
         let (static_roots, static_words) = self.static_roots();
         let mut marker = self.cycle.marker().expect("a marking is under way");
         let dirty = cards::take_dirty(self.spaces.old.ranges());
-        let mut last = (0, None);
-        dirty.iter().for_each(|&card| shade_card(&mut marker, card, &mut last));
+        let (mut last, mut words) = ((0, None), static_roots);
+        // No object is marked until all cards have been looked at, or it would be scanned twice.
+        let cards = dirty.iter().map(|&card| (card, black_words(card, &mut last, &mut words)));
+        let cards = Vec::from_iter(cards.filter(|card| card.1 != 0));
+        // SAFETY: cards are whole pages' parts, and these hold objects.
+        let card_words = unsafe { marker.shade_cards(&cards) } + cards.len() * 4;
 
         // The frames of native code have no map. The caller of such code marks a word of its frame, and all
         // that lies between that and the top of the stack is read.
@@ -107,7 +123,7 @@ impl Heap {
             {
                 exposed.extend(referent(address));
             } else {
-                marker.visit_root(word);
+                words.push(word);
             }
             false
         });
@@ -127,23 +143,29 @@ impl Heap {
         });
         self.global_words += self.roots.visit_untyped(|word| marker.visit_root(word));
         self.global_words += static_words;
-        static_roots.into_iter().for_each(|word| marker.visit_root(word));
-        dirty.len() * CARD / WORD / 4 + self.global_words + self.roots.stacks.scanned_frames - frames_before
+        marker.shade_words(&words);
+        card_words + self.global_words / 16 + self.roots.stacks.scanned_frames - frames_before
     }
 }
 
-/// Shades what the black objects refer to from a card. `last` is the card before it, with the black object in which
-/// that started, since the start of a large one is far to seek. Most dirty cards have only young objects, which lie
-/// outside the cache by now and are not read.
-fn shade_card(marker: &mut Marker, card: usize, last: &mut (usize, Option<Object>)) {
-    let mut scan = |object: Object| {
-        let index = |address: usize| address.saturating_sub(object.payload()) / WORD;
-        if !object.header().is_ephemeron() {
-            marker.visit_part(object, index(card)..index(card + CARD));
+/// The words of a card that black arrays of references have. The references of other black objects there go to
+/// `others`. `last` is the card before it, with the black object in which that started, since the start of a large
+/// one is far to seek. Most dirty cards have only young objects, which lie outside the cache by now and are not read.
+fn black_words(card: usize, last: &mut (usize, Option<Object>), others: &mut Vec<usize>) -> u32 {
+    let mut words = 0;
+    let mut add = |object: Object| {
+        let header = object.header();
+        if header.is_references() {
+            let below = |address: usize| (1u64 << ((address.clamp(card, card + CARD) - card) / WORD)) - 1;
+            words |= (below(object.slot(header.words()).address()) ^ below(object.payload())) as u32;
+        } else if !header.is_ephemeron() {
+            let index = |address: usize| address.saturating_sub(object.payload()) / WORD;
+            object.for_each_slot(index(card)..index(card + CARD), |slot| others.push(slot.get()));
         }
     };
     match Area::of(card) {
-        Some(Area::Huge(huge)) if !old::is_white(huge.object()) => scan(huge.object()),
+        Some(Area::Chunk(chunk)) if chunk.is_segregated() => return chunk.black_words(card),
+        Some(Area::Huge(huge)) if !old::is_white(huge.object()) => add(huge.object()),
         Some(Area::Chunk(chunk)) if chunk.usable().contains(&card) => {
             let is_same_piece =
                 (chunk.usable().start..card).contains(&last.0) && chunk.is_one_piece(last.0..card + WORD);
@@ -155,9 +177,10 @@ fn shade_card(marker: &mut Marker, card: usize, last: &mut (usize, Option<Object
                 (piece == Piece::Black).then(|| unsafe { Object::at(start) })
             };
             *last = (card, first);
-            first.filter(|object| object.address() < card).into_iter().for_each(&mut scan);
-            chunk.black_objects_in(card..card + CARD).for_each(scan);
+            first.filter(|object| object.address() < card).into_iter().for_each(&mut add);
+            chunk.black_objects_in(card..card + CARD).for_each(add);
         }
         _ => {}
     }
+    words
 }

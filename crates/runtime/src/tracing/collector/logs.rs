@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{Heap, traced};
 use crate::tracing::object::{Object, Slot, WORD, flag};
 use crate::tracing::spaces::chunk::CHUNK;
-use crate::tracing::spaces::directory::Area;
+use crate::tracing::spaces::directory::{self, Area};
 use crate::tracing::spaces::nursery::Window;
 use crate::tracing::spaces::{cards, exposed_address, old};
 use crate::tracing::threads::Thread;
@@ -22,7 +22,7 @@ const MAX_WIDE_STORES: usize = 1 << 16;
 impl Heap {
     /// Sets the values that barriers log. The world is stopped, and the logs are empty.
     pub(super) fn set_barrier(&mut self, is_wide: bool) {
-        let (young, old) = (self.spaces.nursery.young, &self.spaces.old.hull);
+        let (young, old) = (self.spaces.nursery.young, directory::hull());
         let (low, high) = if old.is_empty() { (young.start, young.start) } else { (old.start, old.end) };
         let start = low.min(young.start).saturating_sub(MARGIN).max(WORD);
         let wide = Window { start, size: high.max(young.start + young.size) + MARGIN - start };

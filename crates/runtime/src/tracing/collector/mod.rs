@@ -32,8 +32,8 @@ use super::spaces::allocator::Allocator;
 use super::spaces::chunk::CHUNK;
 use super::spaces::nursery::{Nursery, Window};
 use super::spaces::old::Old;
-use super::threads::Thread;
 use super::threads::handshake::Status;
+use super::threads::{Private, Thread};
 use super::tracer::marker::Census;
 use super::tracer::minor::Workspace;
 use super::weak::{Finalizers, Links, Ordered};
@@ -203,7 +203,7 @@ impl Heap {
 
     fn usage(&self) -> Usage {
         let old = &self.spaces.old;
-        let young = self.spaces.large.bytes + if trust::has_cards() { old.young_bytes() } else { 0 };
+        let young = self.spaces.large.bytes + if self.has_minors() { old.young_bytes() } else { 0 };
         let [used, occupied] =
             [old.used_bytes(), old.occupied_bytes()].map(|bytes| bytes.saturating_sub(young));
         Usage { used, occupied, allocated: self.figures.allocated_bytes }
@@ -239,8 +239,9 @@ impl Heap {
             false => self.figures.allocated_bytes - thread.whole_buffer().len(),
             true if thread.state.is(Status::Running) => {
                 // SAFETY: the thread is the caller, and running.
-                let allocator = unsafe { &thread.private().allocator };
-                self.figures.allocated_bytes + allocator.unreported_bytes(thread.whole_buffer())
+                let Private { allocator, cells, .. } = unsafe { thread.private() };
+                let [listed, unused] = cells.as_mut().map_or([0; 2], |it| [*it.listed_bytes(), it.unused_bytes()]);
+                self.figures.allocated_bytes + allocator.unreported_bytes(thread.whole_buffer()) + listed - unused
             }
             true => self.figures.allocated_bytes,
         }

@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::cycle::Phase;
 use super::pause::STRESS_BUDGET;
-use super::{Heap, trust};
+use super::Heap;
 use crate::settings::Stress;
 use crate::tracing::object::{Header, Object};
 use crate::tracing::policy::pause_budget;
 use crate::tracing::spaces::LONG_HOLE;
 use crate::tracing::spaces::allocator::Allocator;
-use crate::tracing::spaces::chunk::BLOCK;
+use crate::tracing::spaces::cells::{Cells, Color};
+use crate::tracing::spaces::chunk::{BLOCK, Class};
 use crate::tracing::threads::Thread;
 use crate::tracing::tracer::marker::{HAS_RUN_DRY, PROGRESS};
 
@@ -32,7 +34,7 @@ impl Heap {
         self.is_pause_due
             || self.taken_bytes >= self.nursery_bytes
             || self.spaces.remembered.count * SLOT_BYTES >= pause_budget()
-            || self.spaces.old.interleaved_bytes() >= pause_budget() && trust::has_cards()
+            || self.spaces.old.interleaved_bytes() >= pause_budget() && self.has_minors()
             || more > 0 && self.large_bytes >= self.policy.large_bytes(more)
             || self.is_marking_due(more)
             || self.cycle.is_marking()
@@ -73,6 +75,25 @@ impl Heap {
     fn take_runs(&mut self, allocator: &mut Allocator) {
         let bytes = allocator.take_filled_bytes();
         self.cycle.lists.runs.take_from(&mut allocator.unscanned, usize::MAX);
+        self.taken_bytes += bytes;
+        self.figures.allocated_bytes += bytes;
+        self.charge(bytes, true);
+    }
+
+    /// Gives a thread's free lists another block of a class.
+    pub fn take_cells(&mut self, cells: &mut Cells, class: Class) -> Option<()> {
+        self.count_cells(cells);
+        let room = self.room_for(class.bytes());
+        let color = match self.cycle.phase {
+            Phase::Idle | Phase::Sweeping => Color::White,
+            Phase::Marking => Color::WhiteWhileMarking,
+            _ => Color::Black,
+        };
+        self.spaces.old.supply_cells(class, room).map(|rows| cells.give(class, rows, color))
+    }
+
+    fn count_cells(&mut self, cells: &mut Cells) {
+        let bytes = std::mem::take(cells.listed_bytes());
         self.taken_bytes += bytes;
         self.figures.allocated_bytes += bytes;
         self.charge(bytes, true);
@@ -141,6 +162,13 @@ impl Heap {
             let allocator = unsafe { &mut thread.private().allocator };
             allocator.retire().into_iter().for_each(|region| self.spaces.old.give_back(region));
             self.take_runs(allocator);
+        }
+        // SAFETY: as above.
+        if let Some(cells) = &mut unsafe { thread.private() }.cells {
+            let unused = cells.unused_bytes();
+            cells.retire(|class, rest| self.spaces.old.give_back_cells(class, rest));
+            self.count_cells(cells);
+            self.figures.allocated_bytes -= unused;
         }
     }
 

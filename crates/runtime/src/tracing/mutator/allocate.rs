@@ -13,10 +13,10 @@ use crate::observe::snapshot;
 use crate::settings::{Stress, settings};
 use crate::tracing::collector::{Cause, Claim, Heap, heap};
 use crate::tracing::object::{self, Header, Object, WORD, flag};
-use crate::tracing::spaces::chunk::BLOCK;
+use crate::tracing::spaces::chunk::{BLOCK, Class};
 use crate::tracing::spaces::nursery::MAX_YOUNG_BYTES;
 use crate::tracing::spaces::old::HUGE_BYTES;
-use crate::tracing::threads::Thread;
+use crate::tracing::threads::{Private, Thread};
 use crate::tracing::tracer::{helpers, marker};
 
 /// Enough for the hook to make an exception, and for its handler to report it.
@@ -56,6 +56,43 @@ pub fn fixed_object(header: Header) -> Object {
     }
     count_for_profile(running(), object.address(), bytes);
     object
+}
+
+/// A zeroed object of a size class, in a heap where nothing moves. It fails if memory has run out.
+#[inline(always)]
+pub fn cell(class: Class) -> Option<Object> {
+    let thread = running();
+    // SAFETY: the thread is the caller, and running.
+    let cells = unsafe { thread.private() }.cells.as_mut().filter(|_| thread.free_lists.get() != 0);
+    cells.and_then(|cells| cells.pop(class)).or_else(|| refill_cells(thread, class))
+}
+
+#[inline(never)]
+fn refill_cells(thread: &'static Thread, class: Class) -> Option<Object> {
+    let is_stressed = settings().stress != Stress::Off;
+    let take = || {
+        // SAFETY: the thread is the caller, and running.
+        let cells = unsafe { thread.private() }.cells.as_mut()?;
+        cells.pop(class).or_else(|| cells.refill(class, is_stressed).then(|| cells.pop(class))?)
+    };
+    let at_hand = (!is_stressed).then(Claim::take).and_then(|_claim| take());
+    let object = at_hand.or_else(|| {
+        retry(thread, class.bytes(), 0, OnFailure::Return, |heap| {
+            loop {
+                if let Some(object) = take() {
+                    break Some(object);
+                }
+                // SAFETY: the thread is the caller, and running.
+                let Private { cells, sampler, .. } = unsafe { thread.private() };
+                let cells = cells.get_or_insert_default();
+                // A profile must see each allocation.
+                thread.free_lists.set(if sampler.is_some() { 0 } else { cells.address() });
+                heap.take_cells(cells, class)?;
+            }
+        })
+    })?;
+    count_for_profile(thread, object.address(), class.bytes());
+    Some(object)
 }
 
 /// A zeroed object whose payload is 16-aligned, in a heap where nothing moves. It fails if memory has run out.

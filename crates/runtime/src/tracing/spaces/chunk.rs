@@ -12,12 +12,15 @@
 //! nothing, and the marker may read a word while the program is overwriting it byte by byte. A hole is
 //! exactly as long as the objects that died there, and sweeping finds it without reading them.
 
+mod cells;
+
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use rootward_platform::os::memory;
 
+pub use self::cells::{Class, Swept, block_of};
 use super::bitmap::GROUP;
 use crate::tracing::object::{self, Object, POISON, WORD, ones};
 
@@ -26,13 +29,13 @@ pub const CHUNK: usize = 4 << 20;
 pub const BLOCK: usize = 32 << 10;
 const BLOCKS: usize = CHUNK / BLOCK;
 /// The bytes that one word of `pieces` covers.
-const CELL: usize = 32 * WORD;
+pub const ROW: usize = 32 * WORD;
 const START: u64 = 1;
 const WHITE: u64 = 1 << 32;
 
 /// The offsets of the memory for objects. The program may have memory that starts right after the chunk,
 /// and its address must not look like a pointer just past an object.
-pub const USABLE: Range<usize> = size_of::<Tables>().next_multiple_of(CELL)..CHUNK - CELL;
+pub const USABLE: Range<usize> = size_of::<Tables>().next_multiple_of(ROW)..CHUNK - ROW;
 
 /// Every area starts with so many bytes that its kind may use. The bitmap of its remembered slots follows.
 pub const HEAD_BYTES: usize = 64;
@@ -43,10 +46,14 @@ struct Tables {
     head: [u8; HEAD_BYTES],
     remembered: [AtomicU64; CHUNK / GROUP],
     /// The start bits of 32 words, and above them their white bits.
-    pieces: [AtomicU64; CHUNK / CELL],
+    pieces: [AtomicU64; CHUNK / ROW],
     /// In which round each block is to be evacuated, or 0.
     rounds: [AtomicU8; BLOCKS],
     blocks: [Block; BLOCKS],
+    /// In a segregated chunk, one more than each block's class, and its cells' size if they hold no references.
+    classes: [AtomicU8; BLOCKS],
+    leaf_granules: [AtomicU8; BLOCKS],
+    is_segregated: AtomicBool,
     /// How much of it counts as free memory.
     free_bytes: AtomicU32,
     /// Under stress, the offset below which freed memory is not used again yet.
@@ -138,8 +145,8 @@ impl Chunk {
     }
 
     #[inline(always)]
-    fn cell(&self, address: usize) -> &AtomicU64 {
-        &self.tables().pieces[address % CHUNK / CELL]
+    fn row(&self, address: usize) -> &AtomicU64 {
+        &self.tables().pieces[address % CHUNK / ROW]
     }
 
     #[inline(always)]
@@ -171,7 +178,7 @@ impl Chunk {
     /// Whether an object starts at this address, and if so whether it is white.
     #[inline(always)]
     pub fn is_white(self, address: usize) -> Option<bool> {
-        let bits = self.cell(address).load(Relaxed) >> bit_index(address);
+        let bits = self.row(address).load(Relaxed) >> bit_index(address);
         (bits & START != 0).then_some(bits & WHITE != 0)
     }
 
@@ -179,51 +186,67 @@ impl Chunk {
     /// other thread uses the tables.
     #[inline(always)]
     pub fn mark(self, address: usize, is_alone: bool) -> bool {
-        let (cell, both) = (self.cell(address), (START | WHITE) << bit_index(address));
-        let bits = cell.load(Relaxed);
+        let (row, both) = (self.row(address), (START | WHITE) << bit_index(address));
+        let bits = row.load(Relaxed);
         if bits & both != both {
             return false;
         }
         // Written so, it compiles to a single `btr`.
         let white = 1 << (((address / WORD) | 32) % 64);
         if is_alone {
-            cell.store(bits ^ white, Relaxed);
+            row.store(bits ^ white, Relaxed);
             return true;
         }
-        cell.fetch_and(!white, Relaxed) & white != 0
+        row.fetch_and(!white, Acquire) & white != 0
+    }
+
+    /// The same for the piece that holds any address. Also returns where that starts.
+    #[inline(always)]
+    pub fn mark_enclosing<const IS_ALONE: bool>(self, address: usize) -> (usize, bool) {
+        let row = self.row(address);
+        let bits = row.load(Relaxed);
+        let Some(index) = (boundaries(bits) & u32::MAX >> (31 - bit_index(address))).checked_ilog2() else {
+            let start = self.piece(address).0;
+            return (start, self.mark(start, IS_ALONE));
+        };
+        let (start, white) = (address / ROW * ROW + index as usize * WORD, bits & bits << 32 & WHITE << index);
+        if IS_ALONE {
+            row.store(bits ^ white, Relaxed);
+        }
+        (start, if IS_ALONE { white != 0 } else { white != 0 && self.mark(start, false) })
     }
 
     pub fn unmark(self, object: Object) {
-        self.cell(object.address()).fetch_or(WHITE << bit_index(object.address()), Relaxed);
+        self.row(object.address()).fetch_or(WHITE << bit_index(object.address()), Relaxed);
     }
 
     /// The start of the piece that holds any address of the chunk, and its kind.
     #[inline]
     pub fn piece(self, address: usize) -> (usize, Piece) {
-        let (mut cell, mut mask) = (address / CELL * CELL, u32::MAX >> (31 - bit_index(address)));
-        while cell % CHUNK >= USABLE.start {
-            let bits = self.cell(cell).load(Relaxed);
+        let (mut row, mut mask) = (address / ROW * ROW, u32::MAX >> (31 - bit_index(address)));
+        while row % CHUNK >= USABLE.start {
+            let bits = self.row(row).load(Relaxed);
             if let Some(index) = (boundaries(bits) & mask).checked_ilog2() {
                 let kind = match bits >> index & (START | WHITE) {
                     START => Piece::Black,
                     WHITE => Piece::Hole,
                     _ => Piece::White,
                 };
-                return (cell + index as usize * WORD, kind);
+                return (row + index as usize * WORD, kind);
             }
-            (cell, mask) = (cell - CELL, u32::MAX);
+            (row, mask) = (row - ROW, u32::MAX);
         }
         (self.0 as usize, Piece::Hole)
     }
 
-    /// The first word of `range` that `select` picks from the bits of its cell, or else the range's end.
+    /// The first word of `range` that `select` picks from the bits of its row, or else the range's end.
     #[inline(always)]
     fn first(self, range: Range<usize>, select: impl Fn(u64) -> u32) -> usize {
-        let (mut cell, mut mask) = (range.start / CELL * CELL, u32::MAX << bit_index(range.start));
-        while cell < range.end {
-            match select(self.cell(cell).load(Relaxed)) & mask {
-                0 => (cell, mask) = (cell + CELL, u32::MAX),
-                found => return range.end.min(cell + found.trailing_zeros() as usize * WORD),
+        let (mut row, mut mask) = (range.start / ROW * ROW, u32::MAX << bit_index(range.start));
+        while row < range.end {
+            match select(self.row(row).load(Relaxed)) & mask {
+                0 => (row, mask) = (row + ROW, u32::MAX),
+                found => return range.end.min(row + found.trailing_zeros() as usize * WORD),
             }
         }
         range.end
@@ -247,20 +270,20 @@ impl Chunk {
         self.black_objects_in(block..block + BLOCK)
     }
 
-    /// The same for a range of whole cells.
+    /// The same for a range of whole rows.
     #[inline]
-    pub fn black_objects_in(self, cells: Range<usize>) -> impl Iterator<Item = Object> {
-        cells.step_by(CELL).flat_map(move |cell| {
-            let bits = self.cell(cell).load(Relaxed);
+    pub fn black_objects_in(self, rows: Range<usize>) -> impl Iterator<Item = Object> {
+        rows.step_by(ROW).flat_map(move |row| {
+            let bits = self.row(row).load(Relaxed);
             // SAFETY: each start bit stands for an object.
             ones(bits & !(bits >> 32) & (WHITE - 1))
-                .map(move |word| unsafe { Object::at(cell + word * WORD) })
+                .map(move |word| unsafe { Object::at(row + word * WORD) })
         })
     }
 
     /// Starts a new hole at an address within a hole.
     pub fn split(self, address: usize) {
-        self.cell(address).fetch_or(WHITE << bit_index(address), Relaxed);
+        self.row(address).fetch_or(WHITE << bit_index(address), Relaxed);
         self.block(address).has_pieces.store(true, Relaxed);
     }
 
@@ -291,24 +314,24 @@ impl Chunk {
         let kind = if is_black { START } else { START | WHITE };
         let (mut address, mut change) = (run.start, WHITE << bit_index(run.start));
         loop {
-            let cell_end = address / CELL * CELL + CELL;
-            while address < cell_end.min(run.end) {
+            let row_end = address / ROW * ROW + ROW;
+            while address < row_end.min(run.end) {
                 change ^= kind << bit_index(address);
                 // SAFETY: the caller's obligation.
                 address += unsafe { Object::at(address) }.header().bytes();
             }
-            let is_last = address < cell_end || address == limit;
-            if address < cell_end.min(limit) {
+            let is_last = address < row_end || address == limit;
+            if address < row_end.min(limit) {
                 change ^= WHITE << bit_index(address);
             }
-            self.cell(cell_end - CELL).fetch_xor(std::mem::take(&mut change), Relaxed);
+            self.row(row_end - ROW).fetch_xor(std::mem::take(&mut change), Relaxed);
             if is_last {
                 break;
             }
-            // No other thread changes a cell that lies wholly within the run.
-            while address < run.end / CELL * CELL {
-                let cell = self.cell(address);
-                cell.store(cell.load(Relaxed) | kind << bit_index(address), Relaxed);
+            // No other thread changes a row that lies wholly within the run.
+            while address < run.end / ROW * ROW {
+                let row = self.row(address);
+                row.store(row.load(Relaxed) | kind << bit_index(address), Relaxed);
                 // SAFETY: the caller's obligation.
                 address += unsafe { Object::at(address) }.header().bytes();
             }
@@ -330,7 +353,7 @@ impl Chunk {
         self.add_used(range.clone(), -1);
         let first = range.start;
         while !range.is_empty() {
-            self.cell(range.start).fetch_and(!((START | WHITE) << bit_index(range.start)), Relaxed);
+            self.row(range.start).fetch_and(!((START | WHITE) << bit_index(range.start)), Relaxed);
             range.start = self.first(range.clone(), boundaries);
         }
         self.split(first);
@@ -340,7 +363,7 @@ impl Chunk {
     /// marks are sticky. Tells `found` of each hole, in order. No allocator or marker is using the chunk.
     #[inline]
     pub fn sweep(self, poison: bool, is_sticky: bool, mut found: impl FnMut(Range<usize>)) {
-        let condemned = if self.tables().is_condemned.swap(false, Relaxed) { u32::MAX } else { 0 };
+        let condemned = if self.take_condemned() { u32::MAX } else { 0 };
         let whitened = if is_sticky { 0 } else { u32::MAX };
         let (usable, mut hole) = (self.usable(), None);
         let mut close = |hole: Range<usize>| {
@@ -355,8 +378,8 @@ impl Chunk {
                 continue;
             }
             let mut left = 0;
-            for address in part.step_by(CELL) {
-                let bits = self.cell(address).load(Relaxed);
+            for address in part.step_by(ROW) {
+                let bits = self.row(address).load(Relaxed);
                 let (starts, white) = (bits as u32, (bits >> 32) as u32);
                 let live = starts & !(white & condemned);
                 // Adding a hole's bit to the words that start no live object carries up to the next that does.
@@ -364,7 +387,7 @@ impl Chunk {
                 let free = (gaps.wrapping_add(dead).wrapping_add(is_open) ^ gaps | dead) & gaps;
                 let edges = free ^ (free << 1 | is_open);
                 let swept = u64::from(live) | u64::from(live & whitened | edges & free) << 32;
-                self.cell(address).store(swept, Relaxed);
+                self.row(address).store(swept, Relaxed);
                 left |= swept;
                 for word in ones(if poison { starts & dead } else { 0 }.into()) {
                     let start = address + word * WORD;
@@ -395,16 +418,16 @@ impl Chunk {
                 return;
             }
             part.start = self.first(start..part.end, |bits| (bits & !(bits >> 32)) as u32);
-            for cell in (start / CELL * CELL..part.start).step_by(CELL) {
-                let below = |address: usize| (1u64 << ((address.clamp(cell, cell + CELL) - cell) / WORD)) - 1;
-                let (dead, bits) = (below(part.start) ^ below(start), self.cell(cell).load(Relaxed));
-                self.cell(cell).store(bits & !(dead | dead << 32), Relaxed);
+            for row in (start / ROW * ROW..part.start).step_by(ROW) {
+                let below = |address: usize| (1u64 << ((address.clamp(row, row + ROW) - row) / WORD)) - 1;
+                let (dead, bits) = (below(part.start) ^ below(start), self.row(row).load(Relaxed));
+                self.row(row).store(bits & !(dead | dead << 32), Relaxed);
                 for word in ones(if poison { bits & dead } else { 0 }) {
                     // SAFETY: an object starts there, and is dead.
-                    unsafe { object::fill(Object::at(cell + word * WORD).range(), POISON) };
+                    unsafe { object::fill(Object::at(row + word * WORD).range(), POISON) };
                 }
             }
-            let first = self.cell(start);
+            let first = self.row(start);
             first.store(first.load(Relaxed) | WHITE << bit_index(start), Relaxed);
             found(start..part.start);
         }
@@ -413,10 +436,10 @@ impl Chunk {
     /// Gives all objects one color. No allocator or marker is using the chunk.
     pub fn paint(self, is_white: bool) {
         let tables = self.tables();
-        for (cells, block) in tables.pieces.chunks(BLOCK / CELL).zip(&tables.blocks) {
-            for cell in cells.iter().filter(|_| block.has_pieces.load(Relaxed)) {
-                let bits = cell.load(Relaxed);
-                cell.store(if is_white { bits | bits << 32 } else { bits & !(bits << 32) }, Relaxed);
+        for (rows, block) in tables.pieces.chunks(BLOCK / ROW).zip(&tables.blocks) {
+            for row in rows.iter().filter(|_| block.has_pieces.load(Relaxed)) {
+                let bits = row.load(Relaxed);
+                row.store(if is_white { bits | bits << 32 } else { bits & !(bits << 32) }, Relaxed);
             }
         }
     }

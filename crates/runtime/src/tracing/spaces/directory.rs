@@ -23,6 +23,15 @@ const HUGE: usize = 1;
 static LEAVES: [AtomicPtr<[AtomicUsize; ENTRIES]>; ENTRIES] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; ENTRIES];
 
+static LOWEST: AtomicUsize = AtomicUsize::new(usize::MAX);
+static HIGHEST: AtomicUsize = AtomicUsize::new(0);
+
+/// The range of addresses in which areas have ever been.
+#[inline(always)]
+pub fn hull() -> Range<usize> {
+    LOWEST.load(Relaxed)..HIGHEST.load(Relaxed)
+}
+
 /// The start of a huge object's area. The flags mean what they do in a chunk.
 pub struct Head {
     end: usize,
@@ -78,6 +87,12 @@ impl Huge {
         self.head().object
     }
 
+    /// Returns whether it was white.
+    #[inline]
+    pub fn mark(self) -> bool {
+        self.head().is_white.load(Relaxed) && self.head().is_white.swap(false, Relaxed)
+    }
+
     pub fn is_dead(self) -> bool {
         self.head().is_white.load(Relaxed) && self.head().is_condemned.load(Relaxed)
     }
@@ -124,6 +139,8 @@ impl Area {
 
     /// Lets [`Self::of`] find the area.
     pub fn enter(self) {
+        LOWEST.fetch_min(self.range().start, Relaxed);
+        HIGHEST.fetch_max(self.range().end, Relaxed);
         self.fill(self.range().start | if matches!(self, Self::Huge(_)) { HUGE } else { 0 });
     }
 

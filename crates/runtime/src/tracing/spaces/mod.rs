@@ -3,6 +3,7 @@
 pub mod allocator;
 mod bitmap;
 pub mod cards;
+pub mod cells;
 pub mod chunk;
 pub mod directory;
 mod free;

@@ -1,10 +1,12 @@
 //! The old generation: chunks, whose holes it hands out in regions, and huge objects.
 
+mod segregated;
 mod sticky;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use self::segregated::Segregated;
 use self::sticky::Young;
 use super::allocator::{Allocator, Supply};
 use super::chunk::{BLOCK, CHUNK, Chunk, Piece, USABLE};
@@ -31,12 +33,11 @@ pub struct Old {
     /// How much more vacant memory that sweep may keep.
     kept_bytes: usize,
     free: FreeLists,
+    segregated: Segregated,
     /// For the objects that never move.
     fixed: Allocator,
     /// The usable size of all areas.
     capacity: usize,
-    /// The range of addresses in which areas have ever been.
-    pub hull: Range<usize>,
     /// Whether new objects start out marked.
     is_marking: bool,
     poison: bool,
@@ -156,18 +157,19 @@ impl Old {
         }
     }
 
-    fn grow(&mut self) -> Option<()> {
+    fn map_chunk(&self) -> Option<Chunk> {
         // A small heap stays small, and starts faster, with ordinary pages.
-        let chunk = Chunk::map(self.capacity > 0 && self.quarantine.is_none())?;
+        Chunk::map(self.capacity > 0 && self.quarantine.is_none())
+    }
+
+    fn grow(&mut self) -> Option<()> {
+        let chunk = self.map_chunk()?;
         self.add(Area::Chunk(chunk));
         self.free.add(Region::of_hole(chunk.usable()));
         Some(())
     }
 
     fn add(&mut self, area: Area) {
-        let range = area.range();
-        let first = if self.hull.is_empty() { range.start } else { self.hull.start };
-        self.hull = first.min(range.start)..self.hull.end.max(range.end);
         area.enter();
         match area {
             Area::Chunk(chunk) => self.chunks.push(chunk),
@@ -296,6 +298,7 @@ impl Old {
             self.unswept.iter().for_each(|chunk| chunk.frontier().store(0, Relaxed));
             self.quarantine = Some(0);
         }
+        self.segregated.clear(self.quarantine.is_some_and(|given| given > 0));
     }
 
     pub fn keep_at_most(&mut self, bytes: usize) {
@@ -333,7 +336,7 @@ impl Old {
     fn sweep_chunk(&mut self) -> bool {
         let Some(chunk) = self.unswept.pop() else { return false };
         self.free.vacant_bytes -= chunk.free_bytes().swap(0, Relaxed) as usize;
-        if self.list_holes(chunk) {
+        if if chunk.is_segregated() { self.list_blocks(chunk) } else { self.list_holes(chunk) } {
             self.chunks.push(chunk);
         } else {
             // SAFETY: it holds no object, and none of it has been listed.

@@ -22,6 +22,7 @@ use self::handshake::{Handshake, State};
 use self::log::Log;
 use self::sampler::Sampler;
 use super::spaces::allocator::Allocator;
+use super::spaces::cells::Cells;
 use super::spaces::nursery::Window;
 use super::tracer::marker::Lists;
 
@@ -59,6 +60,8 @@ pub struct Thread {
     logged: Cell<Window>,
     /// The innermost linked frame. Other threads go by the copy in an anchor.
     pub frames: Cell<usize>,
+    /// The address of its [`Cells`], while compiled code may use them.
+    pub free_lists: Cell<usize>,
     pub log: Log,
     /// It holds the heap's lock, or is about to.
     pub has_heap: AtomicBool,
@@ -81,6 +84,7 @@ const _: () = assert!(
         && offset_of!(Thread, state.may_run) == offset_of!(abi::Thread, may_run)
         && offset_of!(Thread, logged) == offset_of!(abi::Thread, logged_start)
         && offset_of!(Thread, frames) == offset_of!(abi::Thread, frames)
+        && offset_of!(Thread, free_lists) == offset_of!(abi::Thread, free_lists)
 );
 
 rootward_platform::static_thread_local!(thread_symbol!(), abi::THREAD_BYTES);
@@ -125,6 +129,8 @@ pub struct Private {
     pub arguments: Vec<usize>,
     /// For pretenured objects. The thread's allocation buffer is then on loan from it.
     pub allocator: Allocator,
+    /// Once it has allocated for a plain module.
+    pub cells: Option<Box<Cells>>,
     /// For its share of a marking.
     pub marking: Lists,
     /// Under stress, how many more allocations go without a collection.
@@ -172,6 +178,7 @@ impl Thread {
     /// Undoes [`Self::attach`]. The heap is locked, and no longer lists the thread.
     pub fn detach(&self) {
         self.set_barrier(Window::default(), Window::default());
+        self.free_lists.set(0);
         self.state.detach();
         self.log.close();
         // SAFETY: `attach` made the box, and nothing else leads to it now.

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::tracing::object::{Object, flag};
+use crate::tracing::spaces::directory::Area;
 
 #[derive(Default)]
 pub struct Ephemerons {
@@ -18,6 +19,9 @@ pub struct Ephemerons {
 impl Ephemerons {
     pub fn await_key(&mut self, ephemeron: Object, key: Object) {
         key.set_flag(flag::AWAITED);
+        if let Some(Area::Chunk(chunk)) = Area::of(key.address()) {
+            chunk.forget_leaves(key.address());
+        }
         self.waiting.insert((key, ephemeron));
     }
 

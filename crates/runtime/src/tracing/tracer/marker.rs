@@ -6,6 +6,8 @@
 //!
 //! For the blocks that are to be evacuated, a marker also records the slots that point into them.
 
+mod ambiguous;
+
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -46,6 +48,8 @@ pub struct Plan {
     pub is_exact: bool,
     /// Whether only one thread marks and allocates, so that the tables need no atomic instructions.
     pub is_alone: bool,
+    /// Whether any word may be a number.
+    pub is_ambiguous: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -262,7 +266,7 @@ impl Marker<'_> {
         let is_new = self.plan.marks
             && match Area::of(object.address()) {
                 Some(Area::Chunk(chunk)) => chunk.mark(object.address(), self.plan.is_alone),
-                Some(Area::Huge(huge)) => huge.head().is_white.swap(false, Relaxed),
+                Some(Area::Huge(huge)) => huge.mark(),
                 None => false,
             };
         if is_new {
@@ -348,7 +352,12 @@ impl Marker<'_> {
         if !header.is_references() {
             return object.for_each_slot(words, |slot| self.visit(slot));
         }
-        for index in words.start..words.end.min(header.words()) {
+        let words = words.start..words.end.min(header.words());
+        if self.plan.is_ambiguous {
+            // SAFETY: these are words of the object.
+            return unsafe { self.shade_memory(object.slot(words.start).address()..object.slot(words.end).address()) };
+        }
+        for index in words {
             let (slot, word) = (object.slot(index), object.slot(index).get());
             // Null and small numbers lie below every area.
             if word >= CHUNK {
@@ -382,7 +391,9 @@ impl Marker<'_> {
         let is_plain = max_referrers == 0 && !decoder.interior && !is_exact && decoder.has_low_tags();
         let (mut marking, mut other) = (0, 0);
         loop {
-            if !self.lists.grey.is_empty() {
+            if !self.lists.grey.is_empty() && self.plan.is_ambiguous {
+                marking += self.ambiguous_batch();
+            } else if !self.lists.grey.is_empty() {
                 let objects = if is_plain { self.batch::<true>() } else { self.batch::<false>() };
                 self.lists.marked.objects += objects;
                 marking += objects * OBJECT_WORK;

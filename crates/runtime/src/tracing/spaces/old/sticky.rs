@@ -86,6 +86,7 @@ impl Old {
     /// A minor collection has marked all that is reachable, and the threads' allocators have been retired.
     pub unsafe fn sweep_young(&mut self) {
         self.retire_fixed();
+        self.sweep_young_cells();
         let mut regions = self.young.replace(Young::default()).expect("the marks are sticky").regions;
         regions.retain(|region| !region.is_empty());
         regions.sort_unstable_by_key(|region| region.start);

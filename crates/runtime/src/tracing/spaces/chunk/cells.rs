@@ -1,0 +1,178 @@
+//! The tables of a *segregated* chunk, each of whose blocks is cut into the cells of one size class.
+//!
+//! Every cell is a piece for as long as its block has that class, and holes are never joined. So to sweep a cell is
+//! to clear its start bit, and to allocate it is to set that again, 32 words at a time.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use rootward_map::abi::cells::{self, GRANULE};
+use rootward_map::abi::header::{KIND_BYTES, KIND_REFS};
+
+use super::{BLOCK, CHUNK, Chunk, Piece, ROW, boundaries};
+use crate::tracing::object::{self, Header, Object, POISON, WORD, ones};
+
+/// A size and a kind of object, by the index of its free list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Class(pub usize);
+
+impl Class {
+    /// `None` if a payload of this size fits no cell.
+    #[inline(always)]
+    pub fn of(bytes: usize, is_atomic: bool) -> Option<Self> {
+        let kind = if is_atomic { KIND_BYTES } else { KIND_REFS };
+        (bytes as u64 <= cells::MAX_BYTES).then(|| Self(cells::class(bytes as u64, kind) as usize))
+    }
+
+    #[inline(always)]
+    fn is_atomic(self) -> bool {
+        self.0 % 2 == 1
+    }
+
+    /// The size of a cell.
+    #[inline(always)]
+    pub fn bytes(self) -> usize {
+        (self.0 / 2 + 1) * GRANULE as usize
+    }
+
+    pub fn header(self) -> Header {
+        let words = self.bytes() / WORD - 1;
+        if self.is_atomic() { Header::plain(words) } else { Header::references(words) }
+    }
+
+    /// The size of all the cells of a block. The first follows one word, so that payloads are aligned.
+    pub fn block_bytes(self) -> usize {
+        (BLOCK - WORD) / self.bytes() * self.bytes()
+    }
+}
+
+/// How much of a block its objects and its free cells take.
+pub struct Swept {
+    pub class: Class,
+    pub used: usize,
+    pub free: usize,
+}
+
+fn index(address: usize) -> usize {
+    address % CHUNK / BLOCK
+}
+
+impl Chunk {
+    #[inline(always)]
+    pub fn is_segregated(self) -> bool {
+        self.tables().is_segregated.load(Relaxed)
+    }
+
+    /// The chunk is new.
+    pub fn segregate(self) {
+        self.tables().is_segregated.store(true, Relaxed);
+    }
+
+    pub fn whole_blocks(self) -> impl DoubleEndedIterator<Item = usize> {
+        (self.usable().start.next_multiple_of(BLOCK)..self.usable().end / BLOCK * BLOCK).step_by(BLOCK)
+    }
+
+    #[inline(always)]
+    fn class(self, address: usize) -> Option<Class> {
+        usize::from(self.tables().classes[index(address)].load(Relaxed)).checked_sub(1).map(Class)
+    }
+
+    /// The size of the object at an address if a marker need not read it, and otherwise zero.
+    #[inline(always)]
+    pub fn leaf_bytes(self, address: usize) -> usize {
+        usize::from(self.tables().leaf_granules[index(address)].load(Relaxed)) * GRANULE as usize
+    }
+
+    /// Has markers read the header of the object at an address, whatever its class.
+    pub fn forget_leaves(self, address: usize) {
+        self.tables().leaf_granules[index(address)].store(0, Relaxed);
+    }
+
+    fn rows(&self, block: usize) -> &[std::sync::atomic::AtomicU64] {
+        &self.tables().pieces[block % CHUNK / ROW..][..BLOCK / ROW]
+    }
+
+    /// Cuts a block that has no objects into free cells.
+    pub fn format(self, block: usize, class: Class) {
+        let granules = if class.is_atomic() { class.bytes() / GRANULE as usize } else { 0 };
+        self.tables().leaf_granules[index(block)].store(granules as u8, Relaxed);
+        self.touch(block..block + BLOCK);
+        if self.class(block) == Some(class) {
+            return;
+        }
+        self.tables().classes[index(block)].store(class.0 as u8 + 1, Relaxed);
+        let words = class.bytes() / WORD;
+        let (pattern, mut next) = ((0..32).step_by(words).fold(0u32, |bits, word| bits | 1 << word), 1);
+        for row in self.rows(block) {
+            let holes = pattern.checked_shl(next).unwrap_or(0);
+            row.store(u64::from(holes) << 32, Relaxed);
+            next = holes.checked_ilog2().map_or(next, |last| last + words as u32) - 32;
+        }
+        // The last cell would not fit.
+        let rest = block + WORD + class.block_bytes();
+        self.row(rest).store(self.row(rest).load(Relaxed) & !(super::WHITE << super::bit_index(rest)), Relaxed);
+    }
+
+    /// The free cells that start in a row, by their first words.
+    #[inline(always)]
+    pub fn free_cells(self, row: usize) -> u32 {
+        let bits = self.row(row).load(Relaxed);
+        (bits >> 32 & !bits) as u32
+    }
+
+    /// Makes objects of free cells, which have their headers. `is_shared` says that markers may be at work.
+    #[inline(always)]
+    pub fn publish_cells(self, row: usize, cells: u32, is_black: bool, is_shared: bool) {
+        let (row, change) = (self.row(row), u64::from(cells) | u64::from(if is_black { cells } else { 0 }) << 32);
+        if is_shared {
+            row.fetch_xor(change, Release);
+        } else {
+            row.store(row.load(Relaxed) ^ change, Relaxed);
+        }
+    }
+
+    /// The words of a row that may hold references of black objects.
+    #[inline]
+    pub fn black_words(self, row: usize) -> u32 {
+        if self.class(row).is_none_or(Class::is_atomic) {
+            return 0;
+        }
+        let bits = self.row(row).load(Relaxed);
+        let (inside, black) = (!boundaries(bits), (bits & !(bits >> 32)) as u32);
+        // Adding a bit to the words within pieces carries up to the start of the next.
+        let firsts = black << 1 | u32::from(self.piece(row).1 == Piece::Black);
+        (inside.wrapping_add(firsts) ^ inside) & inside
+    }
+
+    /// Frees the white objects of a block if they `are_dead`, and otherwise makes them black. Gives `None` if the
+    /// block has never had a class. No allocator or marker is using it.
+    pub fn sweep_cells(self, block: usize, are_dead: bool, poison: bool) -> Option<Swept> {
+        let (class, mut objects) = (self.class(block)?, 0);
+        for (address, row) in (block..).step_by(ROW).zip(self.rows(block)).filter(|_| poison && are_dead) {
+            let bits = row.load(Relaxed);
+            // SAFETY: an object starts there, and is dead.
+            ones(bits & bits >> 32).for_each(|word| unsafe { object::fill(Object::at(address + word * WORD).range(), POISON) });
+        }
+        let dead = if are_dead { u32::MAX } else { 0 };
+        for pair in self.rows(block).as_chunks::<2>().0 {
+            let sweep = |row: &std::sync::atomic::AtomicU64| {
+                let bits = row.load(Relaxed);
+                let live = bits as u32 & !((bits >> 32) as u32 & dead);
+                row.store(u64::from(live) | u64::from(boundaries(bits) & !live) << 32, Relaxed);
+                u64::from(live)
+            };
+            objects += (sweep(&pair[0]) | sweep(&pair[1]) << 32).count_ones() as usize;
+        }
+        let used = objects * class.bytes();
+        Some(Swept { class, used, free: class.block_bytes() - used })
+    }
+
+    /// Ends the chunk's condemnation, and returns whether there was one.
+    pub fn take_condemned(self) -> bool {
+        self.tables().is_condemned.swap(false, Relaxed)
+    }
+}
+
+pub fn block_of(address: usize) -> Range<usize> {
+    address / BLOCK * BLOCK..address / BLOCK * BLOCK + BLOCK
+}
