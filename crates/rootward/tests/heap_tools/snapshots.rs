@@ -247,6 +247,23 @@ fn a_namer_that_allocates_is_told_so() {
 }
 
 #[test]
+fn an_older_file_is_replaced_only_by_a_whole_one() {
+    let scratch = scenes(&[]);
+    let shell = |script: &str| scratch.tool("sh", &["-c", script]).ok();
+    shell("mkdir out; echo older > out/file; chmod 600 out/file; ln -s out/file snapshot");
+    for path in ["out/file", "snapshot", "out/new", "/dev/fd/3 3>> out/file"] {
+        shell(&format!("ulimit -f 1; ./program cannot_write {path}"));
+        assert_eq!(shell("ls out; cat out/file"), "file\nolder\n", "{path}");
+    }
+    play(&scratch, "named_roots", &[]).ok();
+    assert_eq!(shell("ls out; stat -c %a out/file; readlink snapshot"), "file\n600\nout/file\n");
+    assert_eq!(report(&scratch, &["out/file"])["total"], nodes(2101));
+
+    shell("ROOTWARD_MAX_HEAP=8M ROOTWARD_SNAPSHOT=/dev/stdout ./program leak_elsewhere | cat > piped");
+    assert!(report(&scratch, &["piped"])["total"]["bytes"].as_u64().unwrap() > 6 << 20);
+}
+
+#[test]
 fn a_cut_or_foreign_file_is_refused() {
     let scratch = scenes(&[]);
     play(&scratch, "named_roots", &[("ROOTWARD_PROFILE", "profile"), ("ROOTWARD_TRACE", "trace")]).ok();
