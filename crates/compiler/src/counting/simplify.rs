@@ -13,7 +13,7 @@
 
 use super::tail_calls;
 use crate::diagnostic::{Diagnostic, Fallible, refuse};
-use crate::ir::calls::{self, STATEPOINT};
+use crate::ir::calls::{self, DEOPTIMIZE, STATEPOINT};
 use crate::ir::place;
 use crate::llvm::{Builder, Call, EQ, Kind, Module, Tail, Type, Value, op};
 use crate::transform::{aggregates, undefined};
@@ -70,7 +70,7 @@ fn check(instruction: Value) -> Fallible {
     let (cause, remedy) = match instruction.opcode() {
         _ if is_scalable(instruction.ty()) => ("a scalable vector of references", "use a fixed-width vector"),
         _ if instruction.calls(STATEPOINT) => ("an explicit statepoint", "make it an ordinary call"),
-        _ if instruction.calls("llvm.experimental.deoptimize") => {
+        _ if instruction.calls(DEOPTIMIZE) => {
             ("references in a frame that may be deoptimized", "call the deoptimizer as an ordinary function")
         }
         Some(op::Invoke) if calls::returns_twice(instruction) => {

@@ -332,6 +332,11 @@ pub fn may_lose_registers(call: Value) -> bool {
     may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
 }
 
+/// The declarations of [`DEOPTIMIZE`], of which there is one for each type of result.
+pub fn deoptimize_intrinsics(module: &Module) -> impl Iterator<Item = Value> {
+    module.functions().into_iter().filter(|function| function.name().starts_with(DEOPTIMIZE))
+}
+
 /// The values of a call's `deopt` bundle.
 pub fn deopt_state(instruction: Value) -> Option<Vec<Value>> {
     instruction.is_call().then(|| instruction.bundle("deopt"))?

@@ -7,7 +7,7 @@ use rootward_analysis::Slots;
 use rootward_map::abi::symbol;
 
 use super::frame::Frame;
-use crate::ir::calls::{self, DEOPTIMIZE};
+use crate::ir::calls;
 use crate::ir::place::Place;
 use crate::llvm::{Builder, Call, Module, Value, word_bytes};
 use crate::transform::edges;
@@ -26,9 +26,7 @@ const HANDLER: &str = "__llvm_deoptimize";
 /// +%result = call i64 @__llvm_deoptimize(i32 %why) [ "deopt"(i32 7) ]
 /// ```
 pub fn call_handler(module: &Module) {
-    let intrinsics =
-        module.functions().into_iter().filter(|function| function.name().starts_with(DEOPTIMIZE));
-    for call in Vec::from_iter(intrinsics.flat_map(Value::users)) {
+    for call in Vec::from_iter(calls::deoptimize_intrinsics(module).flat_map(Value::users)) {
         let ty = call.ty().function(&Vec::from_iter(call.arguments().map(Value::ty)));
         Call { ty, callee: module.declare(HANDLER, ty), ..Call::of(call) }.replace(module, call);
     }

@@ -12,14 +12,13 @@
 //! ```
 
 use crate::ir::call_graph::{self, calls_of};
-use crate::ir::calls::{self, DEOPTIMIZE};
+use crate::ir::calls;
 use crate::llvm::{Module, Value};
 use crate::transform::attributes;
 
 pub fn forbid_inlining(module: &Module) {
     let has_state = |call: &Value| calls::deopt_state(*call).is_some();
-    let functions = module.functions();
-    let intrinsics = functions.iter().copied().filter(|function| function.name().starts_with(DEOPTIMIZE));
+    let (functions, intrinsics) = (module.functions(), calls::deoptimize_intrinsics(module));
     let deoptimizing =
         call_graph::closure(intrinsics, |callee| calls_of(callee).filter(has_state).map(Value::function));
     for function in functions.into_iter().filter(|it| deoptimizing.contains(it) && !it.is_declaration()) {

@@ -10,11 +10,9 @@
 //! +%offset = sub i64 %a.bits, %base.bits
 //! ```
 
-use crate::ir::calls::{BASE_OF, LEAF, OFFSET_OF};
+use crate::ir::calls::{BASE_OF, DEOPTIMIZE, LEAF, OFFSET_OF};
 use crate::llvm::{Builder, Call, Module, Position, Value};
 use crate::transform::rooted::base_of;
-
-const DEOPTIMIZE: &str = "llvm.experimental.deoptimize";
 
 /// Returns whether the function now asks for the base of some reference.
 pub fn expand(module: &Module, function: Value) -> bool {
