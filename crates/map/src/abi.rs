@@ -3,6 +3,7 @@
 //! Nothing here may change within one [`VERSION`], and every runtime serves all earlier versions.
 
 pub mod counted;
+pub mod indirect;
 pub mod linked;
 
 use crate::Tags;
@@ -317,8 +318,12 @@ pub mod symbol {
     /// no collection relies on barriers any more. Never collects.
     pub const DISTRUST_BARRIERS: &str = "rootward_abi_distrust_barriers";
     /// From version 2, `(function)`: this native function, unless it is null, is about to get a word that may lead to
-    /// the heap. Never collects.
+    /// the heap. The address is one more if [`WROTE_INDIRECTLY`] follows the call. Never collects.
     pub const CALLS_NATIVE: &str = "rootward_abi_calls_native";
+    /// From version 2, `(reach, result, first, second, third)`: a function of [`super::indirect`] has returned this
+    /// result, and had these operands. Result and first operand are -1 and 0 if the function was the program's own.
+    /// Never collects.
+    pub const WROTE_INDIRECTLY: &str = "rootward_abi_wrote_indirectly";
     /// From version 2, Boehm's function `GC_name` is this and `name`.
     pub const BOEHM_PREFIX: &str = "rootward_gc_";
 

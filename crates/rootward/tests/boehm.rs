@@ -57,10 +57,10 @@ fn on_aarch64() {
     let Some(scratch) = scratch().filter(|_| support::has_aarch64()) else { return };
     std::os::unix::fs::symlink("/usr/include/gc", scratch.path("gc")).unwrap();
     let library = scratch.native_c(source("library.c"), &["--target=aarch64-linux-gnu"]);
-    for name in ["words.c", "native.c"] {
+    for (name, arguments) in [("words.c", &[][..]), ("native.c", &[]), ("indirect.c", &["at_once"])] {
         let inputs = [&source(name), &*library, "-I", "gc"];
         scratch.rootward(&[&["build", ALL, "--target", AARCH64, "-o", "program"], &inputs[..]].concat()).ok();
-        assert_eq!(scratch.emulate("program", &[], MINOR_STRESS).ok(), DONE);
+        assert_eq!(scratch.emulate("program", arguments, MINOR_STRESS).ok(), DONE);
     }
 }
 
@@ -110,6 +110,82 @@ fn native_code_may_keep_and_link_objects() {
     assert!(!scratch.run("program", &["vouched"], LOG).exits(0).stderr.contains(ONLY_FULL));
     let ended = scratch.run("program", &["hidden"], MINOR_STRESS).exits(134);
     assert!(ended.stderr.contains("missed write barrier") && ended.stderr.contains("GC_end_stubborn_change"));
+}
+
+#[test]
+fn the_c_library_may_write_objects_that_it_was_not_given() {
+    let Some(scratch) = scratch() else { return };
+    runs_on_boehm(&scratch, "indirect.c", &["at_once"]);
+    for options in [&["-O0"][..], &["-O2", "-D_FORTIFY_SOURCE=2"], &["--threads", "-DGC_THREADS"]] {
+        scratch.rootward(&[&["build", ALL, &source("indirect.c"), "-o", "program"], options].concat()).ok();
+        for scene in ["at_once", "harmless", "aio", "list", "memory", "buffer", "pointer"] {
+            let ended = scratch.run("program", &[scene], &[MINOR_STRESS, LOG].concat()).exits(0);
+            let keeps_minor = matches!(scene, "at_once" | "harmless");
+            assert!(
+                ended.stdout == DONE && ended.stderr.contains(ONLY_FULL) != keeps_minor,
+                "{scene}: {ended:?}"
+            );
+            assert_eq!(scratch.run("program", &[scene], MARKING_STRESS).ok(), DONE);
+        }
+    }
+    assert_eq!(scratch.jit(&[ALL, &source("indirect.c"), "--", "pointer"], MINOR_STRESS).ok(), DONE);
+}
+
+#[test]
+fn a_function_of_the_program_may_have_the_name_of_such_a_one() {
+    let scratch = Scratch::new();
+    let iconv = "long iconv(long a, long b, long c, long d)";
+    scratch.write("own.c", format!("{iconv} {{ return a + b + c + d; }}"));
+    scratch.write("main.c", format!("{iconv};\nint main(void) {{ return iconv(1, 2, 3, 4); }}"));
+    scratch.rootward(&["build", ALL, "main.c", "own.c", "-o", "program"]).ok();
+    scratch.run("program", &[], MINOR_STRESS).exits(10);
+}
+
+#[test]
+fn the_cxx_library_may_allocate_from_the_heap() {
+    let Some(scratch) = scratch() else { return };
+    runs_everywhere(&scratch, &[&source("operator_new.cc")], &[]);
+}
+
+#[test]
+fn threads_without_the_flag_get_a_warning() {
+    let scratch = Scratch::new();
+    let headers = "#include <future>\n#include <thread>\n#include <pthread.h>\n#include <threads.h>\n";
+    for body in [
+        "std::thread([] {}).join()",
+        "std::async(std::launch::async, [] {}).get()",
+        "pthread_t t; pthread_create(&t, 0, [](void *p) { return p; }, 0), pthread_join(t, 0)",
+        "thrd_t t; thrd_create(&t, [](void *) { return 0; }, 0), thrd_join(t, 0)",
+    ] {
+        scratch.write("program.cc", format!("{headers}int main() {{ {body}; }}"));
+        let built = scratch.rootward(&["build", ALL, "program.cc", "-o", "program"]).exits(0);
+        assert!(built.stderr.contains("warning") && built.stderr.contains("[needs-threads]"), "{built:?}");
+        scratch.run("program", &[], &[]).ok();
+        scratch.rootward(&["check", ALL, "--threads", "--strict", "program.cc"]).ok();
+    }
+    let allocates = "std::thread([] { rootward_alloc_bytes(8); }).join()";
+    scratch.write("program.cc", format!("{headers}#include <rootward.h>\nint main() {{ {allocates}; }}"));
+    scratch.rootward(&["build", ALL, "-O0", "program.cc", "-o", "program"]).exits(0);
+    scratch.run("program", &[], &[]).refused(&["a second thread", "--threads"]);
+}
+
+#[test]
+fn writes_that_nothing_tells_of_get_a_warning() {
+    let scratch = Scratch::new();
+    let headers = "#include <fstream>\n#include <net/if.h>\n#include <sys/ioctl.h>\nextern \"C\" void GC_end_stubborn_change(void *);\n";
+    let check = |body: &str| {
+        scratch.write("program.cc", format!("{headers}void f(char *p, std::filebuf &file) {{ {body}; }}"));
+        scratch.rootward(&["check", ALL, "--strict", "program.cc"])
+    };
+    for body in [
+        r#"asm volatile("syscall" : : "r"(p) : "memory")"#,
+        "struct { long n; char *p; } list = {8, p}; ioctl(0, SIOCGIFCONF, &list)",
+        "file.pubsetbuf(p, 8)",
+    ] {
+        check(body).refused(&["[unseen-write]", "GC_end_stubborn_change"]);
+        check(&format!("{body}; GC_end_stubborn_change(p)")).ok();
+    }
+    check(r#"winsize size; ioctl(0, TIOCGWINSZ, &size); asm volatile("nop" : : "r"(p) : "memory")"#).ok();
 }
 
 #[test]

@@ -8,7 +8,7 @@
 //! | [`stale_addresses`] | an object's address that is kept as an integer or raw pointer over a safepoint |
 //! | [`memory`], [`unions`] | a reference in memory that no collector scans |
 //! | [`words`] | a reference that is loaded as an integer and kept over a safepoint |
-//! | [`plain`] | memory that only Boehm's collector would scan, under `--references=all` |
+//! | [`plain`] | what only Boehm's collector would scan or see, under `--references=all` |
 //! | [`stack_maps`] | a root that LLVM's stack maps cannot describe, for `rewrite` |
 //! | [`unrelocated`] | a use that a statepoint has not relocated, in code that is already lowered |
 

@@ -191,7 +191,7 @@ fn never_collects(function: Value) -> bool {
     let name = function.name();
     name.starts_with("llvm.")
         || name.starts_with(PLACEHOLDER_PREFIX) && function.is_declaration()
-        || name == symbol::IGNORE_SAFEPOINTS
+        || [symbol::IGNORE_SAFEPOINTS, symbol::WROTE_INDIRECTLY].contains(&&*name)
         || [symbol::DIRTY_CARDS, symbol::DISTRUST_BARRIERS, symbol::CALLS_NATIVE].contains(&&*name)
         || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE, symbol::ESCAPE]
             .contains(&&*name)

@@ -201,6 +201,10 @@ impl<'m> Builder<'m> {
         }
     }
 
+    pub fn sign_extend(&self, value: Value, to: Type) -> Value {
+        Value(unsafe { LLVMBuildSExt(self.raw, value.0, to.0, UNNAMED) })
+    }
+
     /// The same bits as another type of the same size. Neither has pointers.
     pub fn bit_cast(&self, value: Value, to: Type) -> Value {
         Value(unsafe { LLVMBuildBitCast(self.raw, value.0, to.0, UNNAMED) })

@@ -158,6 +158,14 @@ impl Value {
         self.is_a(LLVMIsAInlineAsm)
     }
 
+    /// The instructions of inline assembly.
+    pub fn assembly_text(self) -> Option<String> {
+        let mut len = 0;
+        let text =
+            self.is_inline_assembly().then(|| unsafe { LLVMGetInlineAsmAsmString(self.0, &mut len) })?;
+        Some(String::from_utf8_lossy(unsafe { bytes(text, len) }).into_owned())
+    }
+
     /// Whether this inline assembly has instructions, and says that they write memory.
     pub(super) fn assembly_writes_memory(self) -> bool {
         let (mut text_len, mut len) = (0, 0);

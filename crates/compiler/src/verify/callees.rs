@@ -79,7 +79,7 @@ const INTRINSICS: [(&str, Role); 14] = [
 ];
 
 /// The runtime's functions that never collect.
-const LEAVES: [&str; 11] = [
+const LEAVES: [&str; 12] = [
     symbol::CALLS_NATIVE,
     symbol::DIRTY_CARDS,
     symbol::DISTRUST_BARRIERS,
@@ -91,6 +91,7 @@ const LEAVES: [&str; 11] = [
     symbol::ESCAPE,
     symbol::REGISTER,
     symbol::UNREGISTER,
+    symbol::WROTE_INDIRECTLY,
 ];
 const RETURNING_TWICE: [&str; 5] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "llvm.eh.sjlj.setjmp"];
 /// The bit of the `memory` attribute for writes through arguments.

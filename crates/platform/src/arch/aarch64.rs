@@ -285,3 +285,32 @@ pub unsafe extern "C" fn call_on_stack(data: *mut c_void, function: Callback, to
         ".cfi_endproc"
     )
 }
+
+/// C's `va_list`.
+#[repr(C)]
+pub struct VaList {
+    stack: *const usize,
+    general_top: *const usize,
+    vector_top: *const usize,
+    general_offset: i32,
+    vector_offset: i32,
+}
+
+impl VaList {
+    /// Takes an integer or a pointer.
+    ///
+    /// # Safety
+    /// The frame that started the list is live, and the stack goes on for another word.
+    pub unsafe fn next_word(&mut self) -> usize {
+        // SAFETY: the caller's obligation. The offset is negative while saved registers are left.
+        unsafe {
+            if self.general_offset < 0 {
+                self.general_offset += 8;
+                *self.general_top.byte_offset(self.general_offset as isize - 8)
+            } else {
+                self.stack = self.stack.add(1);
+                *self.stack.sub(1)
+            }
+        }
+    }
+}

@@ -282,3 +282,31 @@ pub unsafe extern "C" fn call_on_stack(data: *mut c_void, function: Callback, to
         ".cfi_endproc"
     )
 }
+
+/// C's `va_list`.
+#[repr(C)]
+pub struct VaList {
+    general_offset: u32,
+    vector_offset: u32,
+    stack: *const usize,
+    registers: *const usize,
+}
+
+impl VaList {
+    /// Takes an integer or a pointer.
+    ///
+    /// # Safety
+    /// The frame that started the list is live, and the stack goes on for another word.
+    pub unsafe fn next_word(&mut self) -> usize {
+        // SAFETY: the caller's obligation. Six registers are saved.
+        unsafe {
+            if self.general_offset < 6 * 8 {
+                self.general_offset += 8;
+                *self.registers.byte_add(self.general_offset as usize - 8)
+            } else {
+                self.stack = self.stack.add(1);
+                *self.stack.sub(1)
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rootward_map::abi::indirect::Reach;
 use rootward_map::abi::{Module, Region, flag};
 use rootward_platform::os::process;
 use rootward_platform::os::threads::is_main_thread;
@@ -151,7 +152,10 @@ pub unsafe extern "C" fn register(module: *const Module) {
     drop(heap);
     if stops_moving {
         trust::find_system_code();
+        #[cfg(not(portable))]
+        mutator::indirect::find_writers();
         mutator::while_running(|thread| world::collect(thread, Cause::StopMoving));
+        barrier::HAS_PLAIN_MODULES.store(true, Ordering::Relaxed);
     } else if is_first {
         mutator::while_running(|_| ());
     }
@@ -209,6 +213,15 @@ exports! {
 
     extern "C" fn calls_native(function: usize) {
         trust::note_native_call(function);
+        #[cfg(not(portable))]
+        mutator::indirect::note_native_call(function);
+    }
+
+    #[cfg_attr(portable, expect(unused_variables, reason = "no module is plain"))]
+    extern "C" fn wrote_indirectly(reach: Reach, result: isize, first: usize, second: usize, third: usize) {
+        #[cfg(not(portable))]
+        // SAFETY: compiled code passes what the call was given, just after it.
+        unsafe { mutator::indirect::after_call(reach, result, [first, second, third]) };
     }
 
     extern "C" fn escape(word: usize, base: usize) {

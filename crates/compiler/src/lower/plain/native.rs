@@ -4,14 +4,16 @@
 //!
 //! - Needs: tail calls are `musttail`, and no call has been moved to a thunk.
 //! - Ensures: each object that native or typed code is given to write is exposed. The runtime hears of native code
-//!   that could reach further. While such code may collect, a word of the caller's frame holds
-//!   [`rootward_map::abi::native_call_mark`], so that the newer frames are read whole.
+//!   that could reach further, and of what the C library writes [`indirect`]ly. While native code may collect, a
+//!   word of the caller's frame holds [`rootward_map::abi::native_call_mark`], so that the newer frames are read whole.
 //!
 //! ```diff
 //! +; if @sort has no marker: expose %array, name @sort to the runtime, and set the mark
 //!  call void @sort(ptr %array)
 //! +store i64 0, ptr %mark
 //! ```
+
+mod indirect;
 
 use rootward_map::abi::symbol;
 
@@ -53,11 +55,16 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Option<Value> {
     }
     foreign.retain(|&call| may_be_native(calls, call));
     edges::isolate_returns(module, &foreign);
+    indirect::report_allocator(module, calls, function);
     let mut mark = None;
     for call in foreign {
+        let is_reported = indirect::report_call(module, call);
+        // `syscall`, `ioctl` and assembly take an address as an integer just as well.
+        let takes_integers = call.callee().is_inline_assembly()
+            || call.call_type().is_variadic() && call.called_function().and_then(library::behavior).is_none();
         let written = |&(index, argument): &(usize, Value)| {
             // Even text and numbers may be an address here, as when `read` takes one from a pipe.
-            is_pointer(argument)
+            (is_pointer(argument) || takes_integers && argument.ty().is_word() && !argument.is_constant())
                 && !contents::is_only_read(call, index)
                 && barriers::may_be_scanned(module, argument)
         };
@@ -82,7 +89,8 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Option<Value> {
             }
             builder.only_if(call, is_foreign, Odds::Unlikely);
             if may_reach_heap {
-                let native = builder.select(is_managed, module.i64(0), builder.bits(callee));
+                let address = builder.offset(callee, is_reported.into());
+                let native = builder.select(is_managed, module.i64(0), builder.bits(address));
                 module
                     .mark(builder.call_named(symbol::CALLS_NATIVE, module.void(), &[native]), &["nounwind"]);
             }

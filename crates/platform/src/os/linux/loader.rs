@@ -149,6 +149,16 @@ pub fn definition(name: &CStr) -> usize {
     unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) as usize }
 }
 
+/// The same for a name that may have none, which leaves no error for the program's `dlerror`.
+pub fn optional_definition(name: &CStr) -> usize {
+    let address = definition(name);
+    if address == 0 {
+        // SAFETY: it takes nothing, and its result is not read.
+        unsafe { libc::dlerror() };
+    }
+    address
+}
+
 /// The first definition in the executable and in the libraries whose names all images see.
 pub fn global_definition(name: &CStr) -> usize {
     // SAFETY: the handle is the program's, and the name is a C string.

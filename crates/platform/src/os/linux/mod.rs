@@ -1,6 +1,8 @@
 //! Linux, with glibc or musl, and ELF.
 
 #[cfg(not(portable))]
+pub mod buffers;
+#[cfg(not(portable))]
 pub mod images;
 pub mod limits;
 #[cfg(not(portable))]

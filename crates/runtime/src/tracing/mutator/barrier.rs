@@ -1,13 +1,21 @@
 //! The slow paths of the write barrier. They may run in a signal handler, so they never wait for a lock.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rootward_map::abi::EXPOSED;
 
 use super::resume;
 use crate::tracing::collector::try_heap;
 use crate::tracing::decoder::tagging;
 use crate::tracing::object::{Slot, WORD};
+use crate::tracing::spaces::directory::Area;
 use crate::tracing::threads::Thread;
 use crate::tracing::threads::handshake::Status;
+
+/// Whether a plain module has been loaded, so that every object lies in an [`Area`].
+pub static HAS_PLAIN_MODULES: AtomicBool = AtomicBool::new(false);
 
 /// Logs a slot that was given a reference, or an object that is exposed.
 #[inline]
@@ -21,6 +29,11 @@ pub extern "C" fn remember(word: usize) {
 #[cold]
 fn flush_and_log(thread: &'static Thread, word: usize) {
     if thread.state.is(Status::Detached) {
+        // Plain code exposes whatever it hands to native code, also on a thread that never uses the heap.
+        let probe = (word & !EXPOSED as usize).wrapping_sub(1);
+        if HAS_PLAIN_MODULES.load(Relaxed) && Area::of(probe).is_none() {
+            return;
+        }
         resume(thread);
     }
     if !thread.log.is_busy()

@@ -3,6 +3,8 @@
 pub mod allocate;
 pub mod barrier;
 pub mod foreign;
+#[cfg(not(portable))]
+pub mod indirect;
 pub mod inspect;
 pub mod lifecycle;
 pub mod lookup;
