@@ -191,7 +191,7 @@ fn never_collects(function: Value) -> bool {
     let name = function.name();
     name.starts_with("llvm.")
         || name.starts_with(PLACEHOLDER_PREFIX) && function.is_declaration()
-        || name == symbol::IGNORE_SAFEPOINTS
+        || [symbol::IGNORE_SAFEPOINTS, symbol::WROTE_INDIRECTLY].contains(&&*name)
         || [symbol::DIRTY_CARDS, symbol::DISTRUST_BARRIERS, symbol::CALLS_NATIVE].contains(&&*name)
         || [symbol::KEEP_ALIVE, symbol::REMEMBER, symbol::REMEMBER_RANGE, symbol::LEAVE, symbol::ESCAPE]
             .contains(&&*name)
@@ -330,6 +330,11 @@ pub fn may_lose_frame_register(call: Value) -> bool {
 /// Whether a callee may overwrite the frame register or the base register without saving it.
 pub fn may_lose_registers(call: Value) -> bool {
     may_lose_frame_register(call) || call.convention() == Convention::PRESERVE_NONE
+}
+
+/// The declarations of [`DEOPTIMIZE`], of which there is one for each type of result.
+pub fn deoptimize_intrinsics(module: &Module) -> impl Iterator<Item = Value> {
+    module.functions().into_iter().filter(|function| function.name().starts_with(DEOPTIMIZE))
 }
 
 /// The values of a call's `deopt` bundle.
