@@ -19,7 +19,7 @@ const TARGETS: [(&str, &[u8]); 2] = [
     ("aarch64-unknown-linux-gnu", &[0x00, 0x00, 0x80, 0x52, 0xc0, 0x03, 0x5f, 0xd6]),
 ];
 /// Each is a variant of `Library`, and in lower case a feature of the package.
-const LIBRARIES: [&str; 3] = ["Tracing", "Counted", "Roots"];
+const LIBRARIES: [&str; 4] = ["Tracing", "Typed", "Counted", "Roots"];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
     let mut table = String::from("&[\n");
     if env::var_os("CLIPPY_ARGS").is_none() {
         let (program, host) = (env::var("CARGO")?, env::var("TARGET")?);
-        let cargo = |action| package::cargo(&program, &out, action);
+        let cargo = |action| package::cargo(&program, &out, &sources, action);
         // Our locked versions are used if they are at hand, and otherwise the newest that are.
         if package::write(&out, &sources)?
             && !cargo("fetch").args(["--offline", "--target", &host]).output()?.status.success()

@@ -76,7 +76,7 @@ fn build_one(library: Library, triple: &str, rustc: &Path, builds_std: bool) -> 
     let lock = fs::File::create(work.join("lock"))?;
     lock.lock()?;
     package::write(&work, &SOURCES.1)?;
-    let mut cargo = package::cargo(rustc.with_file_name("cargo"), &work, "build");
+    let mut cargo = package::cargo(rustc.with_file_name("cargo"), &work, &SOURCES.1, "build");
     cargo.env("RUSTC", rustc).stderr(std::io::stderr());
     if !can_unwind {
         cargo.env("CARGO_PROFILE_ARCHIVE_PANIC", "abort");

@@ -12,6 +12,8 @@ mod package;
 pub enum Library {
     /// `rootward.h` on the tracing heap.
     Tracing,
+    /// The same for a program that never meets a module with `--references=all`.
+    Typed,
     /// `rootward.h` on the counted heap.
     Counted,
     /// `rootward_roots.h`, for a collector of the user's.

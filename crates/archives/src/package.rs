@@ -29,6 +29,7 @@ crate-type = ["staticlib"]
 
 [features]
 tracing = ["runtime", "rootward-runtime/export-tracing"]
+typed = ["tracing", "rootward-runtime/typed-only"]
 counted = ["runtime", "rootward-runtime/export-counted"]
 runtime = ["dep:rootward-runtime"]
 roots = ["rootward-roots/export"]
@@ -105,11 +106,15 @@ pub fn has_standard_library(rustc: &Path, triple: &str) -> Result<bool> {
 }
 
 /// The outer build's flags, such as `target-cpu=native`, are for the compiler and not for the
-/// programs that it links.
-pub fn cargo(program: impl AsRef<Path>, package: &Path, action: &str) -> Command {
+/// programs that it links. Those should not have the paths of the `sources` either.
+pub fn cargo(program: impl AsRef<Path>, package: &Path, sources: &[&str], action: &str) -> Command {
+    let flags =
+        sources.iter().zip(CRATES).map(|(source, name)| format!("--remap-path-prefix={source}/src={name}"));
     let mut cargo = Command::new(program.as_ref());
     cargo.current_dir(package).arg(action);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    cargo
+        .env("CARGO_ENCODED_RUSTFLAGS", Vec::from_iter(flags).join("\x1f"))
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
     cargo
 }
 

@@ -246,7 +246,8 @@ pub struct Options {
 
 impl Options {
     /// Whether the module is a plain one, in which any word may be a reference.
-    pub(crate) fn is_plain(&self) -> bool {
+    /// Whether any pointer may be a reference.
+    pub fn is_plain(&self) -> bool {
         self.references == References::All
     }
 

@@ -26,7 +26,9 @@ use crate::unit::Unit;
 /// `flags` are those that lowering found.
 pub fn add(unit: &Unit, flags: u32) -> Fallible {
     let (module, options) = (&unit.module, &unit.options);
+    let has_main = module.function("main").is_some_and(|main| !main.is_declaration() && !main.is_local());
     let heap = match options.heap {
+        Heap::Tracing if has_main => flag::TRACING | flag::MAIN,
         Heap::Tracing => flag::TRACING,
         Heap::Counted => flag::COUNTED,
         Heap::External => 0,

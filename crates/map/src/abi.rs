@@ -98,7 +98,8 @@ pub mod header {
 }
 
 /// Where a module with [`flag::ALL_REFERENCES`] gets small objects. The head of a free list is zero, or the address
-/// of the payload of an object that is complete. That is zeroed but for its first word, which is the next head.
+/// of the payload of an object that is complete. Its first word is the next head. The others are zero if it is an
+/// array of references.
 pub mod cells {
     use super::{HEADER_BYTES, header};
 
@@ -245,6 +246,8 @@ pub mod flag {
     /// From version 2: compiled with `--references=all`. Once such a module is loaded no object moves, and every
     /// root and field is ambiguous. A word with [`super::header::FRESH`] alone may stand between objects, to align them.
     pub const ALL_REFERENCES: u32 = 1 << 5;
+    /// From version 2, on the tracing heap: defines `main`.
+    pub const MAIN: u32 = 1 << 6;
     /// From version 2: its frames are [`super::linked`], and have no maps. All modules of a program agree.
     pub const LINKED: u32 = 1 << 7;
     /// Has the user's barrier before writes. This and the next two are the same in all modules of a program.

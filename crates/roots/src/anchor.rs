@@ -40,10 +40,11 @@ impl Anchor {
     #[inline(always)]
     pub fn here() -> Self {
         let mut anchor = MaybeUninit::uninit();
-        // SAFETY: `capture` fills every field.
+        // SAFETY: `capture` fills every field. They are read one by one, since a wider load would wait for the stores.
         unsafe {
             rootward_roots_capture(anchor.as_mut_ptr());
-            anchor.assume_init()
+            let word = |index| anchor.as_ptr().cast::<usize>().add(index).read_volatile();
+            Self { pc: word(0), sp: word(1), frame: word(2), base: word(3) }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The loaded modules, which all agree on the heap, threads and tags, and the roots outside stacks.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rootward_map::Tags;
 use rootward_map::abi::{self, Module, Region, flag};
@@ -199,10 +200,20 @@ impl Registry {
     }
 
     /// Visits each root of the modules' globals, and of the added regions, once.
-    pub fn visit_globals(&mut self, mut visit: impl FnMut(*mut usize)) {
+    pub fn visit_globals(&mut self, visit: impl FnMut(*mut usize)) {
+        self.visit_globals_but(&|_| false, visit);
+    }
+
+    /// The same, but it may leave out a global whose memory `is_read` in another way.
+    #[doc(hidden)]
+    pub fn visit_globals_but(
+        &mut self,
+        is_read: &dyn Fn(Range<usize>) -> bool,
+        mut visit: impl FnMut(*mut usize),
+    ) {
         // SAFETY: modules and regions last until they are taken out, as `register` and `add_region` ask.
         unsafe {
-            self.globals.visit(&mut visit);
+            self.globals.visit(is_read, &mut visit);
             self.regions.values().for_each(|region| visit_region(region, &mut visit));
         }
     }
@@ -258,6 +269,6 @@ impl ThreadLocals {
             self.variables.retain(|id| registry.modules.binary_search_by_key(&id, |&(id, _)| id).is_ok());
         }
         // SAFETY: only loaded modules are left.
-        unsafe { self.variables.visit(visit) }
+        unsafe { self.variables.visit(&|_| false, visit) }
     }
 }

@@ -2,6 +2,7 @@
 //! different types, and still each word is visited once.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use rootward_map::abi::{Region, Run};
 
@@ -40,7 +41,8 @@ pub struct Variables {
 
 #[derive(Debug, Default)]
 struct Merged {
-    disjoint: Vec<Region>,
+    /// Each with its end.
+    disjoint: Vec<(Region, usize)>,
     /// The references of regions that overlap.
     words: Vec<*mut usize>,
 }
@@ -64,11 +66,16 @@ impl Variables {
 
     /// # Safety
     /// Every module that was added and retained is still loaded.
-    pub unsafe fn visit(&mut self, mut visit: impl FnMut(*mut usize)) {
+    pub unsafe fn visit(
+        &mut self,
+        is_read: &dyn Fn(Range<usize>) -> bool,
+        mut visit: impl FnMut(*mut usize),
+    ) {
         // SAFETY: a loaded module's runs can be read.
         unsafe {
             let merged = self.merged.get_or_insert_with(|| merge(&self.listed));
-            merged.disjoint.iter().for_each(|region| visit_region(region, &mut visit));
+            let unread = merged.disjoint.iter().filter(|(region, end)| !is_read(region.start.addr()..*end));
+            unread.for_each(|(region, _)| visit_region(region, &mut visit));
             merged.words.iter().copied().for_each(visit);
         }
     }
@@ -97,7 +104,7 @@ unsafe fn merge(listed: &[(ModuleId, Region)]) -> Merged {
             // SAFETY: the caller's obligation.
             unsafe { visit_region(region, |word| merged.words.push(word)) };
         } else {
-            merged.disjoint.push(*region);
+            merged.disjoint.push((*region, end(region).addr()));
         }
         covered = covered.max(end(region));
     }

@@ -21,6 +21,7 @@ use crate::{Diagnostic, Error, Heap, Options, Output, Result, Severity};
 #[must_use]
 pub struct Linker {
     heap: Heap,
+    is_plain: bool,
     target: Option<String>,
     driver: Option<OsString>,
     shared: bool,
@@ -42,6 +43,8 @@ struct Examined {
     /// Whether any needs the runtime's DLL.
     imports_runtime: bool,
     has_debug_info: bool,
+    /// Whether the program may come to have a module with `--references=all`.
+    may_be_plain: bool,
 }
 
 /// What the linker has written, and what it printed.
@@ -54,7 +57,15 @@ impl Linker {
     /// Makes a position-independent executable, with the runtime of these options' heap and target.
     pub fn new(options: &Options) -> Self {
         let (heap, target) = (options.0.heap, options.0.target.clone());
-        Self { heap, target, driver: None, shared: false, is_static: false, items: Vec::new() }
+        Self {
+            heap,
+            is_plain: options.0.is_plain(),
+            target,
+            driver: None,
+            shared: false,
+            is_static: false,
+            items: Vec::new(),
+        }
     }
 
     /// Adds what [`crate::compile`] made.
@@ -96,7 +107,7 @@ impl Linker {
 
     /// Writes the file, and gives what the linker warned of. After an error, an old file is as it was.
     pub fn link(&self, output: impl AsRef<Path>) -> Result<Vec<Diagnostic>> {
-        let (output, Examined { target, imports_runtime, has_debug_info }) =
+        let (output, Examined { target, imports_runtime, has_debug_info, may_be_plain }) =
             (output.as_ref(), self.examine()?);
         if self.shared && target.is_portable() && target != Target::Windows {
             let cause = format!("on {}, libraries cannot share a heap", target.name());
@@ -105,7 +116,9 @@ impl Linker {
         if self.driver.is_none() {
             Toolchain::of(target).require_library(target).map_err(|refusal| *refusal)?;
         }
-        let archive = &*runtime(self.heap, target)?;
+        let typed = rootward_archives::archive(Library::Typed, Toolchain::of(target).rust);
+        let typed = typed.filter(|_| self.heap == Heap::Tracing && !may_be_plain);
+        let archive = &*typed.map_or_else(|| runtime(self.heap, target), |archive| Ok(archive.into()))?;
         let linked = match (self.shared, self.heap) {
             _ if target == Target::Windows && (self.shared || imports_runtime) => {
                 self.run_with_dll(archive, output)?
@@ -200,6 +213,7 @@ impl Linker {
     /// Also checks the objects against the heap.
     fn examine(&self) -> Result<Examined> {
         let (mut found, mut imports_runtime, mut has_debug_info) = (None, false, false);
+        let mut may_be_plain = self.is_plain || self.shared;
         for item in &self.items {
             let (name, bytes) = match item {
                 Item::Object { name, bytes } => (Cow::from(name), Cow::from(bytes)),
@@ -207,8 +221,12 @@ impl Linker {
                     let bytes = fs::read(path).map_err(|cause| Error::cannot_read(path, cause))?;
                     (path.to_string_lossy(), Cow::from(bytes))
                 }
-                Item::Argument(_) => continue,
+                Item::Argument(argument) => {
+                    may_be_plain |= driver::may_add_code(argument);
+                    continue;
+                }
             };
+            may_be_plain |= !object::brings_no_plain_code(&bytes);
             let object = Configuration::of(&bytes);
             found = found.or(object.target);
             imports_runtime |= dll::is_needed_by(&bytes);
@@ -226,7 +244,12 @@ impl Linker {
             }
         }
         let named = self.target.as_deref().map(Target::parse).transpose().map_err(|refusal| *refusal)?;
-        Ok(Examined { target: named.or(found).unwrap_or(Target::HOST), imports_runtime, has_debug_info })
+        Ok(Examined {
+            target: named.or(found).unwrap_or(Target::HOST),
+            imports_runtime,
+            has_debug_info,
+            may_be_plain,
+        })
     }
 }
 

@@ -99,6 +99,31 @@ fn a_heap_under_load() {
 }
 
 #[test]
+fn objects_of_all_sizes_share_the_heap() {
+    let Some(scratch) = scratch() else { return };
+    runs_everywhere(&scratch, &[&source("sizes.c")], &["400"]);
+    for settings in [&[][..], &[("ROOTWARD_STRESS", "marking,parallel,300")], &[("ROOTWARD_MAX_HEAP", "6M")]]
+    {
+        assert_eq!(scratch.run("program", &["200000"], settings).ok(), DONE);
+    }
+}
+
+#[test]
+fn a_native_main_may_hold_and_link_objects() {
+    let Some(scratch) = scratch() else { return };
+    let (library, main) = (source("native_main.c"), scratch.native_c(source("native_main.c"), &["-O2"]));
+    runs_everywhere(&scratch, &[&library, "-DLIBRARY", &main], &[]);
+    assert!(scratch.run("program", &[], LOG).exits(0).stderr.contains(ONLY_FULL));
+    for flags in [&[][..], &["--threads"]] {
+        scratch
+            .rootward(&[&["build", ALL, "--shared", &library, "-DLIBRARY", "-o", "plain.so"], flags].concat())
+            .ok();
+        scratch.tool("cc", &[&main, "./plain.so", "-o", "host"]).ok();
+        assert_eq!(scratch.run("host", &[], STRESS).ok(), DONE);
+    }
+}
+
+#[test]
 fn native_code_may_keep_and_link_objects() {
     let Some(scratch) = scratch() else { return };
     let library = scratch.native_c(source("library.c"), &[]);
@@ -204,6 +229,24 @@ fn plain_modules_link_with_typed_ones_and_may_be_loaded_later() {
     scratch.rootward(&["build", &source("host.c"), "typed.o", "-o", "host", "-rdynamic"]).ok();
     for settings in SETTINGS {
         assert_eq!(scratch.run("host", &["./mixed.so"], settings).ok(), DONE);
+    }
+}
+
+#[test]
+fn a_program_that_cannot_load_plain_modules_has_no_runtime_for_them() {
+    let Some(scratch) = scratch() else { return };
+    scratch.write("typed.ll", "define i32 @main() {\n ret i32 0\n}\n").write("plain.c", "int number;");
+    scratch.rootward(&["build", ALL, "--shared", "plain.c", "-o", "plain.so"]).ok();
+    scratch.rootward(&["compile", ALL, "plain.c", "-o", "plain.o"]).ok();
+    scratch.rootward(&["compile", "typed.ll", "-o", "typed.o"]).ok();
+    let preloaded = [("LD_PRELOAD", "./plain.so")];
+    scratch.rootward(&["build", "typed.o", "-o", "program"]).ok();
+    assert!(
+        scratch.run("program", &[], &preloaded).exits(1).stderr.contains("link the program with that flag")
+    );
+    for more in [ALL, "plain.o", "./plain.so"] {
+        scratch.rootward(&["build", "typed.o", more, "-o", "program"]).ok();
+        scratch.run("program", &[], &preloaded).ok();
     }
 }
 

@@ -271,13 +271,13 @@ fn settings_are_checked_and_collections_can_be_seen() {
 }
 
 #[test]
-fn an_empty_program_is_under_650_kb() {
+fn an_empty_program_is_under_500_kb() {
     let folder = Scratch::new();
     folder.write("empty.ll", "define i32 @main() {\n ret i32 0\n}\n");
     folder.rootward(&["build", "empty.ll", "-o", "program"]).ok();
     folder.tool("strip", &["program"]).ok();
     let bytes = folder.read("program").len();
-    assert!(bytes < 650_000, "{bytes}");
+    assert!(bytes < 500 << 10, "{bytes}");
 }
 
 #[test]

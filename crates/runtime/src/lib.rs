@@ -5,7 +5,7 @@
 //! Without either, a JIT can host both. Rust code uses either through the safe types of [`native`].
 
 #![cfg_attr(
-    portable,
+    any(portable, feature = "typed-only"),
     allow(
         dead_code,
         unused_imports,
@@ -23,7 +23,7 @@ mod tracing;
 
 mod abi;
 mod api;
-#[cfg(not(portable))]
+#[cfg(not(any(portable, feature = "typed-only")))]
 mod boehm;
 mod callbacks;
 mod counted;

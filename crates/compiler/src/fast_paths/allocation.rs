@@ -191,7 +191,8 @@ pub fn inline_cell(unit: &Unit, call: Value, kind: u64) {
     give_up_if(builder.compare(EQ, lists, pointer.zero()));
     // This is `cells::class` in bytes, since the two heads of a size are as long as a granule.
     let rounded = builder.binary(op::Add, bytes, module.i64(HEADER_BYTES - 1));
-    let heads = builder.advance(lists, builder.binary(op::And, rounded, module.i64(cells::GRANULE.wrapping_neg())));
+    let heads =
+        builder.advance(lists, builder.binary(op::And, rounded, module.i64(cells::GRANULE.wrapping_neg())));
     let head = builder.offset(heads, cells::class(0, kind) * WORD);
     let object = builder.load(pointer, head);
     give_up_if(builder.compare(EQ, object, pointer.zero()));

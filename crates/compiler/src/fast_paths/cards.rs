@@ -3,13 +3,14 @@
 use rootward_map::abi::{EXPOSED, cards, symbol};
 
 use super::thread_state;
-use crate::llvm::{Builder, Linkage, Module, NE, Value, op};
+use crate::llvm::{Builder, Linkage, Module, NE, Odds, UGT, Value, op};
 use crate::unit::Unit;
 
 /// The module's own copy of the table's address, which a constructor sets.
 pub const TABLE: &str = "rootward.cards";
 
-fn table(module: &Module) -> Value {
+/// Also shows the linker that the module is plain.
+pub fn table(module: &Module) -> Value {
     module.variable(TABLE).unwrap_or_else(|| {
         let variable = module.add_variable(TABLE, module.pointer());
         variable.set_initializer(module.pointer().zero());
@@ -46,9 +47,9 @@ pub fn mark(builder: &Builder, address: Value) {
     builder.store(module.int(8).constant(1), builder.advance(start, builder.bits(index)));
 }
 
-/// Marks the cards of so many bytes from an address that has this alignment.
-pub fn mark_bytes(builder: &Builder, address: Value, bytes: Value, alignment: u32) {
-    let module = builder.module;
+/// Marks the cards of so many bytes from an address that has this alignment, before `write`.
+pub fn mark_bytes(module: &Module, write: Value, address: Value, bytes: Value, alignment: u32) {
+    let builder = &Builder::before(module, write);
     match bytes.integer().map(|bytes| bytes as u64) {
         Some(0) => {}
         Some(bytes @ ..=cards::BYTES) => {
@@ -58,7 +59,17 @@ pub fn mark_bytes(builder: &Builder, address: Value, bytes: Value, alignment: u3
             }
         }
         _ => {
-            let arguments = [builder.bits(address), builder.bits(bytes)];
+            let arguments @ [_, length] = [builder.bits(address), builder.bits(bytes)];
+            if !bytes.is_constant() {
+                // Most copies are short, and have no card between their ends.
+                mark(builder, address);
+                mark(builder, builder.advance(address, length));
+                builder.only_if(
+                    write,
+                    builder.compare(UGT, length, module.i64(cards::BYTES)),
+                    Odds::Unlikely,
+                );
+            }
             module.mark(builder.call_named(symbol::DIRTY_CARDS, module.void(), &arguments), &["nounwind"]);
         }
     }

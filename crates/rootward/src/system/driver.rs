@@ -71,6 +71,14 @@ pub fn link(
     command
 }
 
+/// Whether an argument might link code other than the system's C and C++ libraries.
+pub fn may_add_code(argument: &OsStr) -> bool {
+    let argument = argument.to_string_lossy();
+    !(["-lc", "-ldl", "-lm", "-lpthread", "-lrt", "-lstdc++", "-pthread", "-s", "-Wl,-s"]
+        .contains(&&*argument)
+        || ["-fuse-ld=", "-B"].iter().any(|flag| argument.starts_with(flag)))
+}
+
 fn command(driver: &OsStr) -> Command {
     let mut command = Command::new(driver);
     command.env("LC_ALL", "C").stdin(Stdio::null());

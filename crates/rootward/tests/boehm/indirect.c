@@ -71,7 +71,9 @@ static void at_once(void) {
   STORES(TO(ends[1]), syscall(SYS_readv, ends[0], vectors, 2) == 8);
   STORES(TO(ends[1]), syscall(SYS_read, ends[0], (long)place, 8) == 8);
 
-  struct mmsghdr messages[2] = {{}, {{.msg_iov = vectors, .msg_iovlen = 2}}};
+  char byte;
+  struct iovec first = {&byte, 1};
+  struct mmsghdr messages[2] = {{{.msg_iov = &first, .msg_iovlen = 1}}, {{.msg_iov = vectors, .msg_iovlen = 2}}};
   STORES(TO(sockets[1]), recvmsg(sockets[0], &messages[1].msg_hdr, 0) == 8);
   STORES(TO(sockets[1]), syscall(SYS_recvmsg, sockets[0], &messages[1].msg_hdr, 0) == 8);
   STORES(write(sockets[1], "", 1) && TO(sockets[1]), recvmmsg(sockets[0], messages, 2, 0, 0) == 2);

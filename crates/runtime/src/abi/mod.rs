@@ -3,6 +3,8 @@
 
 pub mod allocator;
 pub mod counted;
+#[cfg(not(any(portable, feature = "typed-only")))]
+pub mod plain;
 pub mod tracing;
 
 /// A second copy of a portable runtime would have a heap of its own, and not see the roots of the first.

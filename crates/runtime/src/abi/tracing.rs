@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rootward_map::abi::indirect::Reach;
 use rootward_map::abi::{Module, Region, flag};
 use rootward_platform::os::process;
 use rootward_platform::os::threads::is_main_thread;
@@ -13,7 +12,7 @@ use crate::tracing::decoder::tagging;
 use crate::tracing::mutator::foreign::{self, Entry};
 use crate::tracing::mutator::{self, barrier, world};
 use crate::tracing::spaces::directory::Area;
-use crate::tracing::spaces::{cards, old};
+use crate::tracing::spaces::{SERVES_PLAIN, cards, old};
 use crate::tracing::threads::handshake::Status;
 use crate::tracing::threads::{LINKS_FRAMES, Thread};
 
@@ -135,8 +134,12 @@ pub unsafe extern "C" fn register(module: *const Module) {
         heap.has_old_barriers = true;
         heap.narrow_barrier();
     }
-    // A portable target has no such modules, and a program that never allocates links no collector there.
-    let stops_moving = !cfg!(portable) && heap.roots.registry.flags() & flag::ALL_REFERENCES != 0;
+    if !SERVES_PLAIN && flags & flag::ALL_REFERENCES != 0 {
+        give_up!(
+            "a module with --references=all was loaded by a program that has no runtime for it; link the program with that flag too"
+        );
+    }
+    let stops_moving = SERVES_PLAIN && heap.roots.registry.flags() & flag::ALL_REFERENCES != 0;
     if stops_moving && heap.has_old_barriers {
         give_up!(
             "a module with --references=all was loaded beside one of ABI 1; compile the older one again"
@@ -152,8 +155,6 @@ pub unsafe extern "C" fn register(module: *const Module) {
     drop(heap);
     if stops_moving {
         trust::find_system_code();
-        #[cfg(not(portable))]
-        mutator::indirect::find_writers();
         mutator::while_running(|thread| world::collect(thread, Cause::StopMoving));
         barrier::HAS_PLAIN_MODULES.store(true, Ordering::Relaxed);
     } else if is_first {
@@ -195,33 +196,6 @@ exports! {
     extern "C" fn remember_range(start: usize, bytes: usize) {
         // SAFETY: the caller has just written these bytes.
         unsafe { barrier::remember_range(start..start + bytes) };
-    }
-
-    extern "C" fn card_table() -> usize {
-        cards::table()
-    }
-
-    extern "C" fn dirty_cards(start: usize, bytes: usize) {
-        cards::dirty(start..start + bytes);
-    }
-
-    extern "C" fn distrust_barriers(address: usize) {
-        if Area::of(address).is_some() {
-            trust::distrust(|| "a library relinks the nodes of a container in the heap".to_owned());
-        }
-    }
-
-    extern "C" fn calls_native(function: usize) {
-        trust::note_native_call(function);
-        #[cfg(not(portable))]
-        mutator::indirect::note_native_call(function);
-    }
-
-    #[cfg_attr(portable, expect(unused_variables, reason = "no module is plain"))]
-    extern "C" fn wrote_indirectly(reach: Reach, result: isize, first: usize, second: usize, third: usize) {
-        #[cfg(not(portable))]
-        // SAFETY: compiled code passes what the call was given, just after it.
-        unsafe { mutator::indirect::after_call(reach, result, [first, second, third]) };
     }
 
     extern "C" fn escape(word: usize, base: usize) {

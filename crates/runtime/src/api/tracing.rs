@@ -21,7 +21,7 @@ use crate::tracing::object::{self, Header, Object, WORD};
 use crate::tracing::roots;
 use crate::tracing::spaces::old;
 use crate::tracing::threads::handshake::Status;
-use crate::tracing::threads::{Suspension, Thread};
+use crate::tracing::threads::{Stack, Suspension, Thread};
 use crate::{Shape, Stat};
 
 pub struct Tracing;
@@ -378,12 +378,16 @@ impl Api for Tracing {
             if !std::mem::replace(&mut (*from).is_active, true) {
                 heap().roots.stacks.activate(from);
             }
-            (*from).stack = std::mem::take(&mut Thread::current().private().stack);
+            std::mem::swap(&mut (*from).stack, &mut Thread::current().private().stack);
             ((*from).stack.suspension.anchor, (*from).stack.has_run) = (Thread::current().anchor(), true);
             let frames = Thread::current().frames.take();
+            #[cfg(not(portable))]
+            arch::save_registers();
             longjmp::with_empty_list(|| arch::call_as_first_frame(data, swap));
             Thread::current().frames.set(frames);
-            running().private().stack = std::mem::take(&mut (*from).stack);
+            std::mem::swap(&mut (*from).stack, &mut running().private().stack);
+            // A fiber that has ended by returning has left its own there.
+            *(*from).stack = Stack::default();
         }
         outer.into_iter().for_each(mutator::leave);
     }

@@ -9,7 +9,7 @@ use crate::Shape;
 use crate::limit::{MAX_OBJECT_BYTES, out_of_memory};
 use crate::tracing::collector::heap;
 use crate::tracing::mutator::{allocate, lookup, running};
-use crate::tracing::object::{self, Header, Object, WORD, flag};
+use crate::tracing::object::{self, Header, Object, Slot, WORD, flag};
 use crate::tracing::spaces::chunk::Class;
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::{LONG_HOLE, cards};
@@ -163,6 +163,13 @@ exports! {
             // SAFETY: the program has given up the rest of the object.
             unsafe { object::fill((address + bytes).next_multiple_of(WORD)..address + room, 0) };
             return address;
+        }
+        if let Some(class) = Class::of(bytes, header.is_plain()).filter(|_| bytes > room && header.is_array())
+            && let Some(new) = allocate::listed_cell(class)
+        {
+            // SAFETY: both have so many words. Few are copied, so a call would cost more.
+            (0..room / WORD).for_each(|index| new.slot(index).set(unsafe { Slot::at(address + index * WORD) }.get()));
+            return new.payload();
         }
         let mut new = 0;
         if bytes > 0 {

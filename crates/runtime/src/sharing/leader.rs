@@ -163,7 +163,8 @@ fn follow(leader: &Runtime) {
         own_abi::JUMPS,
         crate::abi::allocator::JUMPS,
         own_api::JUMPS,
-        &crate::boehm::jumps(),
+        #[cfg(not(feature = "typed-only"))]
+        &[crate::abi::plain::JUMPS, &crate::boehm::jumps()].concat(),
     ]
     .concat();
     #[cfg(feature = "export-counted")]

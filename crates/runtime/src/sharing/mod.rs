@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Release;
 
 use rootward_map::abi::{Module, symbol};
 
-use crate::{abi, api, boehm};
+use crate::{abi, api};
 
 /// What a copy offers to the others. They may be of any release, so fields may only be added at the end.
 #[repr(C)]
@@ -65,7 +65,14 @@ impl Heap for Tracing {
     fn symbols() -> Vec<(&'static str, usize)> {
         let register = vec![(symbol::REGISTER, abi::tracing::register as *const () as usize)];
         let abi = [abi::tracing::stubs::symbols(), abi::tracing::symbols(), abi::allocator::symbols()];
-        [register, abi.concat(), api::tracing_exports::symbols(), boehm::symbols()].concat()
+        [
+            register,
+            abi.concat(),
+            api::tracing_exports::symbols(),
+            #[cfg(not(feature = "typed-only"))]
+            [abi::plain::symbols(), crate::boehm::symbols()].concat(),
+        ]
+        .concat()
     }
 
     unsafe extern "C" fn admits(module: *const Module, is_related: bool) -> bool {

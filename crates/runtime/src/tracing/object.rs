@@ -200,6 +200,12 @@ impl Header {
         (low == FRESH | KIND_REFS << KIND_SHIFT && body < 64).then(|| (bytes, (1 << body) - 1))
     }
 
+    /// Whether this is an ordinary array of either kind.
+    #[inline(always)]
+    pub fn is_array(self) -> bool {
+        self.is_ordinary() & (self.is_plain() | self.is_references())
+    }
+
     /// The length of an ordinary array of fewer than 64 references.
     #[inline(always)]
     pub fn short_references(self) -> Option<usize> {

@@ -125,7 +125,9 @@ impl Policy {
     pub fn after_sticky_minor(&mut self, survival: Survival, effort: usize, old_bytes: usize) {
         let (size, growth) = (self.nursery as f32, self.growth() as f32);
         let is_settled = self.resize_nursery(survival, old_bytes);
-        let spared = (self.work + self.root_bytes / 8) as f32 * size * (1.0 / (growth + size) - self.survival / growth);
+        let spared = (self.work + self.root_bytes / 8) as f32
+            * size
+            * (1.0 / (growth + size) - self.survival / growth);
         self.skips_minors = is_settled && effort as f32 > spared.max(size / CHEAP_MINOR_PARTS);
         self.pretenure(self.skips_minors);
     }
@@ -171,7 +173,11 @@ impl Policy {
 
     /// What the next minor collection will promote.
     pub fn promotion_ahead(&self) -> usize {
-        if self.pretenured > 0 || self.skips_minors { 0 } else { (self.nursery as f32 * self.survival) as usize }
+        if self.pretenured > 0 || self.skips_minors {
+            0
+        } else {
+            (self.nursery as f32 * self.survival) as usize
+        }
     }
 
     /// The program says that the heap will be this large, which counts as if it lately had been.
@@ -249,9 +255,11 @@ impl Policy {
         (self.floor, self.external_floor) = (usage, self.external_kept);
     }
 
-    /// The vacant memory to keep after a marking: enough for another cycle like the recent ones.
-    pub fn idle_bytes(&self) -> usize {
-        self.growth().min(limit::soft_limit().min(max_heap()).saturating_sub(self.live))
+    /// The vacant memory to keep after a marking: enough for another cycle like the recent ones, and for the
+    /// nursery if that lies `in_place`.
+    pub fn idle_bytes(&self, in_place: bool) -> usize {
+        (self.growth() + if in_place { self.nursery + CHUNK } else { 0 })
+            .min(limit::soft_limit().min(max_heap()).saturating_sub(self.live))
     }
 
     /// How much a marking may evacuate, if holes make up too much of the heap as it starts. They do no harm as

@@ -52,14 +52,15 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value, allocations: &Plan) -> F
         let Some(value) = value else {
             let source = Place::of(module, write.operand(1)).root;
             if !(source.is_variable() && source.is_read_only()) {
-                cards::mark_bytes(&builder, address, write.operand(2), 1);
+                cards::mark_bytes(module, write, address, write.operand(2), 1);
             }
             continue;
         };
         match (address.ty().kind(), module.size_of(value.ty())) {
             (Kind::Vector(lanes), Some(bytes)) => (0..lanes).for_each(|lane| {
                 cards::mark_bytes(
-                    &builder,
+                    module,
+                    write,
                     builder.lane(address, lane),
                     module.i64(bytes / u64::from(lanes)),
                     1,
@@ -67,7 +68,7 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value, allocations: &Plan) -> F
             }),
             (_, Some(bytes)) => {
                 let alignment = if write.is_call() { 1 } else { write.alignment() };
-                cards::mark_bytes(&builder, address, module.i64(bytes), alignment);
+                cards::mark_bytes(module, write, address, module.i64(bytes), alignment);
             }
             (Kind::ScalableVector, _) => {
                 return refuse(
@@ -77,7 +78,9 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value, allocations: &Plan) -> F
                 );
             }
             // No scalable vector is longer than a card, and a tuple has at most four.
-            _ => cards::mark_bytes(&builder, address, module.i64(4 * rootward_map::abi::cards::BYTES), 1),
+            _ => {
+                cards::mark_bytes(module, write, address, module.i64(4 * rootward_map::abi::cards::BYTES), 1)
+            }
         }
     }
     Ok(())

@@ -18,6 +18,7 @@ use super::frame::Frame;
 use super::thunks::Thunks;
 use super::{Lowered, sites, threads, walking};
 use crate::diagnostic::Fallible;
+use crate::fast_paths::cards;
 use crate::ir::calls::Calls;
 use crate::ir::contents::Model;
 use crate::llvm::{Module, Value};
@@ -61,6 +62,7 @@ pub fn run(unit: &Unit) -> Fallible<Lowered> {
     for (function, mark) in functions.into_iter().zip(marks) {
         lower(unit, &calls, function, mark, &mut lowered.maps, &mut thunks)?;
     }
+    cards::table(module);
     walking::make_all_walkable(unit);
     Ok(lowered)
 }

@@ -121,6 +121,19 @@ pub fn visit_variables(visit: &mut dyn FnMut(Range<usize>)) {
     });
 }
 
+/// The calling thread's own stack.
+pub fn own_stack() -> Option<Range<usize>> {
+    let (mut attributes, mut start, mut bytes) = (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read only once they have been filled.
+    unsafe {
+        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then(|| {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut bytes);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+            start.addr()..start.addr() + bytes
+        })
+    }
+}
+
 /// Where the system's C and C++ libraries lie, unless they are linked statically.
 pub fn system_code() -> Vec<Range<usize>> {
     let is_system = |image: &Image| {

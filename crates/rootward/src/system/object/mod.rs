@@ -41,6 +41,14 @@ pub fn is_shared_library(bytes: &[u8]) -> bool {
         && header.is_ok_and(|(header, _)| header.e_type.get(LittleEndian) == elf::ET_DYN)
 }
 
+/// Whether the bytes are an object that was not compiled with `--references=all`, and loads no library.
+pub fn brings_no_plain_code(bytes: &[u8]) -> bool {
+    let is_sign = |name| [symbol::CARD_TABLE, "dlopen", "dlmopen"].contains(&name);
+    ElfFile64::<LittleEndian>::parse(bytes).is_ok_and(|file| {
+        file.kind() == ObjectKind::Relocatable && !file.symbols().any(|it| it.name().is_ok_and(is_sign))
+    })
+}
+
 /// What an input of the linker was compiled for, as far as it says.
 #[derive(Default)]
 pub struct Configuration {

@@ -96,7 +96,9 @@ impl Heap {
         self.spaces.old.start_marking();
         self.roots.start_marking();
         self.finalizers.start_marking();
-        self.ordered.start_marking();
+        if self.is_in_place() {
+            self.ordered.start_marking();
+        }
         let max_referrers = evacuation.max_referrers();
         let has_helpers = self.is_worth_helpers(is_exact) && helpers::max_threads() > 1;
         let is_alone = !has_helpers && (is_exact || self.is_single_threaded());
@@ -121,7 +123,14 @@ impl Heap {
     }
 
     fn plain_plan(&self) -> Plan {
-        Plan { decoder: self.spaces.decoder, marks: true, max_referrers: 0, is_exact: false, is_alone: true, is_ambiguous: self.is_in_place() }
+        Plan {
+            decoder: self.spaces.decoder,
+            marks: true,
+            max_referrers: 0,
+            is_exact: false,
+            is_alone: true,
+            is_ambiguous: self.is_in_place(),
+        }
     }
 
     /// Marks the young objects that are reachable, by [sticky marks](super::in_place), but for those that are
@@ -337,8 +346,10 @@ impl Heap {
         if self.settings.verify {
             verify::check_marking(self);
         }
-        self.freed.drain(..).for_each(old::unmark);
-        self.links.finish(false);
+        if self.is_in_place() {
+            self.freed.drain(..).for_each(old::unmark);
+            self.links.finish(false);
+        }
         self.spaces.old.condemn();
         self.cycle.plan = self.cycle.plan.map(|plan| Plan { marks: false, ..plan });
         self.cycle.phase = Phase::Clearing;
@@ -352,11 +363,9 @@ impl Heap {
         marker::share(&mut self.cycle.lists);
         let mut pool = marker::pool();
         if is_final {
-            let (marked, new) = (pool.lists.marked, pool.lists.new);
-            let mut live =
-                marker::Census { bytes: marked.bytes + new.bytes, objects: marked.objects + new.objects };
-            let count =
-                |object: Object| (live.bytes, live.objects) = (live.bytes + object.bytes(), live.objects + 1);
+            let (marked, mut live) = (pool.lists.marked, pool.lists.new);
+            live += marked;
+            let count = |object: Object| live += marker::Census { bytes: object.bytes(), objects: 1 };
             self.spaces.nursery.for_each_survivor(count);
             (self.figures.live, self.cycle.failures) = (live, 0);
             self.figures.markings += 1;
@@ -383,7 +392,7 @@ impl Heap {
         (cycle.phase, cycle.plan, cycle.ephemerons, cycle.evacuation) =
             (Phase::Sweeping, None, <_>::default(), <_>::default());
         cycle.is_abandoned = false;
-        self.spaces.old.start_sweeping(self.policy.idle_bytes());
+        self.spaces.old.start_sweeping(self.policy.idle_bytes(self.is_in_place()));
     }
 
     /// Sweeps so many more areas, if a sweep is under way.

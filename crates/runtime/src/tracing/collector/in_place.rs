@@ -5,9 +5,10 @@
 //! Stores dirty [`cards`], and each pause reads the black objects there, for a minor collection and a marking
 //! alike.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rootward_map::abi::native_call_mark;
+use rootward_map::abi::{flag, native_call_mark};
 use rootward_platform::os::loader;
 use rootward_roots::RootKind;
 
@@ -18,8 +19,9 @@ use crate::tracing::roots::Scope;
 use crate::tracing::spaces::cards::{self, CARD};
 use crate::tracing::spaces::chunk::Piece;
 use crate::tracing::spaces::directory::{self, Area};
-use crate::tracing::spaces::exposed_address;
 use crate::tracing::spaces::old::{self, referent};
+use crate::tracing::spaces::{SERVES_PLAIN, exposed_address};
+use crate::tracing::threads::Private;
 use crate::tracing::tracer::marker::PROGRESS;
 
 /// The marker's work for a root.
@@ -29,6 +31,12 @@ impl Heap {
     #[inline(always)]
     pub fn is_in_place(&self) -> bool {
         self.spaces.old.is_sticky()
+    }
+
+    /// Whether plain modules are libraries of a program that has neither maps nor barriers.
+    pub fn has_native_main(&self) -> bool {
+        SERVES_PLAIN
+            && self.roots.registry.flags() & (flag::ALL_REFERENCES | flag::MAIN) == flag::ALL_REFERENCES
     }
 
     /// Makes all objects old where they lie, and keeps them there for good. The world is stopped.
@@ -70,32 +78,58 @@ impl Heap {
         }
     }
 
-    /// The words of all images' variables that may lead to the heap, and how many were read. Native code keeps
-    /// objects there, as `strtok` does.
-    pub(super) fn static_roots(&self) -> (Vec<usize>, usize) {
-        let own = std::ptr::from_ref(self) as usize;
-        let (own, hull) = (own..own + size_of::<Self>(), directory::hull());
-        let is_root = |at: &usize| !self.roots.excluded.iter().chain([&own]).any(|range| range.contains(at));
-        let (mut roots, mut words) = (Vec::new(), 0);
-        loader::visit_variables(&mut |range| {
-            words += range.len() / WORD;
-            for at in (range.start.next_multiple_of(WORD)..range.end / WORD * WORD).step_by(WORD) {
-                // SAFETY: the image stays loaded during the visit.
-                let word = unsafe { Slot::at(at) }.get();
-                if word.wrapping_sub(hull.start) < hull.len() && is_root(&at) {
-                    roots.push(word);
-                }
+    /// Takes what a barrier has logged: the stores of typed modules, and the addresses that native code is given.
+    /// Most of those are text, or lie outside the heap.
+    pub(super) fn accept_words_in_place(&mut self, words: &[usize]) {
+        let mut last_exposed = 0;
+        for &word in words {
+            let Some(address) = exposed_address(word) else {
+                Area::of(word).into_iter().for_each(|_| cards::dirty(word..word + WORD));
+                continue;
+            };
+            match Area::of(address.wrapping_sub(WORD)) {
+                None => {}
+                Some(Area::Chunk(chunk)) if chunk.leaf_bytes(address - WORD) != 0 => {}
+                Some(_) if std::mem::replace(&mut last_exposed, address) == address => {}
+                Some(_) => self.accept_exposed(address),
             }
-        });
-        (roots, words)
+        }
+    }
+
+    /// The frames of a native `main`, with all that it has called. Which stack that is may have changed by a switch.
+    fn native_stacks(&self) -> Vec<Range<usize>> {
+        // SAFETY: the world is stopped.
+        let threads = self
+            .roots
+            .threads
+            .iter()
+            .filter(|_| self.has_native_main())
+            .map(|thread| unsafe { &*thread.private() });
+        let mut parts = Vec::new();
+        for Private { native_stack, stack, .. } in threads {
+            let mut anchors = [&stack.suspension.anchor].into_iter().chain(self.roots.stacks.fiber_anchors());
+            if let Some(anchor) = anchors.find(|anchor| native_stack.contains(&anchor.sp)) {
+                let registers = std::ptr::from_ref(anchor).addr();
+                parts.extend([anchor.sp..native_stack.end, registers..registers + size_of_val(anchor)]);
+            }
+        }
+        parts
+    }
+
+    /// The objects that only native code may be keeping alive, for a check or a snapshot.
+    pub(super) fn native_roots(&self) -> Vec<Object> {
+        let mut objects = Vec::new();
+        visit_statics(&self.roots.excluded, &mut |words| objects.extend(referents(words)));
+        objects.extend(self.native_stacks().into_iter().flat_map(referents));
+        objects
     }
 
     /// Shades what the dirty cards and the roots refer to, and returns how many frames and words that was.
     pub(super) fn shade_in_place(&mut self, scope: Scope) -> usize {
-        let (static_roots, static_words) = self.static_roots();
+        let mut exposed = Vec::from_iter(self.native_stacks().into_iter().flat_map(referents));
         let mut marker = self.cycle.marker().expect("a marking is under way");
         let dirty = cards::take_dirty(self.spaces.old.ranges());
-        let (mut last, mut words) = ((0, None), static_roots);
+        let (mut last, mut words) = ((0, None), Vec::new());
         // No object is marked until all cards have been looked at, or it would be scanned twice.
         let cards = dirty.iter().map(|&card| (card, black_words(card, &mut last, &mut words)));
         let cards = Vec::from_iter(cards.filter(|card| card.1 != 0));
@@ -104,7 +138,7 @@ impl Heap {
 
         // The frames of native code have no map. The caller of such code marks a word of its frame, and all
         // that lies between that and the top of the stack is read.
-        let (mut exposed, frames_before) = (Vec::new(), self.roots.stacks.scanned_frames);
+        let frames_before = self.roots.stacks.scanned_frames;
         let mut read_to = 0..0;
         self.roots.stacks.visit_anchored(&self.roots.threads, scope, |anchor, root, kind| {
             let word = root.get();
@@ -113,10 +147,7 @@ impl Heap {
                     read_to = anchor.sp..anchor.sp;
                     exposed.extend([anchor.frame, anchor.base].into_iter().filter_map(referent));
                 }
-                // SAFETY: these are words of a stack that is stopped.
-                let words =
-                    (read_to.end..root.address()).step_by(WORD).map(|at| unsafe { Slot::at(at) }.get());
-                exposed.extend(words.filter_map(referent));
+                exposed.extend(referents(read_to.end..root.address()));
                 read_to.end = read_to.end.max(root.address());
             } else if kind == RootKind::Pinning
                 && let Some(address) = exposed_address(word)
@@ -134,18 +165,51 @@ impl Heap {
         }
         self.roots.age_pins(&self.spaces);
         self.ordered.shade(&mut marker);
-        let excluded = self.roots.excluded.clone();
-        self.global_words = self.roots.visit_outside_stacks(scope, &mut |root, _| {
-            if !excluded.iter().any(|range| range.contains(&root.address())) {
-                marker.visit_root(root.get());
-            }
+        let (excluded, mut statics) = (self.roots.excluded.clone(), Vec::new());
+        visit_statics(&excluded, &mut |memory| {
+            // SAFETY: the image stays loaded during the visit.
+            unsafe { marker.shade_memory(memory.clone()) };
+            statics.push(memory);
+        });
+        for (&start, &end) in &self.roots.untyped {
+            // SAFETY: the program keeps such memory until it has removed it.
+            unsafe { marker.shade_memory(start..end) };
+        }
+        // A JIT's modules lie in no image.
+        let is_read =
+            |global: Range<usize>| statics.iter().any(|it| it.start <= global.start && global.end <= it.end);
+        self.global_words = self.roots.visit_outside_stacks_but(scope, &is_read, &mut |root, _| {
+            words.extend((!excluded.iter().any(|range| range.contains(&root.address()))).then(|| root.get()));
             false
         });
-        self.global_words += self.roots.visit_untyped(|word| marker.visit_root(word));
-        self.global_words += static_words;
+        let read =
+            statics.iter().map(Range::len).chain(self.roots.untyped.iter().map(|(start, end)| end - start));
+        self.global_words += read.sum::<usize>() / WORD;
         marker.shade_words(&words);
         card_words + self.global_words / 16 + self.roots.stacks.scanned_frames - frames_before
     }
+}
+
+/// The variables of all images, but for those that the program has excluded. Native code keeps objects there, as
+/// `strtok` does.
+fn visit_statics(excluded: &[Range<usize>], visit: &mut dyn FnMut(Range<usize>)) {
+    let mut gaps = [excluded, &[directory::memory(), usize::MAX..usize::MAX]].concat();
+    gaps.sort_unstable_by_key(|gap| gap.start);
+    loader::visit_variables(&mut |mut rest| {
+        for gap in &gaps {
+            let words = rest.start.next_multiple_of(WORD)..gap.start.min(rest.end) / WORD * WORD;
+            if !words.is_empty() {
+                visit(words);
+            }
+            rest.start = rest.start.max(gap.end.min(rest.end));
+        }
+    });
+}
+
+/// The objects of the words of a stopped stack, or of variables.
+fn referents(words: Range<usize>) -> impl Iterator<Item = Object> {
+    // SAFETY: such memory can be read.
+    words.step_by(WORD).filter_map(|at| referent(unsafe { Slot::at(at) }.get()))
 }
 
 /// The words of a card that black arrays of references have. The references of other black objects there go to

@@ -19,7 +19,8 @@ static EXITING: AtomicBool = AtomicBool::new(false);
 /// What the layers above have to do as the process exits.
 pub static BEFORE_EXIT: OnceLock<fn()> = OnceLock::new();
 
-static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| {
+/// In a box, it takes no room in the executable, and its words are not among the variables that are roots.
+static HEAP: LazyLock<Box<Mutex<Heap>>> = LazyLock::new(|| {
     extern "C" fn at_exit() {
         EXITING.store(true, Relaxed);
         // The helpers' code may be about to be unloaded.
@@ -33,7 +34,7 @@ static HEAP: LazyLock<Mutex<Heap>> = LazyLock::new(|| {
     if !process::at_exit(at_exit) {
         give_up!("out of memory: cannot register an exit handler");
     }
-    Mutex::new(Heap::new())
+    Box::new(Mutex::new(Heap::new()))
 });
 
 pub fn is_process_exiting() -> bool {

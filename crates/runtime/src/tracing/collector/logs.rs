@@ -66,11 +66,12 @@ impl Heap {
     fn accept_words(&mut self, words: &[usize]) {
         let mut last_exposed = 0;
         self.wide_stores += words.len();
-        let is_in_place = self.is_in_place();
+        if self.is_in_place() {
+            return self.accept_words_in_place(words);
+        }
         for &word in words {
             // A word with the bit `EXPOSED` is in no area, so the usual slot needs no test for that bit.
             match Area::of(word) {
-                Some(_) if is_in_place => cards::dirty(word..word + WORD),
                 Some(area) if self.wide.is_none() => self.spaces.remembered.insert_in(area, word),
                 // SAFETY: the program has stored there, and nothing has been freed since.
                 Some(_) => self.accept_slot(unsafe { Slot::at(word) }),
@@ -98,7 +99,7 @@ impl Heap {
     }
 
     #[inline(never)]
-    fn accept_exposed(&mut self, address: usize) {
+    pub(super) fn accept_exposed(&mut self, address: usize) {
         let probe = self.spaces.decoder.probe(address);
         match old::find(probe) {
             Some(object) => self.spaces.expose(object),

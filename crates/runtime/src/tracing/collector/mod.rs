@@ -131,6 +131,10 @@ impl Heap {
             }
         };
         let policy = Policy::new(settings.nursery, young_size);
+        // What may fail comes first, so that there is no code to drop the other fields.
+        let (nursery_bytes, stack, roots) =
+            (policy.nursery_bytes(max_heap()), Stack::new(), Roots::new(settings));
+        let spaces = Spaces::new(nursery, Old::new(poison, quarantine));
         Self {
             finalizers: Finalizers::default(),
             ordered: Ordered::default(),
@@ -139,11 +143,11 @@ impl Heap {
             global_words: 0,
             disabled: 0,
             verified: verify::Seen::default(),
-            nursery_bytes: policy.nursery_bytes(max_heap()),
-            spaces: Spaces::new(nursery, Old::new(poison, quarantine)),
+            nursery_bytes,
+            spaces,
             samples: Samples::new(),
-            stack: Some(Stack::new()),
-            roots: Roots::new(settings),
+            stack: Some(stack),
+            roots,
             policy,
             figures: Figures::default(),
             settings,
@@ -240,8 +244,10 @@ impl Heap {
             true if thread.state.is(Status::Running) => {
                 // SAFETY: the thread is the caller, and running.
                 let Private { allocator, cells, .. } = unsafe { thread.private() };
-                let [listed, unused] = cells.as_mut().map_or([0; 2], |it| [*it.listed_bytes(), it.unused_bytes()]);
-                self.figures.allocated_bytes + allocator.unreported_bytes(thread.whole_buffer()) + listed - unused
+                let [listed, unused] =
+                    cells.as_mut().map_or([0; 2], |it| [*it.listed_bytes(), it.unused_bytes()]);
+                self.figures.allocated_bytes + allocator.unreported_bytes(thread.whole_buffer()) + listed
+                    - unused
             }
             true => self.figures.allocated_bytes,
         }

@@ -12,6 +12,7 @@ use crate::settings::Stress;
 use crate::tracing::object::WORD;
 use crate::tracing::policy::{Survival, pause_budget};
 use crate::tracing::roots::Scope;
+use crate::tracing::spaces::SERVES_PLAIN;
 use crate::tracing::spaces::chunk::{BLOCK, CHUNK};
 use crate::tracing::tracer::minor;
 use crate::tracing::weak;
@@ -66,7 +67,7 @@ impl Heap {
     /// The world is stopped.
     pub fn collect(&mut self, cause: Cause) {
         self.on_own_stack(&mut |heap| match cause {
-            Cause::StopMoving => heap.stop_moving(),
+            Cause::StopMoving if SERVES_PLAIN => heap.stop_moving(),
             Cause::Lookup => heap.retire_thread_allocators(),
             Cause::Inspection if heap.disabled > 0 => {
                 heap.retire_thread_allocators();
@@ -120,6 +121,9 @@ impl Heap {
         let (stress, was_full) = (self.settings.stress, self.taken_bytes >= self.nursery_bytes);
         self.running_threads = self.roots.threads.iter().filter(|thread| thread.take_has_allocated()).count();
         timeline::heap_size(bytes_before);
+        if self.has_native_main() {
+            trust::suspect(|| "`main` is native code, and may write to the heap".to_owned());
+        }
         self.gather_from_threads();
         self.samples.find_objects(&self.spaces);
         self.note_peak();

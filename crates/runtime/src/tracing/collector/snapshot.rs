@@ -50,7 +50,7 @@ impl Heap {
             let anchor = unsafe { thread.private() }.stack.suspension.anchor;
             self.add_stack(&mut roots, anchor, Frame::above("thread", number));
         }
-        for (number, anchor) in (1..).zip(Vec::from_iter(self.roots.stacks.fiber_anchors())) {
+        for (number, anchor) in (1..).zip(Vec::from_iter(self.roots.stacks.fiber_anchors().copied())) {
             self.add_stack(&mut roots, anchor, Frame::above("fiber", number));
         }
         self.roots
@@ -60,8 +60,9 @@ impl Heap {
             roots.add_otherwise("a word that may be a reference", object.payload());
         }
         if self.is_in_place() {
-            let objects = self.static_roots().0.into_iter().filter_map(old::referent);
-            objects.for_each(|it| roots.add_otherwise("a variable of native code", it.payload()));
+            self.native_roots()
+                .into_iter()
+                .for_each(|it| roots.add_otherwise("a variable of native code", it.payload()));
         }
         self.finalizers.objects().for_each(|it| roots.add_otherwise("a finalizer that is due", it.payload()));
         snapshot::write(path, &mut self.spaces, roots, tagging)

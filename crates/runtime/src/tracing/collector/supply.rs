@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Heap;
 use super::cycle::Phase;
 use super::pause::STRESS_BUDGET;
-use super::Heap;
 use crate::settings::Stress;
 use crate::tracing::object::{Header, Object};
 use crate::tracing::policy::pause_budget;
@@ -164,7 +164,7 @@ impl Heap {
             self.take_runs(allocator);
         }
         // SAFETY: as above.
-        if let Some(cells) = &mut unsafe { thread.private() }.cells {
+        if let Some(cells) = unsafe { thread.private() }.cells.as_mut().filter(|_| self.is_in_place()) {
             let unused = cells.unused_bytes();
             cells.retire(|class, rest| self.spaces.old.give_back_cells(class, rest));
             self.count_cells(cells);

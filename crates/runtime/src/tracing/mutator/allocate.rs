@@ -13,6 +13,7 @@ use crate::observe::snapshot;
 use crate::settings::{Stress, settings};
 use crate::tracing::collector::{Cause, Claim, Heap, heap};
 use crate::tracing::object::{self, Header, Object, WORD, flag};
+use crate::tracing::spaces::cells::Cells;
 use crate::tracing::spaces::chunk::{BLOCK, Class};
 use crate::tracing::spaces::nursery::MAX_YOUNG_BYTES;
 use crate::tracing::spaces::old::HUGE_BYTES;
@@ -61,10 +62,14 @@ pub fn fixed_object(header: Header) -> Object {
 /// A zeroed object of a size class, in a heap where nothing moves. It fails if memory has run out.
 #[inline(always)]
 pub fn cell(class: Class) -> Option<Object> {
-    let thread = running();
-    // SAFETY: the thread is the caller, and running.
-    let cells = unsafe { thread.private() }.cells.as_mut().filter(|_| thread.free_lists.get() != 0);
-    cells.and_then(|cells| cells.pop(class)).or_else(|| refill_cells(thread, class))
+    listed_cell(class).or_else(|| refill_cells(running(), class))
+}
+
+/// The same if compiled code could have taken one.
+#[inline(always)]
+pub fn listed_cell(class: Class) -> Option<Object> {
+    // SAFETY: the lists are the calling thread's, and it is running.
+    unsafe { (running().free_lists.get() as *mut Cells).as_mut() }?.pop(class)
 }
 
 #[inline(never)]
@@ -234,6 +239,19 @@ fn retry<T>(
     on_failure: OnFailure,
     mut attempt: impl FnMut(&mut Heap) -> Option<T>,
 ) -> Option<T> {
+    let mut memory = None;
+    retry_until(thread, bytes, old_bytes, on_failure, &mut |heap| attempt(heap).map(|it| memory = Some(it)));
+    memory
+}
+
+#[inline(never)]
+fn retry_until(
+    thread: &'static Thread,
+    bytes: usize,
+    old_bytes: usize,
+    on_failure: OnFailure,
+    attempt: &mut dyn FnMut(&mut Heap) -> Option<()>,
+) {
     #[cfg(portable)]
     thread.in_runtime(inspect::start);
     keeping_errno(|| {
@@ -244,15 +262,13 @@ fn retry<T>(
         loop {
             thread.has_allocated.store(true, Relaxed);
             let mut locked = heap();
-            if (failures > 0 || !locked.wants_pause(old_bytes))
-                && let Some(memory) = attempt(&mut locked)
-            {
+            if (failures > 0 || !locked.wants_pause(old_bytes)) && attempt(&mut locked).is_some() {
                 let budget = locked.marking_due(bytes);
                 drop(locked);
                 if budget > 0 {
                     mark(thread, budget);
                 }
-                return Some(memory);
+                return;
             }
             drop(locked);
             match failures {
@@ -264,7 +280,7 @@ fn retry<T>(
                     thread
                         .in_runtime(snapshot::at_first_failure)
                         .inspect(|path| _ = inspect::write_snapshot(thread, path));
-                    return None;
+                    return;
                 }
                 2 => {
                     thread

@@ -3,42 +3,14 @@
 //! What an [indirect writer](rootward_map::abi::indirect) has just written is exposed. Where it cannot be told when
 //! or what such a function writes, collections stop relying on barriers.
 
-use std::ffi::CString;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-
 use rootward_map::abi::EXPOSED;
-use rootward_map::abi::indirect::{Reach, WRITERS};
+use rootward_map::abi::indirect::Reach;
 use rootward_platform::os::buffers::{self, SystemCall};
-use rootward_platform::os::loader;
 use rootward_platform::os::process::keeping_errno;
 
 use super::{barrier, lookup};
 use crate::tracing::collector::trust;
 use crate::tracing::spaces::directory::Area;
-
-/// The addresses of the indirect writers, in order.
-static ENTRIES: OnceLock<Vec<usize>> = OnceLock::new();
-
-/// Comes before the first call of native code, which may be in a signal handler.
-pub fn find_writers() {
-    ENTRIES.get_or_init(|| {
-        let names = WRITERS.iter().flat_map(|row| row.0.split(' ')).chain(["insque", "remque"]);
-        let mut entries = Vec::new();
-        for entry in names.flat_map(CString::new).map(|name| loader::optional_definition(&name)) {
-            entries.insert(entries.partition_point(|&other| other < entry), entry);
-        }
-        entries
-    });
-}
-
-/// Compiled code tells what such a function has written only if it calls it by name.
-#[inline]
-pub fn note_native_call(function: usize) {
-    if function != 0 && ENTRIES.get().is_some_and(|entries| entries.binary_search(&function).is_ok()) {
-        lose_track("a function such as readv is called through a pointer");
-    }
-}
 
 /// Follows a call of an indirect writer.
 ///
@@ -74,9 +46,7 @@ pub unsafe fn after_call(reach: Reach, result: isize, [first, second, third]: [u
 }
 
 fn lose_track(cause: &str) {
-    if !trust::IS_VOUCHED_FOR.load(Relaxed) {
-        trust::distrust(|| cause.to_owned());
-    }
+    trust::suspect(|| cause.to_owned());
 }
 
 fn expose(address: usize) {

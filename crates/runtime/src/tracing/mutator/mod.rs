@@ -13,11 +13,11 @@ pub mod world;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use rootward_platform::os::signals;
+use rootward_platform::os::{loader, signals};
 
 use super::collector::heap;
 use super::threads::handshake::Status;
-use super::threads::{HANDSHAKE, Suspension, Thread};
+use super::threads::{HANDSHAKE, Private, Suspension, Thread};
 use crate::observe::timeline;
 
 /// How many modules have been loaded.
@@ -42,7 +42,20 @@ fn publish(thread: &Thread, suspension: Suspension) {
     let loaded = MODULES_LOADED.load(Acquire);
     if private.modules_seen != loaded {
         private.modules_seen = loaded;
-        thread.in_runtime(|| private.thread_locals.update(&heap().roots.registry));
+        thread.in_runtime(|| note_modules(private));
+    }
+}
+
+#[cold]
+fn note_modules(private: &mut Private) {
+    let heap = heap();
+    private.thread_locals.update(&heap.roots.registry);
+    if heap.has_native_main() && private.native_stack.is_empty() {
+        private.native_stack = loader::own_stack().unwrap_or_else(|| {
+            give_up!(
+                "cannot find the stack of a native `main`; mount /proc, or compile it with --references=all"
+            )
+        });
     }
 }
 
@@ -76,6 +89,8 @@ pub fn poll(thread: &'static Thread) {
         return resume(thread);
     }
     publish(thread, Suspension { anchor: thread.anchor(), spare_words: 0 });
+    #[cfg(not(portable))]
+    rootward_platform::arch::save_registers();
     wait_for_restart(thread);
     // The anchor's frame must outlast the wait, so that cannot be a tail call.
     std::hint::black_box(());

@@ -156,13 +156,23 @@ impl Roots {
         scope: Scope,
         visit: &mut dyn FnMut(Slot, &'static str) -> bool,
     ) -> usize {
+        self.visit_outside_stacks_but(scope, &|_| false, visit)
+    }
+
+    /// The same without the globals whose memory `is_read` already.
+    pub fn visit_outside_stacks_but(
+        &mut self,
+        scope: Scope,
+        is_read: &dyn Fn(Range<usize>) -> bool,
+        visit: &mut dyn FnMut(Slot, &'static str) -> bool,
+    ) -> usize {
         let mut work = 0;
         let mut visit = |root, kind| {
             work += 1;
             visit(root, kind)
         };
         self.handles.visit(scope != Scope::All, |root| visit(root, "a handle"));
-        self.registry.visit_globals(|root| _ = visit(slot(root), "a global or root range"));
+        self.registry.visit_globals_but(is_read, |root| _ = visit(slot(root), "a global or root range"));
         self.exited.visit(|root| _ = visit(slot(root), "a thread-local of an exiting thread"));
         for thread in &self.threads {
             // SAFETY: the world is stopped, and this is the only registry.

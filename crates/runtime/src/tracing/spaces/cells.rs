@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use rootward_map::abi::cells::CLASSES;
+use rootward_map::abi::cells::{CLASSES, GRANULE};
 use rootward_platform::arch;
 
 use super::cards;
@@ -15,8 +15,9 @@ use crate::tracing::object::{self, Object, Slot, WORD, ones};
 
 /// A list gets about so much at a time, which is then in the cache for the program.
 const LISTED_BYTES: usize = 4 << 10;
-/// A longer cell is zeroed by the C library.
-const SHORT_BYTES: usize = 128;
+
+/// A set of the words of that much memory.
+type Rows = [u32; LISTED_BYTES / ROW];
 
 /// What a collection needs of new objects.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -69,31 +70,35 @@ impl Cells {
 
     /// Fills an empty list from its block, with one cell if `is_stressed`. Returns whether there was any.
     pub fn refill(&mut self, class: Class, is_stressed: bool) -> bool {
-        let (Range { start, end }, color) = (self.rests[class.0].clone(), self.color);
-        // SAFETY: the rows lie in a chunk, if there are any.
-        let chunk = unsafe { Chunk::around(start) };
-        let (bytes, header, wanted) = (class.bytes(), class.header(), if is_stressed { 1 } else { LISTED_BYTES });
-        // SAFETY: the head outlasts this function.
-        let mut tail = unsafe { Slot::at(&raw mut self.heads[class.0] as usize) };
-        let (mut row, mut listed) = (start, 0);
-        while row < end && listed < wanted {
-            let all = chunk.free_cells(row);
-            let cells = if is_stressed { all & all.wrapping_neg() } else { all };
-            for word in ones(cells.into()) {
-                // SAFETY: the cell is free, and its block is ours.
-                let object = unsafe { clear(row + word * WORD, bytes) };
-                object.set_header(header);
-                std::mem::replace(&mut tail, object.slot(0)).set(object.payload());
-                listed += bytes;
+        while self.heads[class.0] == 0 && !self.rests[class.0].is_empty() {
+            let Range { start, end } = self.rests[class.0];
+            // SAFETY: the rows lie in a chunk.
+            let (chunk, rows) = (
+                unsafe { Chunk::around(start) },
+                start..end.min(start + if is_stressed { ROW } else { LISTED_BYTES }),
+            );
+            let mut free = [0; LISTED_BYTES / ROW];
+            let is_vacant = chunk.free_cells(rows.clone(), &mut free);
+            let is_last = !is_stressed || free[0].count_ones() <= 1;
+            if !is_last {
+                free[0] &= free[0].wrapping_neg();
             }
-            chunk.publish_cells(row, cells, color == Color::Black, color != Color::White);
-            if color != Color::White && cells != 0 {
-                cards::dirty(row..row + ROW + bytes);
+            // SAFETY: the cells are free, and their block is ours.
+            let (head, bytes) = unsafe {
+                if is_vacant && is_last {
+                    link_adjacent(class, start, &free)
+                } else {
+                    link(class, start, &free)
+                }
+            };
+            chunk.publish_cells(rows.clone(), &free, self.color == Color::Black, self.color != Color::White);
+            if self.color != Color::White {
+                cards::dirty(start..rows.end + class.bytes());
             }
-            row += if cells == all { ROW } else { 0 };
+            (self.heads[class.0], self.listed_bytes) = (head, self.listed_bytes + bytes);
+            self.rests[class.0].start = if is_last { rows.end } else { start };
         }
-        (self.rests[class.0].start, self.listed_bytes) = (row, self.listed_bytes + listed);
-        listed > 0
+        self.heads[class.0] != 0
     }
 
     /// The size of the cells that are on its lists.
@@ -117,26 +122,62 @@ impl Cells {
     }
 }
 
-/// Zeroes the payload of a cell.
+/// Makes a list of the cells that start at the words `free` of the rows from `start` on. Returns its head and its size.
 ///
 /// # Safety
-/// The cell is the caller's.
-#[inline(always)]
-unsafe fn clear(cell: usize, bytes: usize) -> Object {
-    arch::prefetch(cell + LISTED_BYTES);
-    // SAFETY: the caller's obligation. A payload is an odd number of words, and a granule is written at a time.
-    unsafe {
-        if bytes > SHORT_BYTES {
-            object::fill(cell + WORD..cell + bytes, 0);
-        } else {
-            let mut word = (cell + bytes - WORD) as *mut usize;
-            word.write_volatile(0);
-            while word.addr() > cell + WORD {
-                word = word.sub(2);
-                word.write_volatile(0);
-                word.add(1).write_volatile(0);
+/// The cells are the caller's.
+#[inline(never)]
+unsafe fn link(class: Class, start: usize, free: &Rows) -> (usize, usize) {
+    let (bytes, header, mut head, mut total) = (class.bytes(), class.header(), 0, 0);
+    let zeroed = if class.is_atomic() { 0 } else { bytes };
+    // SAFETY: the head outlasts the slot.
+    let mut tail = unsafe { Slot::at(&raw mut head as usize) };
+    for (index, &[low, high]) in free.as_chunks().0.iter().enumerate() {
+        for word in ones(u64::from(low) | u64::from(high) << 32) {
+            let cell = start + index * 2 * ROW + word * WORD;
+            arch::prefetch(cell + LISTED_BYTES);
+            // SAFETY: the caller's obligation. After the header and the link, a cell has whole granules.
+            unsafe {
+                let mut granule = cell + GRANULE as usize;
+                while granule < cell + zeroed {
+                    (granule as *mut u64).write_volatile(0);
+                    (granule as *mut u64).add(1).write_volatile(0);
+                    granule += GRANULE as usize;
+                }
+                Object::at(cell).set_header(header);
+                std::mem::replace(&mut tail, Object::at(cell).slot(0)).set(cell + WORD);
             }
+            total += bytes;
         }
-        Object::at(cell)
     }
+    tail.set(0);
+    (head, total)
+}
+
+/// The same, faster, if there is nothing between the cells.
+#[inline(never)]
+unsafe fn link_adjacent(class: Class, start: usize, free: &Rows) -> (usize, usize) {
+    let (Some(first), Some(last)) =
+        (free.iter().position(|&row| row != 0), free.iter().rposition(|&row| row != 0))
+    else {
+        return (0, 0);
+    };
+    let address = |row: usize, word: u32| start + row * ROW + word as usize * WORD;
+    let (bytes, header) = (class.bytes(), class.header());
+    let cells = address(first, free[first].trailing_zeros())..address(last, free[last].ilog2()) + bytes;
+    // SAFETY: the caller's obligation.
+    unsafe {
+        if !class.is_atomic() {
+            object::fill(cells.clone(), 0);
+        }
+        let mut cell = cells.start;
+        while cell < cells.end {
+            arch::prefetch(cell + LISTED_BYTES);
+            Object::at(cell).set_header(header);
+            Object::at(cell).slot(0).set(cell + bytes + WORD);
+            cell += bytes;
+        }
+        Object::at(cells.end - bytes).slot(0).set(0);
+    }
+    (cells.start + WORD, cells.len())
 }

@@ -209,7 +209,8 @@ impl Chunk {
             let start = self.piece(address).0;
             return (start, self.mark(start, IS_ALONE));
         };
-        let (start, white) = (address / ROW * ROW + index as usize * WORD, bits & bits << 32 & WHITE << index);
+        let (start, white) =
+            (address / ROW * ROW + index as usize * WORD, bits & bits << 32 & WHITE << index);
         if IS_ALONE {
             row.store(bits ^ white, Relaxed);
         }
@@ -276,8 +277,7 @@ impl Chunk {
         rows.step_by(ROW).flat_map(move |row| {
             let bits = self.row(row).load(Relaxed);
             // SAFETY: each start bit stands for an object.
-            ones(bits & !(bits >> 32) & (WHITE - 1))
-                .map(move |word| unsafe { Object::at(row + word * WORD) })
+            ones(bits & !(bits >> 32) & (WHITE - 1)).map(move |word| unsafe { Object::at(row + word * WORD) })
         })
     }
 

@@ -32,6 +32,11 @@ pub fn hull() -> Range<usize> {
     LOWEST.load(Relaxed)..HIGHEST.load(Relaxed)
 }
 
+/// Where the root of the table lies, which is large and holds no reference.
+pub fn memory() -> Range<usize> {
+    (&raw const LEAVES).addr()..(&raw const LEAVES).addr() + size_of_val(&LEAVES)
+}
+
 /// The start of a huge object's area. The flags mean what they do in a chunk.
 pub struct Head {
     end: usize,

@@ -28,6 +28,9 @@ use super::decoder::Decoder;
 use super::list::List;
 use super::object::{self, HEADER, Object, flag};
 
+/// Whether modules with `--references=all` can be loaded. If not, all code for a heap in which nothing moves is dead.
+pub const SERVES_PLAIN: bool = !cfg!(any(portable, feature = "typed-only"));
+
 pub struct Spaces {
     pub nursery: Nursery,
     pub old: Old,

@@ -336,7 +336,9 @@ impl Old {
     fn sweep_chunk(&mut self) -> bool {
         let Some(chunk) = self.unswept.pop() else { return false };
         self.free.vacant_bytes -= chunk.free_bytes().swap(0, Relaxed) as usize;
-        if if chunk.is_segregated() { self.list_blocks(chunk) } else { self.list_holes(chunk) } {
+        let is_segregated = self.is_sticky() && chunk.is_segregated();
+        let is_kept = if is_segregated { self.list_blocks(chunk) } else { self.list_holes(chunk) };
+        if is_kept {
             self.chunks.push(chunk);
         } else {
             // SAFETY: it holds no object, and none of it has been listed.

@@ -121,10 +121,13 @@ pub struct Stack {
 /// The state of an attached thread that need not be in static thread-local storage, which is scarce.
 #[derive(Default)]
 pub struct Private {
-    pub stack: Stack,
+    /// A switch of fibers exchanges it.
+    pub stack: Box<Stack>,
     pub thread_locals: ThreadLocals,
     /// The count of module loads that `thread_locals` reflects.
     pub modules_seen: usize,
+    /// Where its own stack lies, if the frames of a native `main` may hold plain pointers.
+    pub native_stack: Range<usize>,
     /// References that a runtime call holds while it allocates.
     pub arguments: Vec<usize>,
     /// For pretenured objects. The thread's allocation buffer is then on loan from it.

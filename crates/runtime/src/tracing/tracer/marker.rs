@@ -8,7 +8,7 @@
 
 mod ambiguous;
 
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -22,7 +22,7 @@ use crate::tracing::list::List;
 use crate::tracing::object::{Header, Object, Slot, WORD, flag};
 use crate::tracing::spaces::chunk::{CHUNK, Chunk};
 use crate::tracing::spaces::directory::Area;
-use crate::tracing::spaces::stale;
+use crate::tracing::spaces::{SERVES_PLAIN, stale};
 
 /// Work is counted in bytes, of which about one takes a nanosecond. This is the work for an object.
 pub const OBJECT_WORK: usize = 16;
@@ -56,6 +56,13 @@ pub struct Plan {
 pub struct Census {
     pub bytes: usize,
     pub objects: usize,
+}
+
+impl AddAssign for Census {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { bytes: self.bytes + other.bytes, objects: self.objects + other.objects };
+    }
 }
 
 /// What marking has yet to do, and what it has found.
@@ -94,10 +101,8 @@ impl Lists {
         self.ephemerons.take_from(&mut other.ephemerons, usize::MAX);
         self.keys.take_from(&mut other.keys, usize::MAX);
         self.recorded.take_from(&mut other.recorded, usize::MAX);
-        for (own, theirs) in [(&mut self.marked, &mut other.marked), (&mut self.new, &mut other.new)] {
-            let Census { bytes, objects } = std::mem::take(theirs);
-            *own = Census { bytes: own.bytes + bytes, objects: own.objects + objects };
-        }
+        self.marked += std::mem::take(&mut other.marked);
+        self.new += std::mem::take(&mut other.new);
     }
 }
 
@@ -353,9 +358,11 @@ impl Marker<'_> {
             return object.for_each_slot(words, |slot| self.visit(slot));
         }
         let words = words.start..words.end.min(header.words());
-        if self.plan.is_ambiguous {
+        if SERVES_PLAIN && self.plan.is_ambiguous {
             // SAFETY: these are words of the object.
-            return unsafe { self.shade_memory(object.slot(words.start).address()..object.slot(words.end).address()) };
+            return unsafe {
+                self.shade_memory(object.slot(words.start).address()..object.slot(words.end).address())
+            };
         }
         for index in words {
             let (slot, word) = (object.slot(index), object.slot(index).get());
@@ -391,7 +398,7 @@ impl Marker<'_> {
         let is_plain = max_referrers == 0 && !decoder.interior && !is_exact && decoder.has_low_tags();
         let (mut marking, mut other) = (0, 0);
         loop {
-            if !self.lists.grey.is_empty() && self.plan.is_ambiguous {
+            if !self.lists.grey.is_empty() && SERVES_PLAIN && self.plan.is_ambiguous {
                 marking += self.ambiguous_batch();
             } else if !self.lists.grey.is_empty() {
                 let objects = if is_plain { self.batch::<true>() } else { self.batch::<false>() };

@@ -4,12 +4,13 @@
 //! to clear its start bit, and to allocate it is to set that again, 32 words at a time.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rootward_map::abi::cells::{self, GRANULE};
 use rootward_map::abi::header::{KIND_BYTES, KIND_REFS};
 
-use super::{BLOCK, CHUNK, Chunk, Piece, ROW, boundaries};
+use super::{BLOCK, CHUNK, Chunk, Piece, ROW, START, WHITE, bit_index, boundaries};
 use crate::tracing::object::{self, Header, Object, POISON, WORD, ones};
 
 /// A size and a kind of object, by the index of its free list.
@@ -25,7 +26,7 @@ impl Class {
     }
 
     #[inline(always)]
-    fn is_atomic(self) -> bool {
+    pub fn is_atomic(self) -> bool {
         self.0 % 2 == 1
     }
 
@@ -88,8 +89,9 @@ impl Chunk {
         self.tables().leaf_granules[index(address)].store(0, Relaxed);
     }
 
-    fn rows(&self, block: usize) -> &[std::sync::atomic::AtomicU64] {
-        &self.tables().pieces[block % CHUNK / ROW..][..BLOCK / ROW]
+    #[inline(always)]
+    fn rows(&self, memory: Range<usize>) -> &[AtomicU64] {
+        &self.tables().pieces[memory.start % CHUNK / ROW..][..memory.len() / ROW]
     }
 
     /// Cuts a block that has no objects into free cells.
@@ -103,31 +105,36 @@ impl Chunk {
         self.tables().classes[index(block)].store(class.0 as u8 + 1, Relaxed);
         let words = class.bytes() / WORD;
         let (pattern, mut next) = ((0..32).step_by(words).fold(0u32, |bits, word| bits | 1 << word), 1);
-        for row in self.rows(block) {
+        for row in self.rows(block_of(block)) {
             let holes = pattern.checked_shl(next).unwrap_or(0);
             row.store(u64::from(holes) << 32, Relaxed);
             next = holes.checked_ilog2().map_or(next, |last| last + words as u32) - 32;
         }
         // The last cell would not fit.
         let rest = block + WORD + class.block_bytes();
-        self.row(rest).store(self.row(rest).load(Relaxed) & !(super::WHITE << super::bit_index(rest)), Relaxed);
+        self.row(rest).store(self.row(rest).load(Relaxed) & !(WHITE << bit_index(rest)), Relaxed);
     }
 
-    /// The free cells that start in a row, by their first words.
+    /// Sets the first words of the free cells that start in some rows. Returns whether no object does.
     #[inline(always)]
-    pub fn free_cells(self, row: usize) -> u32 {
-        let bits = self.row(row).load(Relaxed);
-        (bits >> 32 & !bits) as u32
+    pub fn free_cells(self, rows: Range<usize>, free: &mut [u32]) -> bool {
+        let mut starts = 0;
+        for (row, free) in self.rows(rows).iter().zip(free) {
+            let bits = row.load(Relaxed);
+            (*free, starts) = ((bits >> 32 & !bits) as u32, starts | bits as u32);
+        }
+        starts == 0
     }
 
-    /// Makes objects of free cells, which have their headers. `is_shared` says that markers may be at work.
+    /// Makes objects of those cells, which have their headers. `is_shared` says that markers may be at work.
     #[inline(always)]
-    pub fn publish_cells(self, row: usize, cells: u32, is_black: bool, is_shared: bool) {
-        let (row, change) = (self.row(row), u64::from(cells) | u64::from(if is_black { cells } else { 0 }) << 32);
-        if is_shared {
-            row.fetch_xor(change, Release);
-        } else {
-            row.store(row.load(Relaxed) ^ change, Relaxed);
+    pub fn publish_cells(self, rows: Range<usize>, cells: &[u32], is_black: bool, is_shared: bool) {
+        for (row, &cells) in self.rows(rows).iter().zip(cells) {
+            if is_shared {
+                row.fetch_xor(u64::from(cells) * if is_black { START | WHITE } else { START }, Release);
+            } else {
+                row.store(row.load(Relaxed) | u64::from(cells), Relaxed);
+            }
         }
     }
 
@@ -148,20 +155,26 @@ impl Chunk {
     /// block has never had a class. No allocator or marker is using it.
     pub fn sweep_cells(self, block: usize, are_dead: bool, poison: bool) -> Option<Swept> {
         let (class, mut objects) = (self.class(block)?, 0);
-        for (address, row) in (block..).step_by(ROW).zip(self.rows(block)).filter(|_| poison && are_dead) {
+        for (address, row) in
+            (block..).step_by(ROW).zip(self.rows(block_of(block))).filter(|_| poison && are_dead)
+        {
             let bits = row.load(Relaxed);
             // SAFETY: an object starts there, and is dead.
-            ones(bits & bits >> 32).for_each(|word| unsafe { object::fill(Object::at(address + word * WORD).range(), POISON) });
+            ones(bits & bits >> 32)
+                .for_each(|word| unsafe { object::fill(Object::at(address + word * WORD).range(), POISON) });
         }
         let dead = if are_dead { u32::MAX } else { 0 };
-        for pair in self.rows(block).as_chunks::<2>().0 {
-            let sweep = |row: &std::sync::atomic::AtomicU64| {
+        for four in self.rows(block_of(block)).as_chunks::<4>().0 {
+            let sweep = |row: &AtomicU64| {
                 let bits = row.load(Relaxed);
                 let live = bits as u32 & !((bits >> 32) as u32 & dead);
                 row.store(u64::from(live) | u64::from(boundaries(bits) & !live) << 32, Relaxed);
                 u64::from(live)
             };
-            objects += (sweep(&pair[0]) | sweep(&pair[1]) << 32).count_ones() as usize;
+            // Cells start at odd words, so the bits of four rows fit in one word, and are counted at once.
+            objects +=
+                (sweep(&four[0]) | sweep(&four[1]) >> 1 | sweep(&four[2]) << 32 | sweep(&four[3]) << 31)
+                    .count_ones() as usize;
         }
         let used = objects * class.bytes();
         Some(Swept { class, used, free: class.block_bytes() - used })

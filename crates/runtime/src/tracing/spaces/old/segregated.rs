@@ -51,13 +51,24 @@ impl Old {
     pub fn supply_cells(&mut self, class: Class, room: usize) -> Option<Range<usize>> {
         self.segregated.classes.resize_with(CLASSES, Blocks::default);
         let rows = match self.segregated.classes[class.0].rests.pop() {
-            Some(rest) => rest,
+            Some(rest) => {
+                // A quarantine keeps rests over a marking, whose sweep would take new objects for dead ones.
+                // SAFETY: blocks lie in chunks.
+                while !self.is_marking
+                    && unsafe { Chunk::around(rest.start) }.is_condemned()
+                    && self.sweep_chunk()
+                {}
+                rest
+            }
             None => {
                 let block = self.take_block(class, room)?;
                 self.free.count(block, -1);
                 block.chunk().frontier().fetch_max((block.end % CHUNK) as u32, Relaxed);
                 self.quarantine = self.quarantine.map(|given| given + block.free);
-                self.young.iter_mut().filter(|_| !self.is_marking).for_each(|young| young.bytes += block.free);
+                self.young
+                    .iter_mut()
+                    .filter(|_| !self.is_marking)
+                    .for_each(|young| young.bytes += block.free);
                 block.start..block.end
             }
         };
@@ -91,7 +102,11 @@ impl Old {
 
     fn list_empty(&mut self, block: usize, is_resident: bool) {
         self.free.count(Region::of_hole(block_of(block)), 1);
-        if is_resident { self.segregated.empty.push_back(block) } else { self.segregated.empty.push_front(block) }
+        if is_resident {
+            self.segregated.empty.push_back(block)
+        } else {
+            self.segregated.empty.push_front(block)
+        }
     }
 
     fn list_partial(&mut self, block: usize, Swept { class, free, .. }: Swept) {
@@ -121,7 +136,8 @@ impl Old {
     /// Like [`Self::list_holes`].
     pub(super) fn list_blocks(&mut self, chunk: Chunk) -> bool {
         let (is_condemned, mut empty) = (chunk.take_condemned(), Vec::new());
-        let frontier = self.quarantine.map_or(0, |_| chunk.range().start + chunk.frontier().load(Relaxed) as usize);
+        let frontier =
+            self.quarantine.map_or(0, |_| chunk.range().start + chunk.frontier().load(Relaxed) as usize);
         for block in chunk.whole_blocks().rev() {
             match chunk.sweep_cells(block, is_condemned, self.poison).filter(|swept| swept.used > 0) {
                 Some(_) if block < frontier => {}

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Old;
+use crate::tracing::spaces::SERVES_PLAIN;
 use crate::tracing::spaces::chunk::{BLOCK, Chunk};
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::free::{LONG_HOLE, Region};
@@ -49,7 +50,7 @@ impl Young {
 impl Old {
     #[inline(always)]
     pub fn is_sticky(&self) -> bool {
-        !cfg!(portable) && self.young.is_some()
+        SERVES_PLAIN && self.young.is_some()
     }
 
     pub fn young_bytes(&self) -> usize {

@@ -4,21 +4,27 @@
 //! with no branch, for many words at a time: one loop gathers those that lie within the heap's bounds, and
 //! another marks their objects. That also keeps many cache misses under way at once.
 
-use std::mem::MaybeUninit;
+use std::hint::select_unpredictable;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
 
 use rootward_platform::arch::prefetch;
 
-use super::{Marker, OBJECT_WORK};
+use super::{Census, Marker, OBJECT_WORK, Plan};
+use crate::tracing::list::List;
 use crate::tracing::object::{Object, Slot, WORD};
+use crate::tracing::spaces::chunk::CHUNK;
 use crate::tracing::spaces::directory::{self, Area};
 
 /// So many grey objects are scanned before their words are followed, and so many make a batch.
 const OBJECTS_AT_ONCE: usize = 32;
 const BATCH_OBJECTS: usize = 512;
-/// The most words that are added between two tests of [`Candidates::is_full`].
+/// The most words that are added for one object or card.
 const MAX_ADDED: usize = 64;
 const CAPACITY: usize = 256;
+/// With so few grey objects, the marker is following lists, whose next nodes often lie about so far away.
+const CHAINS: usize = 2;
+const AHEAD_BYTES: usize = 1024;
 /// So many cards ahead are prefetched.
 const CARDS_AHEAD: usize = 4;
 
@@ -37,6 +43,11 @@ impl Bounds {
         let hull = directory::hull();
         Self(hull.start, hull.end.wrapping_sub(hull.start))
     }
+
+    #[inline(always)]
+    fn contains(self, word: usize) -> bool {
+        word.wrapping_sub(self.0) <= self.1
+    }
 }
 
 impl Candidates {
@@ -47,9 +58,9 @@ impl Candidates {
 
     /// Returns the new count.
     #[inline(always)]
-    fn add(&mut self, count: usize, Bounds(start, size): Bounds, word: usize, counts: bool) -> usize {
+    fn add(&mut self, count: usize, bounds: Bounds, word: usize, counts: bool) -> usize {
         self.words[count % CAPACITY].write(word);
-        count + usize::from((word.wrapping_sub(start) <= size) & counts)
+        count + usize::from(bounds.contains(word) & counts)
     }
 
     #[inline(always)]
@@ -64,36 +75,19 @@ impl Marker<'_> {
     #[inline(always)]
     pub fn shade_words(&mut self, words: &[usize]) {
         match self.plan {
-            super::Plan { marks: false, .. } => {}
-            super::Plan { is_alone: true, .. } => self.mark_words::<true>(words),
+            Plan { marks: false, .. } => {}
+            Plan { is_alone: true, .. } => self.mark_words::<true>(words),
             _ => self.mark_words::<false>(words),
         }
     }
 
     #[inline(never)]
     fn mark_words<const IS_ALONE: bool>(&mut self, words: &[usize]) {
-        let (mut grey, mut leaves, mut leaf_bytes) = (std::mem::ManuallyDrop::new(std::mem::take(&mut self.lists.grey)), 0, 0);
-        for &word in words {
-            let probe = (word & !(WORD - 1)).wrapping_sub(WORD);
-            match Area::of(probe) {
-                Some(Area::Chunk(chunk)) => {
-                    let (start, is_new) = chunk.mark_enclosing::<IS_ALONE>(probe);
-                    let bytes = chunk.leaf_bytes(start);
-                    let is_grey = is_new & (bytes == 0);
-                    // SAFETY: it counts only if the tables say that an object starts there.
-                    grey.push_if(unsafe { Object::at(start) }, is_grey);
-                    prefetch(std::hint::select_unpredictable(is_grey, start, words.as_ptr().addr()));
-                    prefetch(std::hint::select_unpredictable(is_grey, start + 32, words.as_ptr().addr()));
-                    leaves += usize::from(is_new ^ is_grey);
-                    leaf_bytes += usize::from(is_new) * bytes;
-                }
-                Some(Area::Huge(huge)) => grey.push_if(huge.object(), huge.mark()),
-                None => {}
-            }
-        }
-        std::mem::forget(std::mem::replace(&mut self.lists.grey, std::mem::ManuallyDrop::into_inner(grey)));
-        self.lists.marked.objects += leaves;
-        self.lists.marked.bytes += leaf_bytes;
+        let mut grey = ManuallyDrop::new(std::mem::take(&mut self.lists.grey));
+        let mut leaves = Census::default();
+        words.iter().for_each(|&word| mark::<IS_ALONE>(word, &mut grey, &mut leaves));
+        self.lists.grey = ManuallyDrop::into_inner(grey);
+        self.lists.marked += leaves;
     }
 
     /// The same for the words of some memory.
@@ -137,33 +131,88 @@ impl Marker<'_> {
     }
 
     /// Scans a batch of grey objects, and returns the work that it was.
-    #[inline(never)]
     pub(super) fn ambiguous_batch(&mut self) -> usize {
-        let (mut candidates, mut objects, mut bytes) = (Candidates::new(), 0, 0);
-        while objects < BATCH_OBJECTS && !self.lists.grey.is_empty() {
-            let (bounds, mut count, last) = (Bounds::now(), 0, objects + OBJECTS_AT_ONCE);
-            while objects < last
+        let before = self.lists.marked.objects;
+        let words = if self.plan.is_alone { self.scan_grey::<true>() } else { self.scan_grey::<false>() };
+        (self.lists.marked.objects - before) * OBJECT_WORK + words / 2
+    }
+
+    /// Returns how many words it has read.
+    #[inline(never)]
+    fn scan_grey<const IS_ALONE: bool>(&mut self) -> usize {
+        let (mut candidates, mut marked, mut read) = (Candidates::new(), Census::default(), 0);
+        // As a local variable, the list stays in registers.
+        let mut grey =
+            ManuallyDrop::new(std::mem::replace(&mut self.lists.grey, std::mem::take(&mut self.lists.spare)));
+        while marked.objects < BATCH_OBJECTS && !grey.is_empty() {
+            let (bounds, mut count, last) = (Bounds::now(), 0, marked.objects + OBJECTS_AT_ONCE);
+            let is_chain = grey.len() <= CHAINS;
+            while marked.objects < last
                 && count + MAX_ADDED <= CAPACITY
-                && let Some(object) = self.lists.grey.pop()
+                && let Some(object) = grey.pop()
             {
-                objects += 1;
+                marked.objects += 1;
                 let header = object.header();
                 let Some(words) = header.short_references() else {
                     self.scan_other(object, header);
                     continue;
                 };
-                let (mut at, end) = (object.payload(), object.payload() + words * WORD);
-                bytes += end - object.address();
-                while at < end {
-                    // SAFETY: it is a word of the object.
-                    count = candidates.add(count, bounds, unsafe { Slot::at(at) }.get(), true);
-                    at += WORD;
+                (marked.bytes, read) = (marked.bytes + (words + 1) * WORD, read + words);
+                for index in 0..words {
+                    let word = object.slot(index).get();
+                    if !is_chain {
+                        count = candidates.add(count, bounds, word, true);
+                    } else if word >= CHUNK {
+                        follow::<IS_ALONE>(word, &mut grey, &mut marked);
+                    }
+                }
+                if is_chain && grey.len() > CHAINS {
+                    break;
                 }
             }
-            self.shade_words(candidates.first(count));
+            for &word in candidates.first(count) {
+                mark::<IS_ALONE>(word, &mut grey, &mut marked);
+            }
         }
-        self.lists.marked.objects += objects;
-        self.lists.marked.bytes += bytes;
-        objects * OBJECT_WORK + bytes / (2 * WORD)
+        grey.take_from(&mut self.lists.grey, usize::MAX);
+        self.lists.spare = std::mem::replace(&mut self.lists.grey, ManuallyDrop::into_inner(grey));
+        self.lists.marked += marked;
+        read
+    }
+}
+
+/// Marks the object of a word. One that has no references is counted among the `leaves`, and not read.
+#[inline(always)]
+fn mark<const IS_ALONE: bool>(word: usize, grey: &mut List<Object>, leaves: &mut Census) {
+    let probe = (word & !(WORD - 1)).wrapping_sub(WORD);
+    match Area::of(probe) {
+        Some(Area::Chunk(chunk)) => {
+            let (start, is_new) = chunk.mark_enclosing::<IS_ALONE>(probe);
+            let bytes = chunk.leaf_bytes(start);
+            let is_grey = is_new & (bytes == 0);
+            // SAFETY: it counts only if the tables say that an object starts there.
+            grey.push_if(unsafe { Object::at(start) }, is_grey);
+            let wanted = select_unpredictable(is_grey, start, grey.as_ptr().addr());
+            prefetch(wanted);
+            prefetch(wanted + 32);
+            *leaves += Census { bytes: usize::from(is_new) * bytes, objects: usize::from(is_new ^ is_grey) };
+        }
+        Some(Area::Huge(huge)) => grey.push_if(huge.object(), huge.mark()),
+        None => {}
+    }
+}
+
+/// The same along a list, where each step waits for the last. Branches let the processor run ahead there.
+#[inline(always)]
+fn follow<const IS_ALONE: bool>(word: usize, grey: &mut List<Object>, leaves: &mut Census) {
+    let probe = word.wrapping_sub(WORD);
+    match Area::of(probe) {
+        Some(Area::Chunk(chunk)) if word % WORD == 0 && chunk.mark(probe, IS_ALONE) => {
+            // SAFETY: the tables say that an object starts there.
+            grey.push(unsafe { Object::at(probe) });
+            prefetch(probe.wrapping_add(AHEAD_BYTES));
+            prefetch(probe.wrapping_sub(AHEAD_BYTES));
+        }
+        _ => mark::<IS_ALONE>(word, grey, leaves),
     }
 }
