@@ -26,6 +26,14 @@ struct Kept {
 }
 
 impl StackRoots {
+    /// Forgets the stack, so that this can serve another.
+    #[doc(hidden)]
+    #[inline]
+    pub fn clear(&mut self) {
+        self.watermarks.clear();
+        self.kept.clear();
+    }
+
     /// Visits the roots of the frame `from` and of its callers, and returns how many frames it walked.
     /// `visit` returns whether it leaves the root young. With `young_only`, roots that were not left
     /// young, and cannot have changed since, may be skipped.

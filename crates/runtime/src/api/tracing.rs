@@ -21,7 +21,7 @@ use crate::tracing::object::{self, Header, Object, WORD};
 use crate::tracing::roots;
 use crate::tracing::spaces::old;
 use crate::tracing::threads::handshake::Status;
-use crate::tracing::threads::{Stack, Suspension, Thread};
+use crate::tracing::threads::{Suspension, Thread};
 use crate::{Shape, Stat};
 
 pub struct Tracing;
@@ -387,7 +387,7 @@ impl Api for Tracing {
             Thread::current().frames.set(frames);
             std::mem::swap(&mut (*from).stack, &mut running().private().stack);
             // A fiber that has ended by returning has left its own there.
-            *(*from).stack = Stack::default();
+            (*from).stack.clear();
         }
         outer.into_iter().for_each(mutator::leave);
     }

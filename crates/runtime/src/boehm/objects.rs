@@ -9,7 +9,7 @@ use crate::Shape;
 use crate::limit::{MAX_OBJECT_BYTES, out_of_memory};
 use crate::tracing::collector::heap;
 use crate::tracing::mutator::{allocate, lookup, running};
-use crate::tracing::object::{self, Header, Object, Slot, WORD, flag};
+use crate::tracing::object::{self, Header, Object, WORD, flag};
 use crate::tracing::spaces::chunk::Class;
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::{LONG_HOLE, cards};
@@ -91,6 +91,58 @@ unsafe fn copy_text(text: *const c_char, bytes: usize) -> usize {
     copy
 }
 
+/// The usual case of [`reallocate`], in which a list has a larger cell at hand.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+unsafe fn grow_cell(address: usize, bytes: usize) -> Option<Object> {
+    // SAFETY: the caller's obligation.
+    let old = unsafe { lookup::allocated(address) }?;
+    let header = Some(old.header()).filter(|header| header.is_array() && bytes > header.words() * WORD)?;
+    let new = allocate::listed_cell(Class::of(bytes, header.is_plain())?)?;
+    // Few words are copied, so a call would cost more.
+    (0..header.words()).for_each(|index| new.slot(index).set(old.slot(index).get()));
+    Some(new)
+}
+
+/// # Safety
+/// The address is null, or an allocation has given it.
+#[inline(never)]
+unsafe fn reallocate(address: usize, bytes: usize) -> usize {
+    if address == 0 {
+        return allocate(Layout::Ambiguous, bytes);
+    }
+    // SAFETY: the caller's obligation.
+    let old = unsafe { lookup::allocated(address) }.unwrap_or_else(|| expect_object(address, "GC_realloc"));
+    let (header, room) = (old.header(), old.payload() + old.payload_bytes() - address);
+    if bytes > room / 2 && bytes <= room {
+        // SAFETY: the program has given up the rest of the object.
+        unsafe { object::fill((address + bytes).next_multiple_of(WORD)..address + room, 0) };
+        return address;
+    }
+    let mut new = 0;
+    if bytes > 0 {
+        let untyped = if header.is_plain() { Layout::Atomic } else { Layout::Ambiguous };
+        let object = new_object(old.shape().map_or(untyped, Layout::Typed), bytes);
+        object.iter().filter(|_| header.has_any(flag::PINNED)).for_each(make_uncollectable);
+        new = or_oom(object, bytes);
+        if new == 0 {
+            return 0;
+        }
+        // SAFETY: both objects have so many bytes.
+        unsafe { (new as *mut u8).copy_from_nonoverlapping(address as *const u8, bytes.min(room)) };
+        if !header.is_plain() && bytes >= LONG_HOLE {
+            cards::dirty(new..new + bytes.min(room));
+        }
+    }
+    // The old object is left to the collector, since a program that still reads it gets away with that on Boehm.
+    if header.has_any(flag::PINNED) {
+        heap().roots.unpin(old);
+    }
+    new
+}
+
 exports! {
     feature = "export-tracing", prefix = "rootward_gc_";
 
@@ -153,44 +205,8 @@ exports! {
     }
 
     extern "C-unwind" fn realloc(address: usize, bytes: usize) -> usize {
-        if address == 0 {
-            return allocate(Layout::Ambiguous, bytes);
-        }
-        // SAFETY: the program passes what an allocation gave.
-        let old = unsafe { lookup::allocated(address) }.unwrap_or_else(|| expect_object(address, "GC_realloc"));
-        let (header, room) = (old.header(), old.payload() + old.payload_bytes() - address);
-        if bytes > room / 2 && bytes <= room {
-            // SAFETY: the program has given up the rest of the object.
-            unsafe { object::fill((address + bytes).next_multiple_of(WORD)..address + room, 0) };
-            return address;
-        }
-        if let Some(class) = Class::of(bytes, header.is_plain()).filter(|_| bytes > room && header.is_array())
-            && let Some(new) = allocate::listed_cell(class)
-        {
-            // SAFETY: both have so many words. Few are copied, so a call would cost more.
-            (0..room / WORD).for_each(|index| new.slot(index).set(unsafe { Slot::at(address + index * WORD) }.get()));
-            return new.payload();
-        }
-        let mut new = 0;
-        if bytes > 0 {
-            let untyped = if header.is_plain() { Layout::Atomic } else { Layout::Ambiguous };
-            let object = new_object(old.shape().map_or(untyped, Layout::Typed), bytes);
-            object.iter().filter(|_| header.has_any(flag::PINNED)).for_each(make_uncollectable);
-            new = or_oom(object, bytes);
-            if new == 0 {
-                return 0;
-            }
-            // SAFETY: both objects have so many bytes.
-            unsafe { (new as *mut u8).copy_from_nonoverlapping(address as *const u8, bytes.min(room)) };
-            if !header.is_plain() && bytes >= LONG_HOLE {
-                cards::dirty(new..new + bytes.min(room));
-            }
-        }
-        // The old object is left to the collector, since a program that still reads it gets away with that on Boehm.
-        if header.has_any(flag::PINNED) {
-            heap().roots.unpin(old);
-        }
-        new
+        // SAFETY: the program passes what an allocation gave, or null.
+        unsafe { grow_cell(address, bytes).map_or_else(|| reallocate(address, bytes), Object::payload) }
     }
 
     // A small object waits for the collector to find it dead, which costs less than to list it.

@@ -53,6 +53,11 @@ pub fn is_atomic(value: Value) -> bool {
     matches!(request(value), Some(Request::Cell(KIND_BYTES) | Request::Typed(Allocation::Bytes { .. })))
 }
 
+/// Whether a value is a new object from `GC_malloc`.
+pub fn is_zeroed(value: Value) -> bool {
+    matches!(request(value), Some(Request::Cell(KIND_REFS)))
+}
+
 /// Whether a value is a new object that comes from a free list or an allocation buffer, on the slow path too.
 fn is_small(value: Value) -> bool {
     match request(value) {

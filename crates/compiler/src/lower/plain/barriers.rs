@@ -20,6 +20,10 @@ use crate::ir::place::{self, Place};
 use crate::llvm::{Builder, Kind, Module, Opcode, Value, op};
 use crate::unit::Unit;
 
+/// How far, and among how many values at each step, the origin of a value is sought.
+const MAX_DEPTH: usize = 3;
+const MAX_CHOICES: usize = 4;
+
 /// Whether a call writes only what this pass marks the cards of.
 pub fn is_covered(calls: &Calls, call: Value) -> bool {
     calls::is_copy(call) && !calls.may_collect(call) || calls::is_masked_store(call)
@@ -87,19 +91,37 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value, allocations: &Plan) -> F
 }
 
 fn may_store_pointer(module: &Module, write: Value, value: Value) -> bool {
-    use Opcode::*;
     let is_narrow = module.size_of(value.ty().lane()).is_some_and(|bytes| bytes < WORD);
     // An integer of any declared type may be an address.
     let is_declared_number = is_narrow || value.ty().lane().kind() == Kind::Float;
+    let is_harmless = is_declared_number && AliasTag::of(write) == AliasTag::Number
+        || is_number(value, is_narrow, MAX_DEPTH)
+        || Place::of(module, value).is_fixed();
+    !is_harmless || write.is(op::AtomicRmw) && !is_narrow
+}
+
+/// Whether a value is computed as no address is, nor a piece of one.
+fn is_number(value: Value, is_narrow: bool, depth: usize) -> bool {
+    use Opcode::*;
+    let are_numbers_from = |first| {
+        let is_few = depth > 0 && value.operand_count() <= MAX_CHOICES;
+        is_few && value.operands().skip(first).all(|operand| is_number(operand, is_narrow, depth - 1))
+    };
     match value.opcode() {
-        _ if write.is(op::AtomicRmw) && !is_narrow => true,
-        _ if value.is_constant() || is_declared_number && AliasTag::of(write) == AliasTag::Number => false,
+        _ if value.is_constant() => true,
         Some(LLVMFAdd | LLVMFSub | LLVMFMul | LLVMFDiv | LLVMFNeg | LLVMFRem | LLVMSIToFP | LLVMUIToFP) => {
-            false
+            true
         }
-        Some(LLVMFPExt | LLVMFPTrunc | LLVMICmp | LLVMFCmp) => false,
+        Some(LLVMFPExt | LLVMFPTrunc | LLVMICmp | LLVMFCmp) => true,
         // A count or a sum. Other operations may move an address piece by piece, as a swap by `xor` does.
-        Some(op::Add | op::Sub | LLVMMul) if is_narrow => false,
-        _ => !Place::of(module, value).is_fixed(),
+        Some(op::Add | op::Sub | LLVMMul) => is_narrow,
+        Some(op::ExtractValue) => {
+            is_narrow
+                && value.operand(0).calls("llvm.")
+                && value.operand(0).callee().name().contains(".with.overflow.")
+        }
+        Some(LLVMZExt | LLVMSExt | op::Freeze | op::Phi) => are_numbers_from(0),
+        Some(op::Select) => are_numbers_from(1),
+        _ => false,
     }
 }

@@ -11,6 +11,7 @@ mod memory;
 mod native;
 mod roots;
 mod words;
+mod zeroing;
 
 use rootward_map::abi::flag;
 
@@ -83,6 +84,7 @@ fn lower(
 ) -> Fallible {
     let module = &unit.module;
     attributes::strip_from_body(function, |call| calls.may_collect(call));
+    unit.pass("zeroing").when(unit.options.level > 0).run(|| zeroing::run(module, function));
     let allocations = allocation::Plan::new(unit, calls, function);
     unit.pass(Step::Cards).try_run(|| barriers::run(unit, calls, function, &allocations))?;
     let slow_paths = unit.pass("allocation").run(|| allocations.inline(unit));

@@ -13,7 +13,7 @@ use rootward_platform::os::loader;
 use rootward_roots::RootKind;
 
 use super::{Heap, trust};
-use crate::tracing::object::{Object, Slot, WORD};
+use crate::tracing::object::{Object, Slot, WORD, ones};
 use crate::tracing::policy::Survival;
 use crate::tracing::roots::Scope;
 use crate::tracing::spaces::cards::{self, CARD};
@@ -89,7 +89,7 @@ impl Heap {
             };
             match Area::of(address.wrapping_sub(WORD)) {
                 None => {}
-                Some(Area::Chunk(chunk)) if chunk.leaf_bytes(address - WORD) != 0 => {}
+                Some(Area::Chunk(chunk)) if chunk.cell_at(address - WORD).1 => {}
                 Some(_) if std::mem::replace(&mut last_exposed, address) == address => {}
                 Some(_) => self.accept_exposed(address),
             }
@@ -131,8 +131,22 @@ impl Heap {
         let dirty = cards::take_dirty(self.spaces.old.ranges());
         let (mut last, mut words) = ((0, None), Vec::new());
         // No object is marked until all cards have been looked at, or it would be scanned twice.
-        let cards = dirty.iter().map(|&card| (card, black_words(card, &mut last, &mut words)));
-        let cards = Vec::from_iter(cards.filter(|card| card.1 != 0));
+        let mut cards = Vec::new();
+        for (first, set) in dirty {
+            let dirty = ones(set).map(|index| first + index * CARD);
+            match Area::of(first) {
+                Some(Area::Chunk(chunk)) if chunk.is_segregated() && !chunk.has_references(first) => {}
+                Some(Area::Chunk(chunk)) if chunk.is_segregated() => {
+                    cards
+                        .extend(dirty.map(|card| (card, chunk.black_words(card))).filter(|card| card.1 != 0));
+                }
+                _ => cards.extend(
+                    dirty
+                        .map(|card| (card, black_words(card, &mut last, &mut words)))
+                        .filter(|card| card.1 != 0),
+                ),
+            }
+        }
         // SAFETY: cards are whole pages' parts, and these hold objects.
         let card_words = unsafe { marker.shade_cards(&cards) } + cards.len() * 4;
 
@@ -228,7 +242,6 @@ fn black_words(card: usize, last: &mut (usize, Option<Object>), others: &mut Vec
         }
     };
     match Area::of(card) {
-        Some(Area::Chunk(chunk)) if chunk.is_segregated() => return chunk.black_words(card),
         Some(Area::Huge(huge)) if !old::is_white(huge.object()) => add(huge.object()),
         Some(Area::Chunk(chunk)) if chunk.usable().contains(&card) => {
             let is_same_piece =

@@ -13,7 +13,7 @@ use rootward_platform::os::memory;
 
 pub const CARD: usize = BYTES as usize;
 /// So many cards are tested at once, since most are clean.
-const STRIDE: usize = 64;
+pub const STRIDE: usize = 64;
 
 static TABLE: LazyLock<usize> = LazyLock::new(|| {
     let table = memory::map(COUNT as usize + memory::PAGE, memory::PAGE);
@@ -50,20 +50,25 @@ pub fn is_dirty(address: usize) -> bool {
     card(table(), address).load(Relaxed) != 0
 }
 
-/// Cleans the cards of some areas, and returns the first address of each that was dirty. The world is stopped.
-pub fn take_dirty(areas: impl Iterator<Item = Range<usize>>) -> Vec<usize> {
-    let (table, mut found) = (table(), Vec::new());
+/// Cleans the cards of some areas. Returns those that were dirty, as sets of [`STRIDE`] cards, each with the address
+/// of the first. The world is stopped.
+pub fn take_dirty(areas: impl Iterator<Item = Range<usize>>) -> Vec<(usize, u64)> {
+    // SAFETY: an area is aligned to far more than a stride, and no thread is storing.
+    let stride = |first| unsafe { &mut *card(table(), first).as_ptr().cast::<[u64; STRIDE / 8]>() };
+    let mut found = Vec::new();
     for area in areas {
         for first in area.clone().step_by(STRIDE * CARD) {
-            // SAFETY: an area is aligned to far more than a stride, and no thread is storing.
-            let cards = unsafe { *card(table, first).as_ptr().cast::<[u64; STRIDE / 8]>() };
-            if cards.iter().fold(0, |any, eight| any | eight) != 0 {
-                let addresses = (first..area.end.min(first + STRIDE * CARD)).step_by(CARD);
-                found.extend(addresses.filter(|&address| card(table, address).load(Relaxed) != 0));
+            let [a, b, c, d, e, f, g, h] = *stride(first);
+            if a | b | c | d | e | f | g | h != 0 {
+                // The product has the lowest bit of each byte in its top byte.
+                let bits = [a, b, c, d, e, f, g, h]
+                    .map(|eight| (eight.wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8);
+                let within = u64::MAX >> STRIDE.saturating_sub((area.end - first) / CARD);
+                found.push((first, u64::from_le_bytes(bits) & within));
             }
         }
     }
     // Areas may share cards, so none is cleaned before all have been read.
-    found.iter().for_each(|&address| card(table, address).store(0, Relaxed));
+    found.iter().for_each(|&(first, _)| stride(first).fill(0));
     found
 }

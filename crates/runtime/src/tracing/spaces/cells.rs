@@ -77,6 +77,8 @@ impl Cells {
                 unsafe { Chunk::around(start) },
                 start..end.min(start + if is_stressed { ROW } else { LISTED_BYTES }),
             );
+            Chunk::prefetch_row(rows.end + LISTED_BYTES / 2);
+            Chunk::prefetch_row(rows.end + LISTED_BYTES);
             let mut free = [0; LISTED_BYTES / ROW];
             let is_vacant = chunk.free_cells(rows.clone(), &mut free);
             let is_last = !is_stressed || free[0].count_ones() <= 1;

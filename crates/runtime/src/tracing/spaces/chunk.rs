@@ -50,9 +50,9 @@ struct Tables {
     /// In which round each block is to be evacuated, or 0.
     rounds: [AtomicU8; BLOCKS],
     blocks: [Block; BLOCKS],
-    /// In a segregated chunk, one more than each block's class, and its cells' size if they hold no references.
+    /// In a segregated chunk, one more than each block's class, and what [`Chunk::cell_at`] tells of it.
     classes: [AtomicU8; BLOCKS],
-    leaf_granules: [AtomicU8; BLOCKS],
+    cells: [AtomicU8; BLOCKS],
     is_segregated: AtomicBool,
     /// How much of it counts as free memory.
     free_bytes: AtomicU32,

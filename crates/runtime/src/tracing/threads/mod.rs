@@ -118,6 +118,14 @@ pub struct Stack {
     pub shaded_by: usize,
 }
 
+impl Stack {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.suspension, self.has_run, self.shaded_by) = Default::default();
+        self.roots.clear();
+    }
+}
+
 /// The state of an attached thread that need not be in static thread-local storage, which is scarce.
 #[derive(Default)]
 pub struct Private {

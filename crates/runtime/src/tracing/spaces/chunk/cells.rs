@@ -3,14 +3,16 @@
 //! Every cell is a piece for as long as its block has that class, and holes are never joined. So to sweep a cell is
 //! to clear its start bit, and to allocate it is to set that again, 32 words at a time.
 
+use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rootward_map::abi::cells::{self, GRANULE};
 use rootward_map::abi::header::{KIND_BYTES, KIND_REFS};
+use rootward_platform::arch::prefetch;
 
-use super::{BLOCK, CHUNK, Chunk, Piece, ROW, START, WHITE, bit_index, boundaries};
+use super::{BLOCK, CHUNK, Chunk, ROW, START, Tables, WHITE, bit_index, boundaries};
 use crate::tracing::object::{self, Header, Object, POISON, WORD, ones};
 
 /// A size and a kind of object, by the index of its free list.
@@ -78,15 +80,24 @@ impl Chunk {
         usize::from(self.tables().classes[index(address)].load(Relaxed)).checked_sub(1).map(Class)
     }
 
-    /// The size of the object at an address if a marker need not read it, and otherwise zero.
+    /// The size of the cell at an address, or zero outside a segregated chunk, and whether a marker need not read it.
     #[inline(always)]
-    pub fn leaf_bytes(self, address: usize) -> usize {
-        usize::from(self.tables().leaf_granules[index(address)].load(Relaxed)) * GRANULE as usize
+    pub fn cell_at(self, address: usize) -> (usize, bool) {
+        let both = usize::from(self.tables().cells[index(address)].load(Relaxed));
+        (both / 2 * GRANULE as usize, both % 2 == 1)
     }
 
     /// Has markers read the header of the object at an address, whatever its class.
     pub fn forget_leaves(self, address: usize) {
-        self.tables().leaf_granules[index(address)].store(0, Relaxed);
+        self.tables().cells[index(address)].fetch_and(!1, Relaxed);
+    }
+
+    /// Asks the cache for the bits of an address, which need not lie in a chunk.
+    #[inline(always)]
+    pub fn prefetch_row(address: usize) {
+        prefetch(
+            address / CHUNK * CHUNK + offset_of!(Tables, pieces) + address % CHUNK / ROW * size_of::<u64>(),
+        );
     }
 
     #[inline(always)]
@@ -96,8 +107,7 @@ impl Chunk {
 
     /// Cuts a block that has no objects into free cells.
     pub fn format(self, block: usize, class: Class) {
-        let granules = if class.is_atomic() { class.bytes() / GRANULE as usize } else { 0 };
-        self.tables().leaf_granules[index(block)].store(granules as u8, Relaxed);
+        self.tables().cells[index(block)].store(class.0 as u8 + 2, Relaxed);
         self.touch(block..block + BLOCK);
         if self.class(block) == Some(class) {
             return;
@@ -138,16 +148,23 @@ impl Chunk {
         }
     }
 
-    /// The words of a row that may hold references of black objects.
-    #[inline]
+    /// Whether the objects of the block of an address have references.
+    #[inline(always)]
+    pub fn has_references(self, address: usize) -> bool {
+        self.class(address).is_some_and(|class| !class.is_atomic())
+    }
+
+    /// The words of a row that black objects have after their headers.
+    #[inline(always)]
     pub fn black_words(self, row: usize) -> u32 {
-        if self.class(row).is_none_or(Class::is_atomic) {
-            return 0;
-        }
-        let bits = self.row(row).load(Relaxed);
-        let (inside, black) = (!boundaries(bits), (bits & !(bits >> 32)) as u32);
+        let black = |bits: u64| (bits & !(bits >> 32)) as u32;
+        // No cell starts at a row's first word, and none is longer than two rows.
+        let [first, second, bits] = [2, 1, 0].map(|back| self.row(row - back * ROW).load(Relaxed));
+        let before = if boundaries(second) != 0 { second } else { first };
+        // The last piece that starts there is black if its bit outweighs the others.
+        let starts_black = black(before) > boundaries(before) ^ black(before);
         // Adding a bit to the words within pieces carries up to the start of the next.
-        let firsts = black << 1 | u32::from(self.piece(row).1 == Piece::Black);
+        let (inside, firsts) = (!boundaries(bits), black(bits) << 1 | u32::from(starts_black));
         (inside.wrapping_add(firsts) ^ inside) & inside
     }
 

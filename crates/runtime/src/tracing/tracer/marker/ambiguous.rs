@@ -13,7 +13,7 @@ use rootward_platform::arch::prefetch;
 use super::{Census, Marker, OBJECT_WORK, Plan};
 use crate::tracing::list::List;
 use crate::tracing::object::{Object, Slot, WORD};
-use crate::tracing::spaces::chunk::CHUNK;
+use crate::tracing::spaces::chunk::Chunk;
 use crate::tracing::spaces::directory::{self, Area};
 
 /// So many grey objects are scanned before their words are followed, and so many make a batch.
@@ -21,10 +21,12 @@ const OBJECTS_AT_ONCE: usize = 32;
 const BATCH_OBJECTS: usize = 512;
 /// The most words that are added for one object or card.
 const MAX_ADDED: usize = 64;
+/// It is small, since a thread may mark on the stack of a fiber.
 const CAPACITY: usize = 256;
 /// With so few grey objects, the marker is following lists, whose next nodes often lie about so far away.
 const CHAINS: usize = 2;
 const AHEAD_BYTES: usize = 1024;
+const CACHE_LINE: usize = 64;
 /// So many cards ahead are prefetched.
 const CARDS_AHEAD: usize = 4;
 
@@ -85,7 +87,7 @@ impl Marker<'_> {
     fn mark_words<const IS_ALONE: bool>(&mut self, words: &[usize]) {
         let mut grey = ManuallyDrop::new(std::mem::take(&mut self.lists.grey));
         let mut leaves = Census::default();
-        words.iter().for_each(|&word| mark::<IS_ALONE>(word, &mut grey, &mut leaves));
+        mark_all::<IS_ALONE>(words, &mut grey, &mut leaves);
         self.lists.grey = ManuallyDrop::into_inner(grey);
         self.lists.marked += leaves;
     }
@@ -115,7 +117,7 @@ impl Marker<'_> {
         let (mut candidates, bounds, mut count, mut total) = (Candidates::new(), Bounds::now(), 0, 0);
         for (index, &(card, words)) in cards.iter().enumerate() {
             let ahead = cards.get(index + CARDS_AHEAD).map_or(card, |ahead| ahead.0);
-            (0..4).for_each(|line| prefetch(ahead + 64 * line));
+            (0..4).for_each(|line| prefetch(ahead + CACHE_LINE * line));
             for word in 0..32 {
                 // SAFETY: the caller's obligation.
                 let value = unsafe { Slot::at(card + word * WORD) }.get();
@@ -145,39 +147,55 @@ impl Marker<'_> {
         let mut grey =
             ManuallyDrop::new(std::mem::replace(&mut self.lists.grey, std::mem::take(&mut self.lists.spare)));
         while marked.objects < BATCH_OBJECTS && !grey.is_empty() {
-            let (bounds, mut count, last) = (Bounds::now(), 0, marked.objects + OBJECTS_AT_ONCE);
-            let is_chain = grey.len() <= CHAINS;
-            while marked.objects < last
-                && count + MAX_ADDED <= CAPACITY
-                && let Some(object) = grey.pop()
-            {
-                marked.objects += 1;
+            let (bounds, mut count, is_chain) = (Bounds::now(), 0, grey.len() <= CHAINS);
+            // Those that were prefetched first come first.
+            let taken = if is_chain { 1 } else { grey.len().min(OBJECTS_AT_ONCE) };
+            let mut objects = [MaybeUninit::uninit(); OBJECTS_AT_ONCE];
+            objects[..taken]
+                .iter_mut()
+                .rev()
+                .for_each(|object| _ = object.write(grey.pop().expect("there are so many")));
+            marked.objects += taken;
+            // SAFETY: they have just been written.
+            for &object in unsafe { objects[..taken].assume_init_ref() } {
                 let header = object.header();
                 let Some(words) = header.short_references() else {
                     self.scan_other(object, header);
                     continue;
                 };
                 (marked.bytes, read) = (marked.bytes + (words + 1) * WORD, read + words);
-                for index in 0..words {
-                    let word = object.slot(index).get();
-                    if !is_chain {
-                        count = candidates.add(count, bounds, word, true);
-                    } else if word >= CHUNK {
-                        follow::<IS_ALONE>(word, &mut grey, &mut marked);
+                let words = (0..words).map(|index| object.slot(index).get());
+                if is_chain {
+                    words
+                        .filter(|&word| bounds.contains(word))
+                        .for_each(|word| follow::<IS_ALONE>(word, &mut grey, &mut marked));
+                } else {
+                    words.for_each(|word| count = candidates.add(count, bounds, word, true));
+                    if count + MAX_ADDED > CAPACITY {
+                        mark_all::<IS_ALONE>(
+                            candidates.first(std::mem::take(&mut count)),
+                            &mut grey,
+                            &mut marked,
+                        );
                     }
                 }
-                if is_chain && grey.len() > CHAINS {
-                    break;
-                }
             }
-            for &word in candidates.first(count) {
-                mark::<IS_ALONE>(word, &mut grey, &mut marked);
-            }
+            mark_all::<IS_ALONE>(candidates.first(count), &mut grey, &mut marked);
         }
         grey.take_from(&mut self.lists.grey, usize::MAX);
         self.lists.spare = std::mem::replace(&mut self.lists.grey, ManuallyDrop::into_inner(grey));
         self.lists.marked += marked;
         read
+    }
+}
+
+#[inline(always)]
+fn mark_all<const IS_ALONE: bool>(words: &[usize], grey: &mut List<Object>, leaves: &mut Census) {
+    for &word in words {
+        Chunk::prefetch_row(word);
+    }
+    for &word in words {
+        mark::<IS_ALONE>(word, grey, leaves);
     }
 }
 
@@ -188,14 +206,15 @@ fn mark<const IS_ALONE: bool>(word: usize, grey: &mut List<Object>, leaves: &mut
     match Area::of(probe) {
         Some(Area::Chunk(chunk)) => {
             let (start, is_new) = chunk.mark_enclosing::<IS_ALONE>(probe);
-            let bytes = chunk.leaf_bytes(start);
-            let is_grey = is_new & (bytes == 0);
+            let (bytes, is_leaf) = chunk.cell_at(start);
+            let is_grey = is_new & !is_leaf;
             // SAFETY: it counts only if the tables say that an object starts there.
             grey.push_if(unsafe { Object::at(start) }, is_grey);
             let wanted = select_unpredictable(is_grey, start, grey.as_ptr().addr());
-            prefetch(wanted);
-            prefetch(wanted + 32);
-            *leaves += Census { bytes: usize::from(is_new) * bytes, objects: usize::from(is_new ^ is_grey) };
+            let step = (bytes / 3).min(CACHE_LINE);
+            (0..4).for_each(|index| prefetch(wanted + index * step));
+            let count = usize::from(is_new & is_leaf);
+            *leaves += Census { bytes: count * bytes, objects: count };
         }
         Some(Area::Huge(huge)) => grey.push_if(huge.object(), huge.mark()),
         None => {}
