@@ -126,6 +126,8 @@ pub mod cards {
     pub const COUNT: u64 = (1 << 32) / BYTES;
     /// The index of a byte after the table, which is 1 once a module without the flag has been loaded.
     pub const HAS_TYPED_MODULES: u64 = COUNT;
+    /// The offset of two words after the table, between which every object lies, with the address just past it.
+    pub const BOUNDS: u64 = COUNT + 8;
 }
 
 /// With [`flag::ALL_REFERENCES`], the value of a stack root at this address while its frame is calling native code.

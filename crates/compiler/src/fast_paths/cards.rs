@@ -1,6 +1,6 @@
 //! The write barrier of `--references=all`: a store to the card table, with no test and no slow path.
 
-use rootward_map::abi::{EXPOSED, cards, symbol};
+use rootward_map::abi::{EXPOSED, WORD, cards, symbol};
 
 use super::thread_state;
 use crate::llvm::{Builder, Linkage, Module, NE, Odds, UGT, Value, op};
@@ -75,9 +75,18 @@ pub fn mark_bytes(module: &Module, write: Value, address: Value, bytes: Value, a
     }
 }
 
-/// Has the next pause read all of the object that any address points into.
-pub fn expose(unit: &Unit, builder: &Builder, address: Value) {
+/// Has the next pause read all of the object that any address points into. The builder is just before `next`, and
+/// is left there.
+pub fn expose(unit: &Unit, builder: &Builder, address: Value, next: Value) {
+    // Most addresses that native code is given lead to the stack, or to memory of its own.
+    let [lowest, highest] = [0, WORD].map(|offset| {
+        builder.load(unit.module.word(), builder.offset(load_table(builder), cards::BOUNDS + offset))
+    });
+    let [is_above, is_below] = [(builder.bits(address), lowest), (highest, builder.bits(address))]
+        .map(|(high, low)| builder.compare(UGT, high, low));
+    builder.only_if(next, builder.binary(op::And, is_above, is_below), Odds::Unlikely);
     let word = builder.binary(op::Or, builder.bits(address), unit.module.i64(EXPOSED));
     let call = thread_state::call_cold(unit, builder, symbol::REMEMBER, unit.module.void(), &[word]);
     unit.module.mark(call, &["nounwind"]);
+    builder.go_before(next);
 }

@@ -206,13 +206,6 @@ impl Header {
         self.is_ordinary() & (self.is_plain() | self.is_references())
     }
 
-    /// The length of an ordinary array of fewer than 64 references.
-    #[inline(always)]
-    pub fn short_references(self) -> Option<usize> {
-        let others = self.0 & !(63 << BODY_SHIFT | flag::FINALIZABLE);
-        (others == FRESH | KIND_REFS << KIND_SHIFT).then_some((self.0 >> BODY_SHIFT) as usize)
-    }
-
     /// The payload's length.
     #[inline(always)]
     pub fn words(self) -> usize {

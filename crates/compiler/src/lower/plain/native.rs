@@ -77,6 +77,7 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Option<Value> {
             continue;
         }
         let (builder, callee, mut native_call) = (Builder::before(module, call), call.callee(), call);
+        let mut next = call;
         let is_surely_native = callee.is_inline_assembly()
             || call.calls("llvm.")
             || callee.is_function() && !may_collect && library::behavior(callee).is_some();
@@ -88,6 +89,7 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Option<Value> {
                 is_foreign = builder.binary(op::Or, is_foreign, cards::has_typed_modules(&builder));
             }
             builder.only_if(call, is_foreign, Odds::Unlikely);
+            next = builder.block().terminator();
             if may_reach_heap {
                 let address = builder.offset(callee, is_reported.into());
                 let native = builder.select(is_managed, module.i64(0), builder.bits(address));
@@ -98,15 +100,14 @@ pub fn run(unit: &Unit, calls: &Calls, function: Value) -> Option<Value> {
                 // A jump would leave no frame for the mark.
                 native_call = builder.copy(call);
                 native_call.set_tail(Tail::No);
-                let jump = builder.block().terminator();
                 builder.ret(Some(native_call).filter(|call| call.ty().kind() != Kind::Void));
-                jump.erase();
+                std::mem::replace(&mut next, native_call).erase();
                 builder.go_before(native_call);
             }
         }
         let relinks = callee.is_function() && RELINKERS.iter().any(|part| callee.name().contains(part));
         for address in written {
-            cards::expose(unit, &builder, address);
+            cards::expose(unit, &builder, address, next);
             if relinks {
                 let distrust =
                     builder.call_named(symbol::DISTRUST_BARRIERS, module.void(), &[builder.bits(address)]);

@@ -5,11 +5,13 @@
 
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
-use rootward_map::abi::cards::{BYTES, COUNT, HAS_TYPED_MODULES};
+use rootward_map::abi::cards::{BOUNDS, BYTES, COUNT, HAS_TYPED_MODULES};
 use rootward_platform::os::memory;
+
+use super::directory;
 
 pub const CARD: usize = BYTES as usize;
 /// So many cards are tested at once, since most are clean.
@@ -29,6 +31,15 @@ pub fn table() -> usize {
 pub fn note_typed_module() {
     // SAFETY: the byte is mapped with the table.
     unsafe { AtomicU8::from_ptr((table() + HAS_TYPED_MODULES as usize) as *mut u8) }.store(1, Relaxed);
+}
+
+/// Tells plain modules where the heap lies now.
+pub fn note_bounds() {
+    let hull = directory::hull();
+    // SAFETY: the words are mapped with the table.
+    let bounds = unsafe { &*((table() + BOUNDS as usize) as *const [AtomicUsize; 2]) };
+    bounds[0].store(hull.start, Relaxed);
+    bounds[1].store(hull.end + 1, Relaxed);
 }
 
 #[inline(always)]

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::segregated::Segregated;
 use self::sticky::Young;
 use super::allocator::{Allocator, Supply};
+use super::cards;
 use super::chunk::{BLOCK, CHUNK, Chunk, Piece, USABLE};
 use super::directory::{Area, Huge};
 use super::free::{FreeLists, LONG_HOLE, Region};
@@ -171,6 +172,9 @@ impl Old {
 
     fn add(&mut self, area: Area) {
         area.enter();
+        if self.is_sticky() {
+            cards::note_bounds();
+        }
         match area {
             Area::Chunk(chunk) => self.chunks.push(chunk),
             Area::Huge(huge) => self.huge.push(huge),

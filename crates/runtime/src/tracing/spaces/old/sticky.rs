@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Old;
-use crate::tracing::spaces::SERVES_PLAIN;
 use crate::tracing::spaces::chunk::{BLOCK, Chunk};
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::free::{LONG_HOLE, Region};
+use crate::tracing::spaces::{SERVES_PLAIN, cards};
 
 /// Holes that are shorter on average are not filled again before the next marking has ended. Each costs a
 /// step of the allocator, and they would be the first to be used after every minor collection.
@@ -72,6 +72,7 @@ impl Old {
     pub fn make_sticky(&mut self) {
         self.retire_fixed();
         self.paint(false);
+        cards::note_bounds();
     }
 
     /// Gives all objects one color, and forgets which are young.

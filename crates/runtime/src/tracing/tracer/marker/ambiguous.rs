@@ -159,25 +159,32 @@ impl Marker<'_> {
             // SAFETY: they have just been written.
             for &object in unsafe { objects[..taken].assume_init_ref() } {
                 let header = object.header();
-                let Some(words) = header.short_references() else {
+                let Some((bytes, mask)) = header.usual() else {
                     self.scan_other(object, header);
                     continue;
                 };
-                (marked.bytes, read) = (marked.bytes + (words + 1) * WORD, read + words);
-                let words = (0..words).map(|index| object.slot(index).get());
+                (marked.bytes, read) =
+                    (marked.bytes + bytes, read + if mask == 0 { 0 } else { bytes / WORD });
                 if is_chain {
-                    words
-                        .filter(|&word| bounds.contains(word))
-                        .for_each(|word| follow::<IS_ALONE>(word, &mut grey, &mut marked));
+                    let words =
+                        object.masked_slots(mask).map(Slot::get).filter(|&word| bounds.contains(word));
+                    words.for_each(|word| follow::<IS_ALONE>(word, &mut grey, &mut marked));
+                    continue;
+                } else if header.is_references() {
+                    (0..header.words()).for_each(|index| {
+                        count = candidates.add(count, bounds, object.slot(index).get(), true)
+                    });
                 } else {
-                    words.for_each(|word| count = candidates.add(count, bounds, word, true));
-                    if count + MAX_ADDED > CAPACITY {
-                        mark_all::<IS_ALONE>(
-                            candidates.first(std::mem::take(&mut count)),
-                            &mut grey,
-                            &mut marked,
-                        );
-                    }
+                    object
+                        .masked_slots(mask)
+                        .for_each(|slot| count = candidates.add(count, bounds, slot.get(), true));
+                }
+                if count + MAX_ADDED > CAPACITY {
+                    mark_all::<IS_ALONE>(
+                        candidates.first(std::mem::take(&mut count)),
+                        &mut grey,
+                        &mut marked,
+                    );
                 }
             }
             mark_all::<IS_ALONE>(candidates.first(count), &mut grey, &mut marked);
