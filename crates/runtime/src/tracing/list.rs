@@ -1,6 +1,7 @@
 //! A vector that maps its own memory. Helper threads and signal handlers use it, since neither may call
 //! `malloc`: the program may have its own, written for one thread, or be in the middle of it.
 
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
@@ -63,6 +64,17 @@ impl<T: Copy> List<T> {
         self.length = self.length.checked_sub(1)?;
         // SAFETY: the place has been written.
         Some(unsafe { self.start.add(self.length).read() })
+    }
+
+    /// Moves as many items from the top as fit, and keeps their order.
+    #[inline(always)]
+    pub fn pop_into<'a>(&mut self, places: &'a mut [MaybeUninit<T>]) -> &'a [T] {
+        let count = places.len().min(self.length);
+        for place in places[..count].iter_mut().rev() {
+            place.write(self.pop().expect("there are so many"));
+        }
+        // SAFETY: they have just been written.
+        unsafe { places[..count].assume_init_ref() }
     }
 
     pub fn extend(&mut self, items: &[T]) {

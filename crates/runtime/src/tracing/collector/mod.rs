@@ -245,7 +245,7 @@ impl Heap {
                 // SAFETY: the thread is the caller, and running.
                 let Private { allocator, cells, .. } = unsafe { thread.private() };
                 let [listed, unused] =
-                    cells.as_mut().map_or([0; 2], |it| [*it.listed_bytes(), it.unused_bytes()]);
+                    cells.as_ref().map_or([0; 2], |it| [it.listed_bytes, it.unused_bytes()]);
                 self.figures.allocated_bytes + allocator.unreported_bytes(thread.whole_buffer()) + listed
                     - unused
             }

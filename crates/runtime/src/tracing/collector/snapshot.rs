@@ -50,7 +50,7 @@ impl Heap {
             let anchor = unsafe { thread.private() }.stack.suspension.anchor;
             self.add_stack(&mut roots, anchor, Frame::above("thread", number));
         }
-        for (number, anchor) in (1..).zip(Vec::from_iter(self.roots.stacks.fiber_anchors().copied())) {
+        for (number, anchor) in (1..).zip(Vec::from_iter(self.roots.stacks.fiber_anchors())) {
             self.add_stack(&mut roots, anchor, Frame::above("fiber", number));
         }
         self.roots

@@ -93,7 +93,7 @@ impl Heap {
     }
 
     fn count_cells(&mut self, cells: &mut Cells) {
-        let bytes = std::mem::take(cells.listed_bytes());
+        let bytes = std::mem::take(&mut cells.listed_bytes);
         self.taken_bytes += bytes;
         self.figures.allocated_bytes += bytes;
         self.charge(bytes, true);

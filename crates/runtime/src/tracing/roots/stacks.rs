@@ -55,9 +55,9 @@ impl Stacks {
     }
 
     /// Where the stack of each fiber was left. The world is stopped.
-    pub fn fiber_anchors(&self) -> impl Iterator<Item = &Anchor> {
+    pub fn fiber_anchors(&self) -> impl Iterator<Item = Anchor> {
         // SAFETY: a listed fiber has not been freed.
-        self.fibers.iter().map(|&fiber| unsafe { &(*fiber).stack.suspension.anchor })
+        self.fibers.iter().map(|&fiber| unsafe { (*fiber).stack.suspension.anchor })
     }
 
     pub fn start_marking(&mut self) {

@@ -38,7 +38,7 @@ pub struct Cells {
     rests: [Range<usize>; CLASSES],
     color: Color,
     /// What has been listed and not yet reported.
-    listed_bytes: usize,
+    pub listed_bytes: usize,
 }
 
 impl Default for Cells {
@@ -72,11 +72,9 @@ impl Cells {
     pub fn refill(&mut self, class: Class, is_stressed: bool) -> bool {
         while self.heads[class.0] == 0 && !self.rests[class.0].is_empty() {
             let Range { start, end } = self.rests[class.0];
+            let rows = start..end.min(start + if is_stressed { ROW } else { LISTED_BYTES });
             // SAFETY: the rows lie in a chunk.
-            let (chunk, rows) = (
-                unsafe { Chunk::around(start) },
-                start..end.min(start + if is_stressed { ROW } else { LISTED_BYTES }),
-            );
+            let chunk = unsafe { Chunk::around(start) };
             Chunk::prefetch_row(rows.end + LISTED_BYTES / 2);
             Chunk::prefetch_row(rows.end + LISTED_BYTES);
             let mut free = [0; LISTED_BYTES / ROW];
@@ -85,14 +83,9 @@ impl Cells {
             if !is_last {
                 free[0] &= free[0].wrapping_neg();
             }
+            let link = if is_vacant && is_last { link_adjacent } else { link };
             // SAFETY: the cells are free, and their block is ours.
-            let (head, bytes) = unsafe {
-                if is_vacant && is_last {
-                    link_adjacent(class, start, &free)
-                } else {
-                    link(class, start, &free)
-                }
-            };
+            let (head, bytes) = unsafe { link(class, start, &free) };
             chunk.publish_cells(rows.clone(), &free, self.color == Color::Black, self.color != Color::White);
             if self.color != Color::White {
                 cards::dirty(start..rows.end + class.bytes());
@@ -109,10 +102,6 @@ impl Cells {
         let next = |&payload: &usize| Some(unsafe { Slot::at(payload) }.get()).filter(|&next| next != 0);
         let length = |head: usize| std::iter::successors(Some(head).filter(|&head| head != 0), next).count();
         (0..CLASSES).map(|index| length(self.heads[index]) * Class(index).bytes()).sum()
-    }
-
-    pub fn listed_bytes(&mut self) -> &mut usize {
-        &mut self.listed_bytes
     }
 
     /// Drops its lists, and gives up the rest of each block.
@@ -157,6 +146,9 @@ unsafe fn link(class: Class, start: usize, free: &Rows) -> (usize, usize) {
 }
 
 /// The same, faster, if there is nothing between the cells.
+///
+/// # Safety
+/// As above.
 #[inline(never)]
 unsafe fn link_adjacent(class: Class, start: usize, free: &Rows) -> (usize, usize) {
     let (Some(first), Some(last)) =

@@ -175,6 +175,11 @@ impl Chunk {
         self.tables().is_condemned.store(true, Relaxed);
     }
 
+    /// Ends its condemnation, and returns whether there was one.
+    pub fn take_condemned(self) -> bool {
+        self.tables().is_condemned.swap(false, Relaxed)
+    }
+
     /// Whether an object starts at this address, and if so whether it is white.
     #[inline(always)]
     pub fn is_white(self, address: usize) -> Option<bool> {

@@ -107,6 +107,7 @@ impl Chunk {
 
     /// Cuts a block that has no objects into free cells.
     pub fn format(self, block: usize, class: Class) {
+        // That is twice the granules of a cell, and one more for an atomic one.
         self.tables().cells[index(block)].store(class.0 as u8 + 2, Relaxed);
         self.touch(block..block + BLOCK);
         if self.class(block) == Some(class) {
@@ -120,7 +121,7 @@ impl Chunk {
             row.store(u64::from(holes) << 32, Relaxed);
             next = holes.checked_ilog2().map_or(next, |last| last + words as u32) - 32;
         }
-        // The last cell would not fit.
+        // The pattern goes on into the rest of the block, where no cell fits.
         let rest = block + WORD + class.block_bytes();
         self.row(rest).store(self.row(rest).load(Relaxed) & !(WHITE << bit_index(rest)), Relaxed);
     }
@@ -172,34 +173,33 @@ impl Chunk {
     /// block has never had a class. No allocator or marker is using it.
     pub fn sweep_cells(self, block: usize, are_dead: bool, poison: bool) -> Option<Swept> {
         let (class, mut objects) = (self.class(block)?, 0);
-        for (address, row) in
-            (block..).step_by(ROW).zip(self.rows(block_of(block))).filter(|_| poison && are_dead)
-        {
-            let bits = row.load(Relaxed);
-            // SAFETY: an object starts there, and is dead.
-            ones(bits & bits >> 32)
-                .for_each(|word| unsafe { object::fill(Object::at(address + word * WORD).range(), POISON) });
+        if poison && are_dead {
+            self.poison_white_cells(block);
         }
         let dead = if are_dead { u32::MAX } else { 0 };
-        for four in self.rows(block_of(block)).as_chunks::<4>().0 {
-            let sweep = |row: &AtomicU64| {
-                let bits = row.load(Relaxed);
-                let live = bits as u32 & !((bits >> 32) as u32 & dead);
-                row.store(u64::from(live) | u64::from(boundaries(bits) & !live) << 32, Relaxed);
-                u64::from(live)
-            };
+        let sweep = |row: &AtomicU64| {
+            let bits = row.load(Relaxed);
+            let live = bits as u32 & !((bits >> 32) as u32 & dead);
+            row.store(u64::from(live) | u64::from(boundaries(bits) & !live) << 32, Relaxed);
+            u64::from(live)
+        };
+        for [a, b, c, d] in self.rows(block_of(block)).as_chunks().0 {
             // Cells start at odd words, so the bits of four rows fit in one word, and are counted at once.
-            objects +=
-                (sweep(&four[0]) | sweep(&four[1]) >> 1 | sweep(&four[2]) << 32 | sweep(&four[3]) << 31)
-                    .count_ones() as usize;
+            objects += (sweep(a) | sweep(b) >> 1 | sweep(c) << 32 | sweep(d) << 31).count_ones() as usize;
         }
         let used = objects * class.bytes();
         Some(Swept { class, used, free: class.block_bytes() - used })
     }
 
-    /// Ends the chunk's condemnation, and returns whether there was one.
-    pub fn take_condemned(self) -> bool {
-        self.tables().is_condemned.swap(false, Relaxed)
+    #[cold]
+    fn poison_white_cells(self, block: usize) {
+        for row in block_of(block).step_by(ROW) {
+            let bits = self.row(row).load(Relaxed);
+            for word in ones(bits & bits >> 32) {
+                // SAFETY: an object starts there, and is dead.
+                unsafe { object::fill(Object::at(row + word * WORD).range(), POISON) };
+            }
+        }
     }
 }
 

@@ -52,12 +52,12 @@ impl Old {
         self.segregated.classes.resize_with(CLASSES, Blocks::default);
         let rows = match self.segregated.classes[class.0].rests.pop() {
             Some(rest) => {
-                // A quarantine keeps rests over a marking, whose sweep would take new objects for dead ones.
-                // SAFETY: blocks lie in chunks.
-                while !self.is_marking
-                    && unsafe { Chunk::around(rest.start) }.is_condemned()
-                    && self.sweep_chunk()
-                {}
+                // A quarantine keeps rests over a marking, whose sweep must not see new objects.
+                while self.quarantine.is_some()
+                    && self.unswept.iter().any(|it| it.range().contains(&rest.start))
+                {
+                    self.sweep_chunk();
+                }
                 rest
             }
             None => {

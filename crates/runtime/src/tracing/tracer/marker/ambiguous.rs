@@ -13,6 +13,7 @@ use rootward_platform::arch::prefetch;
 use super::{Census, Marker, OBJECT_WORK, Plan};
 use crate::tracing::list::List;
 use crate::tracing::object::{Object, Slot, WORD};
+use crate::tracing::spaces::cards::CARD;
 use crate::tracing::spaces::chunk::Chunk;
 use crate::tracing::spaces::directory::{self, Area};
 
@@ -30,45 +31,45 @@ const CACHE_LINE: usize = 64;
 /// So many cards ahead are prefetched.
 const CARDS_AHEAD: usize = 4;
 
-/// Words that may point to objects.
-struct Candidates {
-    words: [MaybeUninit<usize>; CAPACITY],
+/// The words that have been read, and may point to objects.
+struct Candidates<'a> {
+    /// They lie apart, so that the other fields stay in registers.
+    words: &'a mut [MaybeUninit<usize>; CAPACITY],
+    count: usize,
+    lowest: usize,
+    extent: usize,
 }
 
-#[derive(Clone, Copy)]
-struct Bounds(usize, usize);
-
-impl Bounds {
-    /// A word that points to a newer area is stored after this, so it dirties a card of a black object.
+impl<'a> Candidates<'a> {
+    /// It is for the words of objects that are black already. One that points to a newer area is stored after this,
+    /// and so dirties a card.
     #[inline(always)]
-    fn now() -> Self {
+    fn new(words: &'a mut [MaybeUninit<usize>; CAPACITY]) -> Self {
         let hull = directory::hull();
-        Self(hull.start, hull.end.wrapping_sub(hull.start))
+        Self { words, count: 0, lowest: hull.start, extent: hull.len() }
     }
 
     #[inline(always)]
-    fn contains(self, word: usize) -> bool {
-        word.wrapping_sub(self.0) <= self.1
-    }
-}
-
-impl Candidates {
-    #[inline(always)]
-    fn new() -> Self {
-        Self { words: [MaybeUninit::uninit(); CAPACITY] }
-    }
-
-    /// Returns the new count.
-    #[inline(always)]
-    fn add(&mut self, count: usize, bounds: Bounds, word: usize, counts: bool) -> usize {
-        self.words[count % CAPACITY].write(word);
-        count + usize::from(bounds.contains(word) & counts)
+    fn admits(&self, word: usize) -> bool {
+        word.wrapping_sub(self.lowest) <= self.extent
     }
 
     #[inline(always)]
-    fn first(&self, count: usize) -> &[usize] {
-        // SAFETY: `add` has written so many.
-        unsafe { self.words[..count].assume_init_ref() }
+    fn add_if(&mut self, slot: Slot, counts: bool) {
+        let word = slot.get();
+        self.words[self.count % CAPACITY].write(word);
+        self.count += usize::from(self.admits(word) & counts);
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.count + MAX_ADDED > CAPACITY
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> &[usize] {
+        // SAFETY: so many have been written.
+        unsafe { self.words[..std::mem::take(&mut self.count)].assume_init_ref() }
     }
 }
 
@@ -97,15 +98,16 @@ impl Marker<'_> {
     /// # Safety
     /// It is aligned, and can be read.
     pub unsafe fn shade_memory(&mut self, memory: Range<usize>) {
-        let (mut candidates, bounds) = (Candidates::new(), Bounds::now());
-        for start in memory.clone().step_by(CAPACITY * WORD) {
-            let (mut count, mut at) = (0, start);
-            while at < memory.end.min(start + CAPACITY * WORD) {
+        let mut buffer = [MaybeUninit::uninit(); CAPACITY];
+        let (mut candidates, mut at) = (Candidates::new(&mut buffer), memory.start);
+        while at < memory.end {
+            let end = memory.end.min(at + CAPACITY * WORD);
+            while at < end {
                 // SAFETY: the caller's obligation.
-                count = candidates.add(count, bounds, unsafe { Slot::at(at) }.get(), true);
+                candidates.add_if(unsafe { Slot::at(at) }, true);
                 at += WORD;
             }
-            self.shade_words(candidates.first(count));
+            self.shade_words(candidates.take());
         }
     }
 
@@ -114,22 +116,21 @@ impl Marker<'_> {
     /// # Safety
     /// The cards can be read.
     pub unsafe fn shade_cards(&mut self, cards: &[(usize, u32)]) -> usize {
-        let (mut candidates, bounds, mut count, mut total) = (Candidates::new(), Bounds::now(), 0, 0);
+        let (mut buffer, mut total) = ([MaybeUninit::uninit(); CAPACITY], 0);
+        let mut candidates = Candidates::new(&mut buffer);
         for (index, &(card, words)) in cards.iter().enumerate() {
             let ahead = cards.get(index + CARDS_AHEAD).map_or(card, |ahead| ahead.0);
-            (0..4).for_each(|line| prefetch(ahead + CACHE_LINE * line));
-            for word in 0..32 {
+            (0..CARD / CACHE_LINE).for_each(|line| prefetch(ahead + CACHE_LINE * line));
+            for word in 0..CARD / WORD {
                 // SAFETY: the caller's obligation.
-                let value = unsafe { Slot::at(card + word * WORD) }.get();
-                count = candidates.add(count, bounds, value, words >> word & 1 != 0);
+                candidates.add_if(unsafe { Slot::at(card + word * WORD) }, words >> word & 1 != 0);
             }
-            if count + MAX_ADDED > CAPACITY {
-                total += count;
-                self.shade_words(candidates.first(std::mem::take(&mut count)));
+            if candidates.is_full() || index + 1 == cards.len() {
+                total += candidates.count;
+                self.shade_words(candidates.take());
             }
         }
-        self.shade_words(candidates.first(count));
-        total + count
+        total
     }
 
     /// Scans a batch of grey objects, and returns the work that it was.
@@ -142,52 +143,37 @@ impl Marker<'_> {
     /// Returns how many words it has read.
     #[inline(never)]
     fn scan_grey<const IS_ALONE: bool>(&mut self) -> usize {
-        let (mut candidates, mut marked, mut read) = (Candidates::new(), Census::default(), 0);
+        let (mut buffer, mut marked, mut read) = ([MaybeUninit::uninit(); CAPACITY], Census::default(), 0);
         // As a local variable, the list stays in registers.
-        let mut grey =
-            ManuallyDrop::new(std::mem::replace(&mut self.lists.grey, std::mem::take(&mut self.lists.spare)));
+        let spare = std::mem::take(&mut self.lists.spare);
+        let mut grey = ManuallyDrop::new(std::mem::replace(&mut self.lists.grey, spare));
         while marked.objects < BATCH_OBJECTS && !grey.is_empty() {
-            let (bounds, mut count, is_chain) = (Bounds::now(), 0, grey.len() <= CHAINS);
+            let (mut candidates, is_chain) = (Candidates::new(&mut buffer), grey.len() <= CHAINS);
+            let mut taken = [MaybeUninit::uninit(); OBJECTS_AT_ONCE];
             // Those that were prefetched first come first.
-            let taken = if is_chain { 1 } else { grey.len().min(OBJECTS_AT_ONCE) };
-            let mut objects = [MaybeUninit::uninit(); OBJECTS_AT_ONCE];
-            objects[..taken]
-                .iter_mut()
-                .rev()
-                .for_each(|object| _ = object.write(grey.pop().expect("there are so many")));
-            marked.objects += taken;
-            // SAFETY: they have just been written.
-            for &object in unsafe { objects[..taken].assume_init_ref() } {
+            for &object in grey.pop_into(&mut taken[..if is_chain { 1 } else { OBJECTS_AT_ONCE }]) {
+                marked.objects += 1;
                 let header = object.header();
                 let Some((bytes, mask)) = header.usual() else {
                     self.scan_other(object, header);
                     continue;
                 };
-                (marked.bytes, read) =
-                    (marked.bytes + bytes, read + if mask == 0 { 0 } else { bytes / WORD });
+                marked.bytes += bytes;
+                read += if mask == 0 { 0 } else { bytes / WORD };
                 if is_chain {
                     let words =
-                        object.masked_slots(mask).map(Slot::get).filter(|&word| bounds.contains(word));
+                        object.masked_slots(mask).map(Slot::get).filter(|&word| candidates.admits(word));
                     words.for_each(|word| follow::<IS_ALONE>(word, &mut grey, &mut marked));
-                    continue;
                 } else if header.is_references() {
-                    (0..header.words()).for_each(|index| {
-                        count = candidates.add(count, bounds, object.slot(index).get(), true)
-                    });
+                    (0..header.words()).for_each(|index| candidates.add_if(object.slot(index), true));
                 } else {
-                    object
-                        .masked_slots(mask)
-                        .for_each(|slot| count = candidates.add(count, bounds, slot.get(), true));
+                    object.masked_slots(mask).for_each(|slot| candidates.add_if(slot, true));
                 }
-                if count + MAX_ADDED > CAPACITY {
-                    mark_all::<IS_ALONE>(
-                        candidates.first(std::mem::take(&mut count)),
-                        &mut grey,
-                        &mut marked,
-                    );
+                if candidates.is_full() {
+                    mark_all::<IS_ALONE>(candidates.take(), &mut grey, &mut marked);
                 }
             }
-            mark_all::<IS_ALONE>(candidates.first(count), &mut grey, &mut marked);
+            mark_all::<IS_ALONE>(candidates.take(), &mut grey, &mut marked);
         }
         grey.take_from(&mut self.lists.grey, usize::MAX);
         self.lists.spare = std::mem::replace(&mut self.lists.grey, ManuallyDrop::into_inner(grey));
@@ -217,6 +203,7 @@ fn mark<const IS_ALONE: bool>(word: usize, grey: &mut List<Object>, leaves: &mut
             let is_grey = is_new & !is_leaf;
             // SAFETY: it counts only if the tables say that an object starts there.
             grey.push_if(unsafe { Object::at(start) }, is_grey);
+            // Another object must not be fetched, so the list stands in for it.
             let wanted = select_unpredictable(is_grey, start, grey.as_ptr().addr());
             let step = (bytes / 3).min(CACHE_LINE);
             (0..4).for_each(|index| prefetch(wanted + index * step));
@@ -233,7 +220,7 @@ fn mark<const IS_ALONE: bool>(word: usize, grey: &mut List<Object>, leaves: &mut
 fn follow<const IS_ALONE: bool>(word: usize, grey: &mut List<Object>, leaves: &mut Census) {
     let probe = word.wrapping_sub(WORD);
     match Area::of(probe) {
-        Some(Area::Chunk(chunk)) if word % WORD == 0 && chunk.mark(probe, IS_ALONE) => {
+        Some(Area::Chunk(chunk)) if word.is_multiple_of(WORD) && chunk.mark(probe, IS_ALONE) => {
             // SAFETY: the tables say that an object starts there.
             grey.push(unsafe { Object::at(probe) });
             prefetch(probe.wrapping_add(AHEAD_BYTES));
