@@ -109,6 +109,15 @@ fn objects_of_all_sizes_share_the_heap() {
 }
 
 #[test]
+fn memory_and_descriptors_last_as_on_boehm() {
+    let Some(scratch) = scratch() else { return };
+    scratch.rootward(&["build", ALL, &source("resources.c"), "-o", "program"]).ok();
+    for scene in ["reallocation", "files", "files_without_minors", "sparse", "pins"] {
+        assert_eq!(scratch.run("program", &[scene], &[]).ok(), DONE);
+    }
+}
+
+#[test]
 fn a_native_main_may_hold_and_link_objects() {
     let Some(scratch) = scratch() else { return };
     let (library, main) = (source("native_main.c"), scratch.native_c(source("native_main.c"), &["-O2"]));

@@ -14,19 +14,21 @@ const STATES: &str = " 51 61 ff 3f800000 4000000000000000 1 ffffffff fffffffffff
  *a0 | *c0 |
 ";
 
+/// Builds the module with each set of flags, and links each of its stored objects.
 fn states_are_read(target: &str, variants: &[&str]) {
     let (scratch, states) = (Scratch::new(), checkout("crates/rootward/tests/deopt/states.ll"));
     let [reader, collector] = ["crates/rootward/tests/deopt/reader.c", "examples/semispace/semispace.c"]
         .map(|source| scratch.native_c(checkout(source), &["-target", target]));
-    for flags in variants {
-        let build = ["build", "--deopt", "--gc=external", "--target", target, &states, &reader, &collector];
+    let ending = format!("{}.o", &target[..target.find('-').unwrap()]);
+    let stored = support::files_in(&checkout("crates/rootward/tests/stored/deopt"), &ending);
+    let inputs =
+        variants.iter().map(|&flags| (&states, flags)).chain(stored.iter().map(|object| (object, "-O2")));
+    for (input, flags) in inputs {
+        let build = ["build", "--deopt", "--gc=external", "--target", target, input, &reader, &collector];
         scratch.rootward(&Vec::from_iter(build.into_iter().chain(flags.split(' ')))).ok();
         let run = if target == AARCH64 { Scratch::emulate } else { Scratch::run };
-        assert_eq!(
-            run(&scratch, "a.out", &[], &[("SEMISPACE_STRESS", "1")]).exits(42).stdout,
-            STATES,
-            "{flags}"
-        );
+        let printed = run(&scratch, "a.out", &[], &[("SEMISPACE_STRESS", "1")]).exits(42).stdout;
+        assert_eq!(printed, STATES, "{input} {flags}");
     }
 }
 

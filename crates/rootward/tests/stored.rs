@@ -11,7 +11,8 @@ fn objects_of_every_version_run() {
     support::for_each(&objects, |object| {
         let (scratch, is_aarch64) = (Scratch::new(), object.contains("-aarch64-"));
         let is_counted = object.ends_with("-rc.o");
-        assert_eq!(scratch.rootward(&["map", object]).ok().contains("safepoints"), !is_counted);
+        let has_maps = !is_counted && !object.ends_with("-linked.o");
+        assert_eq!(scratch.rootward(&["map", object]).ok().contains("safepoints"), has_maps);
         if is_aarch64 && !has_aarch64 {
             return;
         }
@@ -40,6 +41,7 @@ fn they_link_with_objects_of_this_version() {
         let flag = match object.rsplit('-').next() {
             Some("rc.o") => "--gc=rc",
             Some("threads.o") => "--threads",
+            Some("linked.o") => "--roots=linked",
             _ => "--gc=tracing",
         };
         scratch.rootward(&["build", flag, object, &module, "-o", "program"]).ok();

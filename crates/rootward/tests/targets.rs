@@ -85,17 +85,24 @@ impl Target {
     /// What the program printed, which must be the same under each runner.
     #[track_caller]
     fn run(&self, scratch: &Scratch, arguments: &[&str], settings: Settings) -> String {
-        let outputs = Vec::from_iter(self.runners.iter().map(|runner| {
+        let printed =
+            self.end(scratch, arguments, settings).into_iter().map(|ended| ended.ok().replace("\r\n", "\n"));
+        let outputs = Vec::from_iter(printed);
+        assert!(outputs.iter().all(|output| *output == outputs[0]), "{outputs:?}");
+        outputs[0].clone()
+    }
+
+    /// How the program ends under each runner.
+    fn end(&self, scratch: &Scratch, arguments: &[&str], settings: Settings) -> Vec<Ended> {
+        Vec::from_iter(self.runners.iter().map(|runner| {
             let find = |word: &&str| if word.contains('.') { checkout(word) } else { word.to_string() };
             let mut command = scratch.command(runner[0]);
             command.args(runner[1..].iter().map(find)).arg("./program.exe").args(arguments);
             if let Ok(input) = std::fs::File::open(scratch.path("input")) {
                 command.stdin(input);
             }
-            Ended::of(command.envs(settings.iter().copied())).ok().replace("\r\n", "\n")
-        }));
-        assert!(outputs.iter().all(|output| *output == outputs[0]), "{outputs:?}");
-        outputs[0].clone()
+            Ended::of(command.envs(settings.iter().copied()))
+        }))
     }
 
     /// Writes `generated.ll`, and gives what it prints when clang compiles it and nothing is freed.
@@ -180,6 +187,19 @@ impl Target {
             scratch.write("main.c", "int run_alone(void); int main(void) { return !run_alone(); }");
             self.build(&scratch, &["main.c", &source("library.c"), heap]).ok();
             self.run(&scratch, &[], STRESS);
+        }
+    }
+
+    fn stored_objects(&self) {
+        for heap in ["tracing", "rc"] {
+            let ending = format!("{}-{heap}.o", self.triple);
+            for object in support::files_in(&checkout("crates/rootward/tests/stored/targets"), &ending) {
+                let scratch = Scratch::new();
+                self.build(&scratch, &[&object, "--gc", heap]).ok();
+                for settings in [STRESS, MINOR_STRESS] {
+                    self.end(&scratch, &[], settings).into_iter().for_each(|ended| _ = ended.exits(42));
+                }
+            }
         }
     }
 
@@ -404,6 +424,11 @@ macro_rules! suites {
             #[test]
             fn globals_are_roots_in_exit_handlers() {
                 $target.globals_are_roots_in_exit_handlers();
+            }
+
+            #[test]
+            fn stored_objects() {
+                $target.stored_objects();
             }
 
             #[test]

@@ -1,10 +1,5 @@
-/* The source of the objects beside it, each named VERSION-TARGET-MODE.o. A release with a new map or
- * ABI adds its own, and none is ever rebuilt:
- *
- *   clang-22 -target TARGET-linux-gnu -O2 -Xclang -disable-llvm-passes -S -emit-llvm program.c
- *   rootward compile program.ll FLAG -o VERSION-TARGET-MODE.o
- *
- * It uses each kind of root and each inlined fast path, and exits with 42. */
+/* The source of the typed objects beside it, which `add` makes. It uses each kind of root and each inlined fast path,
+ * and exits with 42. */
 
 #include <rootward.h>
 #include <stdlib.h>

@@ -9,6 +9,7 @@ use super::{expect_object, give};
 use crate::tracing::collector::heap;
 use crate::tracing::mutator::{lookup, running};
 use crate::tracing::object::WORD;
+use crate::tracing::threads::Thread;
 use crate::tracing::weak::{Entry, IS_DUE, Order, Strength};
 
 const SUCCESS: c_int = 0;
@@ -72,7 +73,15 @@ fn run_due() -> c_int {
 unsafe fn register(order: Order, address: usize, function: Option<Function>, data: usize, old: [usize; 2]) {
     HAS_ANY.store(true, Relaxed);
     let entry = function.map(|function| Entry { function, data, order });
-    let replaced = lookup::object(address).and_then(|object| heap().ordered.set(object, entry));
+    let replaced = lookup::object(address).and_then(|object| {
+        let heap = &mut *heap();
+        let replaced = heap.ordered.set(object, entry);
+        if heap.has_many_finalizers() && heap.disabled == 0 {
+            // The next allocation then asks the heap.
+            heap.retire_thread_allocator(Thread::current());
+        }
+        replaced
+    });
     // SAFETY: the caller's obligation.
     unsafe {
         give(old[0], replaced.map_or(0, |entry| entry.function as usize));

@@ -9,13 +9,14 @@ use crate::Shape;
 use crate::limit::{MAX_OBJECT_BYTES, out_of_memory};
 use crate::tracing::collector::heap;
 use crate::tracing::mutator::{allocate, lookup, running};
-use crate::tracing::object::{self, Header, Object, WORD, flag};
+use crate::tracing::object::{Header, Object, WORD, flag};
 use crate::tracing::spaces::chunk::Class;
 use crate::tracing::spaces::directory::Area;
 use crate::tracing::spaces::{LONG_HOLE, cards};
 
 /// What every object is aligned to.
 const GRANULE: usize = 2 * WORD;
+const MAX_SLACK: usize = 4 << 10;
 const EINVAL: c_int = 22;
 const ENOMEM: c_int = 12;
 
@@ -71,10 +72,8 @@ fn allocate(layout: Layout, bytes: usize) -> usize {
     or_oom(new_object(layout, bytes), bytes)
 }
 
-/// An uncollectable object is one that is pinned.
 fn make_uncollectable(object: &Object) {
-    let mut heap = lookup::running_heap();
-    heap.roots.pin(*object, true);
+    lookup::running_heap().roots.make_uncollectable(*object);
 }
 
 /// # Safety
@@ -89,6 +88,12 @@ unsafe fn copy_text(text: *const c_char, bytes: usize) -> usize {
         }
     }
     copy
+}
+
+/// A buffer that grows by small steps should not be copied at each. The slack is zeroed at each, so it is short.
+fn with_slack(bytes: usize, room: usize) -> usize {
+    let is_creeping = bytes > room && bytes - room < room / 8 && Class::of(bytes, false).is_none();
+    if is_creeping { bytes + (room / 8).min(MAX_SLACK) } else { bytes }
 }
 
 /// The usual case of [`reallocate`], in which a list has a larger cell at hand.
@@ -118,14 +123,16 @@ unsafe fn reallocate(address: usize, bytes: usize) -> usize {
     let (header, room) = (old.header(), old.payload() + old.payload_bytes() - address);
     if bytes > room / 2 && bytes <= room {
         // SAFETY: the program has given up the rest of the object.
-        unsafe { object::fill((address + bytes).next_multiple_of(WORD)..address + room, 0) };
+        unsafe {
+            ((address + bytes) as *mut u8).write_bytes(0, if header.is_plain() { 0 } else { room - bytes })
+        };
         return address;
     }
-    let mut new = 0;
+    let (mut new, is_uncollectable) = (0, header.has_any(flag::PINNED) && heap().roots.is_uncollectable(old));
     if bytes > 0 {
         let untyped = if header.is_plain() { Layout::Atomic } else { Layout::Ambiguous };
-        let object = new_object(old.shape().map_or(untyped, Layout::Typed), bytes);
-        object.iter().filter(|_| header.has_any(flag::PINNED)).for_each(make_uncollectable);
+        let object = new_object(old.shape().map_or(untyped, Layout::Typed), with_slack(bytes, room));
+        object.iter().filter(|_| is_uncollectable).for_each(make_uncollectable);
         new = or_oom(object, bytes);
         if new == 0 {
             return 0;
@@ -137,8 +144,8 @@ unsafe fn reallocate(address: usize, bytes: usize) -> usize {
         }
     }
     // The old object is left to the collector, since a program that still reads it gets away with that on Boehm.
-    if header.has_any(flag::PINNED) {
-        heap().roots.unpin(old);
+    if is_uncollectable {
+        heap().roots.make_collectable(old);
     }
     new
 }
@@ -217,7 +224,7 @@ exports! {
         let is_large = object.bytes() >= LONG_HOLE;
         if is_large || object.header().has_any(flag::PINNED) || finalization::HAS_ANY.load(Relaxed) {
             let heap = &mut *heap();
-            heap.roots.unpin(object);
+            heap.roots.make_collectable(object);
             heap.ordered.set(object, None);
             heap.freed.extend(is_large.then_some(object));
         }

@@ -36,9 +36,11 @@ fn statistics() -> Statistics {
     let heap = &mut *heap();
     let allocated = heap.allocated_bytes();
     let before = heap.figures.allocated_before_pause.min(allocated);
+    // Vacant memory beyond the limit is of no use.
+    let heap_bytes = heap.spaces.old.capacity().min(limit::max_heap());
     Statistics {
-        heap_bytes: heap.spaces.old.capacity(),
-        free_bytes: heap.spaces.old.capacity() - heap.spaces.old.used_bytes(),
+        heap_bytes,
+        free_bytes: heap_bytes.saturating_sub(heap.spaces.old.used_bytes()),
         // What has been given back is not counted in the other two either.
         unmapped_bytes: 0,
         bytes_since_collection: allocated - before,

@@ -232,6 +232,10 @@ impl Policy {
         if is_whole { used > LONG_PAUSE_BYTES } else { self.work > LONG_WORK }
     }
 
+    pub fn marking_work(&self) -> usize {
+        self.work
+    }
+
     /// Whether a marking takes more than one pause.
     pub fn is_large(&self) -> bool {
         self.work > pause_budget()

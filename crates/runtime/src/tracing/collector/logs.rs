@@ -146,7 +146,7 @@ impl Heap {
         let mut exposed = std::mem::take(&mut self.spaces.exposed);
         exposed.retain(|object| {
             self.accept_object(object, 0..usize::MAX);
-            let is_pinned = object.header().has_any(flag::PINNED);
+            let is_pinned = self.roots.is_pinned(object);
             if !is_pinned {
                 object.clear_flag(flag::EXPOSED);
             }

@@ -214,7 +214,9 @@ impl Heap {
     }
 
     fn is_marking_due(&self, more: usize) -> bool {
-        self.cycle.phase == Phase::Idle && self.policy.is_marking_due(self.usage(), more)
+        self.cycle.phase == Phase::Idle
+            && (self.policy.is_marking_due(self.usage(), more)
+                || self.has_many_finalizers() && !self.has_minors())
     }
 
     /// Has a marking keep what a handle or a pin has just been given, since it visits those only once.

@@ -53,9 +53,10 @@ impl Heap {
         for (number, anchor) in (1..).zip(Vec::from_iter(self.roots.stacks.fiber_anchors())) {
             self.add_stack(&mut roots, anchor, Frame::above("fiber", number));
         }
-        self.roots
-            .all_pins()
-            .for_each(|it| roots.add("a pin", Reference { object: it.payload(), word: None }));
+        for object in self.roots.all_pins() {
+            let holder = if self.roots.is_pinned(object) { "a pin" } else { "an uncollectable object" };
+            roots.add(holder, Reference { object: object.payload(), word: None });
+        }
         for object in self.roots.ambiguous(&mut self.spaces, Scope::All, drop) {
             roots.add_otherwise("a word that may be a reference", object.payload());
         }

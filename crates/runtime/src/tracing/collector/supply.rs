@@ -37,6 +37,7 @@ impl Heap {
             || self.spaces.old.interleaved_bytes() >= pause_budget() && self.has_minors()
             || more > 0 && self.large_bytes >= self.policy.large_bytes(more)
             || self.is_marking_due(more)
+            || self.has_many_finalizers() && self.has_minors()
             || self.cycle.is_marking()
                 && HAS_RUN_DRY.load(Relaxed)
                 && self.taken_bytes + self.large_bytes >= MIN_BETWEEN_PAUSES
@@ -80,7 +81,7 @@ impl Heap {
         self.charge(bytes, true);
     }
 
-    /// Gives a thread's free lists another block of a class.
+    /// Gives a thread's free lists more slabs of a class.
     pub fn take_cells(&mut self, cells: &mut Cells, class: Class) -> Option<()> {
         self.count_cells(cells);
         let room = self.room_for(class.bytes());
@@ -89,7 +90,10 @@ impl Heap {
             Phase::Marking => Color::WhiteWhileMarking,
             _ => Color::Black,
         };
-        self.spaces.old.supply_cells(class, room).map(|rows| cells.give(class, rows, color))
+        self.spaces
+            .old
+            .supply_cells(class, cells.appetite(class), room)
+            .map(|rows| cells.give(class, rows, color))
     }
 
     fn count_cells(&mut self, cells: &mut Cells) {
@@ -155,7 +159,7 @@ impl Heap {
     }
 
     /// The same, and its regions too. It is at a safepoint, so its objects are complete.
-    pub(super) fn retire_thread_allocator(&mut self, thread: &Thread) {
+    pub fn retire_thread_allocator(&mut self, thread: &Thread) {
         self.retire_buffer(thread);
         if self.is_pretenuring {
             // SAFETY: it is the caller, or the world is stopped.

@@ -14,9 +14,12 @@ use self::handles::Handles;
 use self::stacks::Stacks;
 pub use self::stacks::{Fiber, Scope};
 use super::object::{Object, Slot, WORD, flag};
-use super::spaces::{Spaces, exposed_address};
+use super::spaces::{SERVES_PLAIN, Spaces, exposed_address};
 use super::threads::Thread;
 use crate::settings::{Settings, Stress};
+
+/// In the count of an object's pins: it is uncollectable.
+const UNCOLLECTABLE: usize = 1 << (usize::BITS - 1);
 
 pub struct Roots {
     pub threads: Vec<&'static Thread>,
@@ -69,22 +72,56 @@ impl Roots {
     }
 
     pub fn pin(&mut self, object: Object, is_young: bool) {
+        self.add_pins(object, is_young, 1);
+    }
+
+    /// Keeps a new object of a heap in which nothing moves until [`Self::make_collectable`].
+    pub fn make_uncollectable(&mut self, object: Object) {
+        self.add_pins(object, true, UNCOLLECTABLE);
+    }
+
+    fn add_pins(&mut self, object: Object, is_young: bool, count: usize) {
         object.set_flag(flag::PINNED);
+        // An object is in one table only.
         let is_young = is_young || self.young_pins.contains_key(&object);
-        *if is_young { &mut self.young_pins } else { &mut self.old_pins }.entry(object).or_default() += 1;
+        let older = if is_young { self.old_pins.remove(&object).unwrap_or(0) } else { 0 };
+        *if is_young { &mut self.young_pins } else { &mut self.old_pins }.entry(object).or_default() +=
+            older + count;
     }
 
     /// Returns whether it was pinned.
     pub fn unpin(&mut self, object: Object) -> bool {
+        self.remove_pins(object, |count| usize::from(count % UNCOLLECTABLE > 0))
+    }
+
+    pub fn make_collectable(&mut self, object: Object) {
+        self.remove_pins(object, |count| count & UNCOLLECTABLE);
+    }
+
+    fn remove_pins(&mut self, object: Object, how_many: fn(usize) -> usize) -> bool {
         let table =
             if self.young_pins.contains_key(&object) { &mut self.young_pins } else { &mut self.old_pins };
         let Some(count) = table.get_mut(&object) else { return false };
-        *count -= 1;
+        let removed = how_many(*count);
+        *count -= removed;
         if *count == 0 {
             table.remove(&object);
             object.clear_flag(flag::PINNED);
         }
-        true
+        removed > 0
+    }
+
+    fn pins(&self, object: Object) -> usize {
+        self.young_pins.get(&object).or(self.old_pins.get(&object)).copied().unwrap_or(0)
+    }
+
+    pub fn is_uncollectable(&self, object: Object) -> bool {
+        self.pins(object) & UNCOLLECTABLE != 0
+    }
+
+    /// Whether the program has pinned an object, and so may write it with no barrier.
+    pub fn is_pinned(&self, object: Object) -> bool {
+        object.header().has_any(flag::PINNED) && (!SERVES_PLAIN || self.pins(object) != UNCOLLECTABLE)
     }
 
     pub fn young_pins(&self) -> impl Iterator<Item = Object> {

@@ -10,14 +10,11 @@ use rootward_map::abi::cells::{CLASSES, GRANULE};
 use rootward_platform::arch;
 
 use super::cards;
-use super::chunk::{Chunk, Class, ROW};
+use super::chunk::{BLOCK, Chunk, Class, ROW, SLAB, slab_of};
 use crate::tracing::object::{self, Object, Slot, WORD, ones};
 
-/// A list gets about so much at a time, which is then in the cache for the program.
-const LISTED_BYTES: usize = 4 << 10;
-
-/// A set of the words of that much memory.
-type Rows = [u32; LISTED_BYTES / ROW];
+/// A set of the words of a slab. A list gets one at a time, which is then in the cache for the program.
+type Rows = [u32; SLAB / ROW];
 
 /// What a collection needs of new objects.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -34,7 +31,7 @@ pub enum Color {
 pub struct Cells {
     /// See [`rootward_map::abi::Thread::free_lists`].
     heads: [usize; CLASSES],
-    /// For each class, the rows of its block that have yet to be listed.
+    /// For each class, the rows of its slabs that have yet to be listed.
     rests: [Range<usize>; CLASSES],
     color: Color,
     /// What has been listed and not yet reported.
@@ -63,28 +60,33 @@ impl Cells {
         Some(object)
     }
 
-    /// Goes on with another block, once [`Self::refill`] has failed.
+    /// How much empty memory to take for a class. Many threads that allocate little should not each hold a block.
+    pub fn appetite(&self, class: Class) -> usize {
+        if self.rests[class.0].end == 0 { SLAB } else { BLOCK }
+    }
+
+    /// Goes on with other slabs, once [`Self::refill`] has failed.
     pub fn give(&mut self, class: Class, rows: Range<usize>, color: Color) {
         (self.rests[class.0], self.color) = (rows, color);
     }
 
-    /// Fills an empty list from its block, with one cell if `is_stressed`. Returns whether there was any.
+    /// Fills an empty list from its slabs, with one cell if `is_stressed`. Returns whether there was any.
     pub fn refill(&mut self, class: Class, is_stressed: bool) -> bool {
         while self.heads[class.0] == 0 && !self.rests[class.0].is_empty() {
-            let Range { start, end } = self.rests[class.0];
-            let rows = start..end.min(start + if is_stressed { ROW } else { LISTED_BYTES });
+            let start = self.rests[class.0].start;
+            let rows = start..if is_stressed { start + ROW } else { slab_of(start).end };
             // SAFETY: the rows lie in a chunk.
             let chunk = unsafe { Chunk::around(start) };
-            Chunk::prefetch_row(rows.end + LISTED_BYTES / 2);
-            Chunk::prefetch_row(rows.end + LISTED_BYTES);
-            let mut free = [0; LISTED_BYTES / ROW];
+            Chunk::prefetch_row(rows.end + SLAB / 2);
+            Chunk::prefetch_row(rows.end + SLAB);
+            let mut free = [0; SLAB / ROW];
             let is_vacant = chunk.free_cells(rows.clone(), &mut free);
             let is_last = !is_stressed || free[0].count_ones() <= 1;
             if !is_last {
                 free[0] &= free[0].wrapping_neg();
             }
             let link = if is_vacant && is_last { link_adjacent } else { link };
-            // SAFETY: the cells are free, and their block is ours.
+            // SAFETY: the cells are free, and their slab is ours.
             let (head, bytes) = unsafe { link(class, start, &free) };
             chunk.publish_cells(rows.clone(), &free, self.color == Color::Black, self.color != Color::White);
             if self.color != Color::White {
@@ -104,10 +106,13 @@ impl Cells {
         (0..CLASSES).map(|index| length(self.heads[index]) * Class(index).bytes()).sum()
     }
 
-    /// Drops its lists, and gives up the rest of each block.
+    /// Drops its lists, and gives up the slabs that it has not used.
     pub fn retire(&mut self, mut give_back: impl FnMut(Class, Range<usize>)) {
-        for (index, rest) in self.rests.iter_mut().enumerate().filter(|(_, rest)| rest.start < rest.end) {
-            give_back(Class(index), std::mem::take(rest));
+        for (index, rest) in self.rests.iter_mut().enumerate() {
+            Some(std::mem::take(rest))
+                .filter(|rest| !rest.is_empty())
+                .into_iter()
+                .for_each(|rest| give_back(Class(index), rest));
         }
         self.heads = [0; CLASSES];
     }
@@ -126,7 +131,7 @@ unsafe fn link(class: Class, start: usize, free: &Rows) -> (usize, usize) {
     for (index, &[low, high]) in free.as_chunks().0.iter().enumerate() {
         for word in ones(u64::from(low) | u64::from(high) << 32) {
             let cell = start + index * 2 * ROW + word * WORD;
-            arch::prefetch(cell + LISTED_BYTES);
+            arch::prefetch(cell + SLAB);
             // SAFETY: the caller's obligation. After the header and the link, a cell has whole granules.
             unsafe {
                 let mut granule = cell + GRANULE as usize;
@@ -166,7 +171,7 @@ unsafe fn link_adjacent(class: Class, start: usize, free: &Rows) -> (usize, usiz
         }
         let mut cell = cells.start;
         while cell < cells.end {
-            arch::prefetch(cell + LISTED_BYTES);
+            arch::prefetch(cell + SLAB);
             Object::at(cell).set_header(header);
             Object::at(cell).slot(0).set(cell + bytes + WORD);
             cell += bytes;

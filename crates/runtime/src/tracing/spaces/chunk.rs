@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use rootward_platform::os::memory;
 
-pub use self::cells::{Class, Swept, block_of};
+pub use self::cells::{Class, SLAB, slab_of};
 use super::bitmap::GROUP;
 use crate::tracing::object::{self, Object, POISON, WORD, ones};
 
@@ -50,9 +50,9 @@ struct Tables {
     /// In which round each block is to be evacuated, or 0.
     rounds: [AtomicU8; BLOCKS],
     blocks: [Block; BLOCKS],
-    /// In a segregated chunk, one more than each block's class, and what [`Chunk::cell_at`] tells of it.
-    classes: [AtomicU8; BLOCKS],
-    cells: [AtomicU8; BLOCKS],
+    /// In a segregated chunk, one more than each slab's class, and what [`Chunk::cell_at`] tells of it.
+    classes: [AtomicU8; CHUNK / SLAB],
+    cells: [AtomicU8; CHUNK / SLAB],
     is_segregated: AtomicBool,
     /// How much of it counts as free memory.
     free_bytes: AtomicU32,

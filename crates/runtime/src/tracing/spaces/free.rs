@@ -74,13 +74,18 @@ impl FreeLists {
 
     /// Adds a region to the figures, or with a `sign` of -1 takes it out.
     pub fn count(&mut self, region: Region, sign: isize) {
-        let change = sign * region.free as isize;
         if region.is_vacant() {
-            region.chunk().free_bytes().fetch_add(change as u32, Relaxed);
-            self.vacant_bytes = self.vacant_bytes.wrapping_add_signed(change);
+            self.count_vacant(region, sign);
         } else {
-            self.hole_bytes = self.hole_bytes.wrapping_add_signed(change);
+            self.hole_bytes = self.hole_bytes.wrapping_add_signed(sign * region.free as isize);
         }
+    }
+
+    /// The same for memory that does not count as a part of the heap.
+    pub fn count_vacant(&mut self, region: Region, sign: isize) {
+        let change = sign * region.free as isize;
+        region.chunk().free_bytes().fetch_add(change as u32, Relaxed);
+        self.vacant_bytes = self.vacant_bytes.wrapping_add_signed(change);
     }
 
     /// Removes a region whose longest hole is as short as will hold `bytes`.

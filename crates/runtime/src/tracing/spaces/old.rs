@@ -341,7 +341,7 @@ impl Old {
         let Some(chunk) = self.unswept.pop() else { return false };
         self.free.vacant_bytes -= chunk.free_bytes().swap(0, Relaxed) as usize;
         let is_segregated = self.is_sticky() && chunk.is_segregated();
-        let is_kept = if is_segregated { self.list_blocks(chunk) } else { self.list_holes(chunk) };
+        let is_kept = if is_segregated { self.list_slabs(chunk) } else { self.list_holes(chunk) };
         if is_kept {
             self.chunks.push(chunk);
         } else {

@@ -47,6 +47,11 @@ impl Ordered {
         self.entries.insert(object, entry)
     }
 
+    /// How many entries no collection has looked at.
+    pub fn recent(&self) -> usize {
+        self.recent.len()
+    }
+
     pub fn start_marking(&mut self) {
         self.unshaded = Vec::from_iter(self.entries.values().map(|entry| entry.data));
         self.unshaded.extend(self.due.iter().flat_map(|(object, entry)| [object.payload(), entry.data]));

@@ -19,10 +19,9 @@ pub fn shade(marker: &mut Marker, old: &Old) -> usize {
     for (first, set) in cards::take_dirty(old.ranges()) {
         let dirty = ones(set).map(|index| first + index * CARD);
         match Area::of(first) {
-            Some(Area::Chunk(chunk)) if chunk.is_segregated() && !chunk.has_references(first) => {}
-            Some(Area::Chunk(chunk)) if chunk.is_segregated() => {
-                dirty.for_each(|card| add(card, chunk.black_words(card)))
-            }
+            Some(Area::Chunk(chunk)) if chunk.is_segregated() => dirty
+                .filter(|&card| chunk.has_references(card))
+                .for_each(|card| add(card, chunk.black_words(card))),
             _ => dirty.for_each(|card| add(card, black_words(card, &mut last, &mut others))),
         }
     }

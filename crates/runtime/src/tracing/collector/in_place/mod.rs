@@ -22,6 +22,9 @@ use crate::tracing::tracer::marker::PROGRESS;
 
 /// The marker's work for a root.
 const ROOT_EFFORT: usize = 4;
+/// Half of the usual limit on open files, and the share of a collection that one more finalizer is worth.
+const MIN_FINALIZERS: usize = 500;
+const WORK_PER_FINALIZER: usize = 2048;
 
 impl Heap {
     #[inline(always)]
@@ -53,6 +56,15 @@ impl Heap {
     /// Whether young objects will be collected before the next marking.
     pub(super) fn has_minors(&self) -> bool {
         trust::has_cards() && !self.policy.skips_minors()
+    }
+
+    /// Whether so many finalizers are new that a collection should look at them, since they may hold what is
+    /// scarcer than memory. A dearer collection waits for more.
+    pub fn has_many_finalizers(&self) -> bool {
+        let work = self.global_words / 8 + if self.has_minors() { 0 } else { self.policy.marking_work() };
+        self.is_in_place()
+            && !self.cycle.is_marking()
+            && self.ordered.recent() >= MIN_FINALIZERS.max(work / WORK_PER_FINALIZER)
     }
 
     /// A minor collection, unless a marking does its work.

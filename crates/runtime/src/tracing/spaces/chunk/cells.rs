@@ -1,6 +1,6 @@
-//! The tables of a *segregated* chunk, each of whose blocks is cut into the cells of one size class.
+//! The tables of a *segregated* chunk, each of whose slabs is cut into the cells of one size class.
 //!
-//! Every cell is a piece for as long as its block has that class, and holes are never joined. So to sweep a cell is
+//! Every cell is a piece for as long as its slab has that class, and holes are never joined. So to sweep a cell is
 //! to clear its start bit, and to allocate it is to set that again, 32 words at a time.
 
 use std::mem::offset_of;
@@ -11,9 +11,13 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use rootward_map::abi::cells::{self, GRANULE};
 use rootward_map::abi::header::{KIND_BYTES, KIND_REFS};
 use rootward_platform::arch::prefetch;
+use rootward_platform::os::memory;
 
-use super::{BLOCK, CHUNK, Chunk, ROW, START, Tables, WHITE, bit_index, boundaries};
+use super::{CHUNK, Chunk, ROW, START, Tables, WHITE, bit_index, boundaries};
 use crate::tracing::object::{self, Header, Object, POISON, WORD, ones};
+
+/// The memory that has one class. It is small, since a single survivor keeps it from all others.
+pub const SLAB: usize = 4 << 10;
 
 /// A size and a kind of object, by the index of its free list.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,21 +47,14 @@ impl Class {
         if self.is_atomic() { Header::plain(words) } else { Header::references(words) }
     }
 
-    /// The size of all the cells of a block. The first follows one word, so that payloads are aligned.
-    pub fn block_bytes(self) -> usize {
-        (BLOCK - WORD) / self.bytes() * self.bytes()
+    /// The size of all the cells of a slab. The first follows one word, so that payloads are aligned.
+    pub fn slab_bytes(self) -> usize {
+        (SLAB - WORD) / self.bytes() * self.bytes()
     }
 }
 
-/// How much of a block its objects and its free cells take.
-pub struct Swept {
-    pub class: Class,
-    pub used: usize,
-    pub free: usize,
-}
-
 fn index(address: usize) -> usize {
-    address % CHUNK / BLOCK
+    address % CHUNK / SLAB
 }
 
 impl Chunk {
@@ -71,8 +68,8 @@ impl Chunk {
         self.tables().is_segregated.store(true, Relaxed);
     }
 
-    pub fn whole_blocks(self) -> impl DoubleEndedIterator<Item = usize> {
-        (self.usable().start.next_multiple_of(BLOCK)..self.usable().end / BLOCK * BLOCK).step_by(BLOCK)
+    pub fn slabs(self) -> Range<usize> {
+        self.usable().start.next_multiple_of(SLAB)..self.usable().end / SLAB * SLAB
     }
 
     #[inline(always)]
@@ -105,24 +102,23 @@ impl Chunk {
         &self.tables().pieces[memory.start % CHUNK / ROW..][..memory.len() / ROW]
     }
 
-    /// Cuts a block that has no objects into free cells.
-    pub fn format(self, block: usize, class: Class) {
+    /// Cuts a slab that has no objects into free cells.
+    pub fn format(self, slab: usize, class: Class) {
         // That is twice the granules of a cell, and one more for an atomic one.
-        self.tables().cells[index(block)].store(class.0 as u8 + 2, Relaxed);
-        self.touch(block..block + BLOCK);
-        if self.class(block) == Some(class) {
+        self.tables().cells[index(slab)].store(class.0 as u8 + 2, Relaxed);
+        if self.class(slab) == Some(class) {
             return;
         }
-        self.tables().classes[index(block)].store(class.0 as u8 + 1, Relaxed);
+        self.tables().classes[index(slab)].store(class.0 as u8 + 1, Relaxed);
         let words = class.bytes() / WORD;
         let (pattern, mut next) = ((0..32).step_by(words).fold(0u32, |bits, word| bits | 1 << word), 1);
-        for row in self.rows(block_of(block)) {
+        for row in self.rows(slab_of(slab)) {
             let holes = pattern.checked_shl(next).unwrap_or(0);
             row.store(u64::from(holes) << 32, Relaxed);
             next = holes.checked_ilog2().map_or(next, |last| last + words as u32) - 32;
         }
-        // The pattern goes on into the rest of the block, where no cell fits.
-        let rest = block + WORD + class.block_bytes();
+        // The pattern goes on into the rest of the slab, where no cell fits.
+        let rest = slab + WORD + class.slab_bytes();
         self.row(rest).store(self.row(rest).load(Relaxed) & !(WHITE << bit_index(rest)), Relaxed);
     }
 
@@ -149,7 +145,7 @@ impl Chunk {
         }
     }
 
-    /// Whether the objects of the block of an address have references.
+    /// Whether the objects of the slab of an address have references.
     #[inline(always)]
     pub fn has_references(self, address: usize) -> bool {
         self.class(address).is_some_and(|class| !class.is_atomic())
@@ -169,12 +165,13 @@ impl Chunk {
         (inside.wrapping_add(firsts) ^ inside) & inside
     }
 
-    /// Frees the white objects of a block if they `are_dead`, and otherwise makes them black. Gives `None` if the
-    /// block has never had a class. No allocator or marker is using it.
-    pub fn sweep_cells(self, block: usize, are_dead: bool, poison: bool) -> Option<Swept> {
-        let (class, mut objects) = (self.class(block)?, 0);
+    /// Frees the white objects of a slab if they `are_dead`, and otherwise makes them black. Unless it has no object
+    /// then, returns its class and the size of its free cells. No allocator or marker is using it.
+    #[inline]
+    pub fn sweep_cells(self, slab: usize, are_dead: bool, poison: bool) -> Option<(Class, usize)> {
+        let (class, mut objects) = (self.class(slab)?, 0);
         if poison && are_dead {
-            self.poison_white_cells(block);
+            self.poison_white_cells(slab);
         }
         let dead = if are_dead { u32::MAX } else { 0 };
         let sweep = |row: &AtomicU64| {
@@ -183,17 +180,24 @@ impl Chunk {
             row.store(u64::from(live) | u64::from(boundaries(bits) & !live) << 32, Relaxed);
             u64::from(live)
         };
-        for [a, b, c, d] in self.rows(block_of(block)).as_chunks().0 {
+        for [a, b, c, d] in self.rows(slab_of(slab)).as_chunks().0 {
             // Cells start at odd words, so the bits of four rows fit in one word, and are counted at once.
             objects += (sweep(a) | sweep(b) >> 1 | sweep(c) << 32 | sweep(d) << 31).count_ones() as usize;
         }
-        let used = objects * class.bytes();
-        Some(Swept { class, used, free: class.block_bytes() - used })
+        (objects > 0).then(|| (class, class.slab_bytes() - objects * class.bytes()))
+    }
+
+    /// Gives back the memory of empty slabs.
+    pub fn release_slabs(self, slabs: Range<usize>) {
+        // Otherwise the kernel would fill the gaps again.
+        memory::prefer_huge_pages(self.range(), false);
+        // SAFETY: no cell there is in use, and each gets its header as it is listed.
+        unsafe { memory::release(slabs) };
     }
 
     #[cold]
-    fn poison_white_cells(self, block: usize) {
-        for row in block_of(block).step_by(ROW) {
+    fn poison_white_cells(self, slab: usize) {
+        for row in slab_of(slab).step_by(ROW) {
             let bits = self.row(row).load(Relaxed);
             for word in ones(bits & bits >> 32) {
                 // SAFETY: an object starts there, and is dead.
@@ -203,6 +207,6 @@ impl Chunk {
     }
 }
 
-pub fn block_of(address: usize) -> Range<usize> {
-    address / BLOCK * BLOCK..address / BLOCK * BLOCK + BLOCK
+pub fn slab_of(address: usize) -> Range<usize> {
+    address / SLAB * SLAB..address / SLAB * SLAB + SLAB
 }
