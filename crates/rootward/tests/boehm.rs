@@ -109,6 +109,16 @@ fn objects_of_all_sizes_share_the_heap() {
 }
 
 #[test]
+fn a_marker_may_find_an_object_before_it_is_filled() {
+    let Some(scratch) = scratch() else { return };
+    scratch.rootward(&["build", ALL, &source("guessed.c"), "-o", "program"]).ok();
+    for verify in ["0", "1"] {
+        let settings = [("ROOTWARD_STRESS", "marking,7"), ("ROOTWARD_VERIFY", verify)];
+        assert_eq!(scratch.run("program", &[], &settings).ok(), DONE);
+    }
+}
+
+#[test]
 fn memory_and_descriptors_last_as_on_boehm() {
     let Some(scratch) = scratch() else { return };
     scratch.rootward(&["build", ALL, &source("resources.c"), "-o", "program"]).ok();
