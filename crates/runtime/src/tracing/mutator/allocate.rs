@@ -59,7 +59,7 @@ pub fn fixed_object(header: Header) -> Object {
     object
 }
 
-/// A zeroed object of a size class, in a heap where nothing moves. It fails if memory has run out.
+/// An object of a size class, zeroed unless it is atomic. It fails if memory has run out.
 #[inline(always)]
 pub fn cell(class: Class) -> Option<Object> {
     listed_cell(class).or_else(|| refill_cells(running(), class))

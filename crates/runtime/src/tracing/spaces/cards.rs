@@ -15,7 +15,7 @@ use super::directory;
 
 pub const CARD: usize = BYTES as usize;
 /// So many cards are tested at once, since most are clean.
-pub const STRIDE: usize = 64;
+const STRIDE: usize = 64;
 
 static TABLE: LazyLock<usize> = LazyLock::new(|| {
     let table = memory::map(COUNT as usize + memory::PAGE, memory::PAGE);
@@ -61,7 +61,7 @@ pub fn is_dirty(address: usize) -> bool {
     card(table(), address).load(Relaxed) != 0
 }
 
-/// Cleans the cards of some areas. Returns those that were dirty, as sets of [`STRIDE`] cards, each with the address
+/// Cleans the cards of some areas. Returns those that were dirty, as sets of 64 cards, each with the address
 /// of the first. The world is stopped.
 pub fn take_dirty(areas: impl Iterator<Item = Range<usize>>) -> Vec<(usize, u64)> {
     // SAFETY: an area is aligned to far more than a stride, and no thread is storing.

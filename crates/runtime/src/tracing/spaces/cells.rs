@@ -108,12 +108,8 @@ impl Cells {
 
     /// Drops its lists, and gives up the slabs that it has not used.
     pub fn retire(&mut self, mut give_back: impl FnMut(Class, Range<usize>)) {
-        for (index, rest) in self.rests.iter_mut().enumerate() {
-            Some(std::mem::take(rest))
-                .filter(|rest| !rest.is_empty())
-                .into_iter()
-                .for_each(|rest| give_back(Class(index), rest));
-        }
+        let rests = self.rests.iter_mut().map(std::mem::take).enumerate();
+        rests.filter(|(_, rest)| !rest.is_empty()).for_each(|(index, rest)| give_back(Class(index), rest));
         self.heads = [0; CLASSES];
     }
 }

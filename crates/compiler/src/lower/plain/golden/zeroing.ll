@@ -1,4 +1,4 @@
-; options: --references=all -O1
+; options: --references=all -O2
 declare ptr @GC_malloc(i64)
 declare void @use(ptr)
 
