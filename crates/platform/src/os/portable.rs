@@ -28,7 +28,11 @@ pub mod images {
 pub mod loader {
     use std::ops::Range;
 
-    // Only plain modules need these three, and the compiler refuses those for portable targets.
+    // Only plain modules need these, and the compiler refuses those for portable targets.
+    pub fn optional_definition(_: &std::ffi::CStr) -> usize {
+        unreachable!("no module is plain")
+    }
+
     pub fn own_stack() -> Option<Range<usize>> {
         unreachable!("no module is plain")
     }
