@@ -33,13 +33,29 @@ static void replace(long slot, int is_watched) {
   for (long i = 0; i < size && !is_atomic(slot); i++) CHECK(object[i] == 0);
   memset(object, slot, size);
   ends[slot] = object + size - (size % 3 == 1);
-  // The marker reads no atomic object, unless that is a key.
   weak[slot] = is_watched ? rootward_weak_new((rootward_ref)object) : 0;
   if (last_word(slot)) *last_word(slot) = node(slot, 0);
 }
 
+// The marker reads no atomic object, unless an ephemeron waits for it. Each key here lies in a large object, which is the
+// value of the next ephemeron in the chain. That runs through the array both ways.
+static NOINLINE void chain_of_atomic_keys(void) {
+  enum { LENGTH = 16 };
+  static rootward_ref links[LENGTH];
+  static void *volatile last;
+  last = node(7, 0);
+  for (int i = 0; i < LENGTH; i++) {
+    void **holder = GC_MALLOC(1024), *key = *holder = GC_MALLOC_ATOMIC(8);
+    links[i * 7 % LENGTH] = rootward_ephemeron_new((rootward_ref)key, (rootward_ref)last), last = holder;
+  }
+  age();
+  for (int i = 0; i < LENGTH; i++) CHECK(rootward_ephemeron_value(links[i]));
+  CHECK(holds((void *)rootward_ephemeron_value(links[0]), 7));
+}
+
 int main(int argc, char **argv) {
   GC_INIT();
+  chain_of_atomic_keys();
   uint64_t state = 1;
   for (long i = 0; i < atol(argv[1]); i++) {
     state = state * 6364136223846793005u + 1442695040888963407u;
